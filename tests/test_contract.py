@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import enum
 import inspect
+import pkgutil
 import subprocess
 import sys
 import typing
@@ -15,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pydantic
+import pytest
 
 import rolecall
 from rolecall.cli import COMMANDS
@@ -31,6 +33,8 @@ MODULES = [
 ]
 INTERNAL_FIELDS = {"router", "function", "signature"}
 FOR_SUBCLASSES = {"_observe", "_think", "_act", "_react", "_watch", "_set_react_mode", "_setting", "_aask"}
+RC = ["todo", "memory", "news", "history", "env", "run", "max_react_loop"]
+RESULT = ["answer", "output", "stop", "run_id", "pending", "divergence"]
 
 
 def parameters(name, function):
@@ -83,8 +87,16 @@ def flags(name, parser):
                 yield from (f"{name} {flag} {choice}" for choice in action.choices or ())
 
 
+def instance_attributes():
+    """What is set in `__init__`, and so is not found on a class."""
+    role = rolecall.Role(actions=[rolecall.FinalAnswer(answer="")])
+    result = rolecall.run_sync(role, "")
+    for name, thing, keys in (("Role.rc", role.rc, RC), ("RunResult", result, RESULT)):
+        yield from (f"rolecall.{name}.{key}" for key in keys if key in dir(thing))
+
+
 def current():
-    lines, seen = set(), set()
+    lines, seen = set(instance_attributes()), set()
     for module in map(import_module, MODULES):
         for key in module.__all__:
             name, thing = f"{module.__name__}.{key}", getattr(module, key)
@@ -107,6 +119,17 @@ def pinned():
 
 def test_all_that_was_promised_is_still_there():
     assert sorted(pinned() - current()) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "rolecall.cli.ask:assistant",
+        *(f"rolecall.scenarios.{name}:make_team" for name in ("werewolf", "debate", "company", "research")),
+    ],
+)
+def test_a_target_that_stored_runs_name_stays_where_it_is(name):
+    assert callable(pkgutil.resolve_name(name))
 
 
 def test_nothing_becomes_a_promise_by_accident():

@@ -27,6 +27,7 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, SecretBytes, SecretStr
 
 from rolecall.errors import JournalError, describe
+from rolecall.journal.class_names import current_name, stored_name
 from rolecall.journal.events import Event
 from rolecall.journal.secrets import Secrets
 from rolecall.messages import Message, json_text
@@ -175,7 +176,7 @@ class Codec:
 
     def _label(self, cls: type) -> str:
         """A class that the running code uses is the one to read back, of several with its name."""
-        label = f"{cls.__module__}:{cls.__qualname__}"
+        label = stored_name(cls)
         self._classes[label] = cls
         return label
 
@@ -183,7 +184,7 @@ class Codec:
     def encode_error(error: BaseException) -> dict[str, Any]:
         kind = type(error)
         plain = {name: value for name, value in vars(error).items() if isinstance(value, str | int | float)}
-        label = getattr(kind, "_stands_for", None) or f"{kind.__module__}:{kind.__qualname__}"
+        label = getattr(kind, "_stands_for", None) or stored_name(kind)
         return {"raised": label, "text": str(error), "attributes": plain, "error": describe(error)}
 
     def decode_error(self, data: dict[str, Any]) -> BaseException:
@@ -269,7 +270,7 @@ class Codec:
 
     def find_class(self, label: str, base: type) -> type | None:
         if label not in self._classes:
-            self._classes[label] = _loaded_class(label, base)
+            self._classes[label] = _loaded_class(current_name(label), base)
         return self._classes[label]
 
 

@@ -1,0 +1,69 @@
+"""What the first release sent and stored. A later one sends the same, and takes up all that was stored."""
+
+import json
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import rolecall
+from rolecall import replay, resume, run
+from rolecall.journal.class_names import current_name, stored_name
+from rolecall.journal.events import is_result
+from tests.durable.cutting import JOURNAL, cut, stored
+from tests.released.programs import PROGRAMS, build, golden, person
+
+pytestmark = pytest.mark.anyio
+SAMPLES = Path(__file__).with_name("0.1.0")
+GOLDEN = json.loads((SAMPLES / "golden.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def sample(monkeypatch):
+    """Under the sample's own version, since another release's prompts are not compared."""
+    monkeypatch.setattr(rolecall, "__version__", "0.1.0")
+    shutil.copy(SAMPLES / "runs.db", JOURNAL)
+
+
+def replies_in(run_id):
+    return sum(event.kind == "model_result" and is_result(event) for event in stored(run_id))
+
+
+async def check_resume(name, run_id):
+    target, llm = build(name)
+    paid = replies_in(run_id)
+    result = await resume(target, run_id, journal=JOURNAL, llm=llm, on_question=person)
+    assert (result.answer, result.stop) == (GOLDEN[name]["answer"], GOLDEN[name]["stop"])
+    assert paid + len(llm.requests) == len(GOLDEN[name]["prompts"])
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+async def test_prompts_and_keys_are_those_of_the_release(name):
+    target, llm = build(name)
+    result = await run(target, "Figs.", llm=llm, journal=JOURNAL, on_question=person)
+    assert golden(result, llm) == GOLDEN[name]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+async def test_a_run_that_the_release_stored_replays_and_resumes(sample, name):
+    assert (await replay(build(name)[0], name, journal=JOURNAL)).divergence is None
+    await check_resume(name, f"{name}-paused")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PROGRAMS)
+async def test_a_run_that_crashed_under_the_release_resumes_from_any_event(sample, name):
+    for event in stored(name)[1:]:
+        await check_resume(name, cut(name, event.seq))
+
+
+@pytest.mark.parametrize("label", (SAMPLES / "classes.txt").read_text().split())
+def test_a_class_keeps_the_name_that_the_release_stored_it_under(label):
+    module, _, name = current_name(label).partition(":")
+    assert stored_name(getattr(import_module(module), name)) == label
