@@ -16,7 +16,7 @@ from pathlib import Path
 import anyio
 
 from rolecall import Environment, Limits, Role, Team, resume, run
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 
 UNLIMITED = Limits(max_steps=None, max_rounds=None)

@@ -10,7 +10,7 @@ import timeit
 from functools import partial
 
 from rolecall.llm.replies import Toolbox, json_values, read_json, read_native, read_text
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 
 TOOLS = Toolbox({"search": {"properties": {"query": {"type": "string"}}, "required": ["query"]}})
 ANSWER = "The bridge opened in 2000 (on 1 July). It joins Copenhagen and Malmö, and is 7.8 km long."

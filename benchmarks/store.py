@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from rolecall import Event
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 
 EVENTS = 10_000
 

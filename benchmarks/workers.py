@@ -20,7 +20,7 @@ import anyio
 import psycopg
 
 from rolecall import Role, Team, run
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.journal.postgres import Postgres
 from rolecall.testing import ScriptedLLM, call
 from rolecall.workers import Client

@@ -64,7 +64,7 @@ __all__ = [
 ]
 _HOMES = {
     "actions": ["Action", "Cache", "FinalAnswer", "Tool", "UserRequirement", "tool"],
-    "actions.longterm": ["LongTermMemory"],
+    "memory": ["LongTermMemory"],
     "environment": ["Environment", "Team"],
     "errors": [
         "ConfigError",
@@ -82,7 +82,7 @@ _HOMES = {
     "llm.base": ["LLM"],
     "llm.embeddings": ["Embeddings"],
     "llm.openai_chat": ["OpenAIChat"],
-    "llm.types": ["ModelRequest", "ModelResponse", "ToolCall"],
+    "model_types": ["ModelRequest", "ModelResponse", "ToolCall"],
     "messages": ["Message"],
     "questions": ["Approve", "Question", "Refuse", "Reply"],
     "roles": [
@@ -97,16 +97,15 @@ _HOMES = {
         "RoleReactMode",
     ],
     "runtime.context": ["RunContext"],
-    "runtime.recovery": ["fork", "replay", "resume"],
+    "runtime.resume": ["fork", "replay", "resume"],
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync", "stream"],
-    "runtime.usage": ["Usage"],
+    "observe.usage": ["Usage"],
     "sops": ["SOP", "Repeat", "Step"],
 }
 
 if TYPE_CHECKING:
     from rolecall.actions import Action, Cache, FinalAnswer, Tool, UserRequirement, tool
-    from rolecall.actions.longterm import LongTermMemory
     from rolecall.environment import Environment, Team
     from rolecall.errors import (
         ConfigError,
@@ -124,8 +123,10 @@ if TYPE_CHECKING:
     from rolecall.llm.base import LLM
     from rolecall.llm.embeddings import Embeddings
     from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.llm.types import ModelRequest, ModelResponse, ToolCall
+    from rolecall.memory import LongTermMemory
     from rolecall.messages import Message
+    from rolecall.model_types import ModelRequest, ModelResponse, ToolCall
+    from rolecall.observe.usage import Usage
     from rolecall.questions import Approve, Question, Refuse, Reply
     from rolecall.roles import (
         Executor,
@@ -139,10 +140,9 @@ if TYPE_CHECKING:
         RoleReactMode,
     )
     from rolecall.runtime.context import RunContext
-    from rolecall.runtime.recovery import fork, replay, resume
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
+    from rolecall.runtime.resume import fork, replay, resume
     from rolecall.runtime.runner import run, run_sync, stream
-    from rolecall.runtime.usage import Usage
     from rolecall.sops import SOP, Repeat, Step
 else:
 

@@ -12,9 +12,9 @@ from typing import Any
 from rolecall import __version__
 from rolecall.errors import MissingExtra
 from rolecall.journal.events import Event, is_under, prompt_of
-from rolecall.journal.secrets import Secrets
 from rolecall.messages import json_text
-from rolecall.runtime.scope import current
+from rolecall.redaction import Secrets
+from rolecall.runtime.scope import scope_if_any
 
 try:
     from opentelemetry import trace
@@ -128,7 +128,7 @@ class _Trace:
 
     def _recall(self) -> None:
         """A resumed run does not start its open turns and steps again, so look up where they began."""
-        scope = current()
+        scope = scope_if_any()
         if scope is None or scope.run.id != self.run_id or not scope.run.keeper:
             return
         self.scrub = scope.run.keeper.codec.scrub

@@ -15,7 +15,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from rolecall import SOP, Approve, Role, RunError, Step, Team, resume, run, tool
 from rolecall.cli import main
-from rolecall.llm.types import ModelResponse
+from rolecall.model_types import ModelResponse
 from rolecall.otel import Spans
 from rolecall.testing import FakeServer, ScriptedLLM, call
 

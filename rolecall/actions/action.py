@@ -13,7 +13,7 @@ from rolecall.llm.asking import ask
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import INHERITED
 from rolecall.messages import Message, name_of
-from rolecall.runtime.scope import current
+from rolecall.runtime.scope import scope_if_any
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Action(BaseModel):
 
         async def run(self, history: Sequence[Message] | str = ()) -> Any:
             """Follow `instruction`, given the conversation so far."""
-            scope = current()
+            scope = scope_if_any()
             if scope and scope.actor and scope.actor.rc.memory._is_whole(history):
                 return await scope.actor._converse(self)
             said = [history] if isinstance(history, str | Message) else history
@@ -80,7 +80,7 @@ class Action(BaseModel):
         self, prompt: str | Message, system_msgs: Sequence[str] | None = None, *, output: Any = None
     ) -> Any:
         """Ask this action's model, else its role's. The system prompt defaults to the role's."""
-        scope = current()
+        scope = scope_if_any()
         if system_msgs is None and scope and scope.actor:
             system_msgs = [scope.actor._persona()]
         return await ask(self.llm, prompt, system_msgs, output)

@@ -17,14 +17,14 @@ from rolecall.actions.permissions import Call, verdict
 from rolecall.actions.tool import Tool
 from rolecall.actions.toolset import Toolset
 from rolecall.errors import JournalError, ToolError, describe
-from rolecall.journal.secrets import BLANK
 from rolecall.limits import StopReason
-from rolecall.llm.types import ToolCall
 from rolecall.messages import json_text
+from rolecall.model_types import ToolCall
 from rolecall.questions import Approve, Refuse, Reply
+from rolecall.redaction import BLANK
+from rolecall.runtime.budget import count_tool_call
 from rolecall.runtime.gate import Data, Effect, ask_person, digest_of, pass_gate
-from rolecall.runtime.meter import count_tool_call
-from rolecall.runtime.scope import Scope, gather, here, leaf_error
+from rolecall.runtime.scope import Scope, current_scope, gather, leaf_error
 from rolecall.text import brief
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0  # seconds
@@ -50,7 +50,7 @@ class Outcome:
 
 async def call_tool(tool: Tool, args: dict[str, Any], timeout: float | None = None) -> Any:
     """One call from code, whose failure is raised."""
-    scope = here(lambda: tool.name + json_text(args))
+    scope = current_scope(lambda: tool.name + json_text(args))
     scope.note("action", name=tool.name, args=args)
     outcome = await _outcome(tool if timeout is None else tool.model_copy(update={"timeout": timeout}), args)
     scope.note("observation", name=tool.name, text=outcome.text, error=outcome.error is not None)
@@ -66,7 +66,7 @@ async def call_tool(tool: Tool, args: dict[str, Any], timeout: float | None = No
 
 async def call_tools(toolset: Toolset, calls: Sequence[ToolCall]) -> list[Outcome]:
     """A model's calls, all at once. The outcomes are in call order, and a failure is one of them."""
-    scope = here()
+    scope = current_scope()
     outcomes: dict[int, Outcome] = {}
 
     async def one(index: int) -> None:
@@ -100,7 +100,7 @@ def _failed(error: Exception) -> Outcome:
 
 
 async def _outcome(tool: Tool, args: dict[str, Any]) -> Outcome:
-    scope = here()
+    scope = current_scope()
     try:
         checked = tool.signature.check(args)
         match await _permission(scope, tool, args, checked):
@@ -206,7 +206,7 @@ async def _keep_trying(scope: Scope, tool: Tool, checked: dict[str, Any]) -> Any
         except ToolError:
             raise
         except Exception as error:
-            here().note("note", text=f"{tool.name} failed ({describe(error)}), and is tried again.")
+            current_scope().note("note", text=f"{tool.name} failed ({describe(error)}), and is tried again.")
         await anyio.sleep(
             min(_FIRST_BACKOFF * 2 ** min(attempt, 10), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
         )

@@ -94,7 +94,7 @@ class Tool(Action):
     async def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it within the run's limits and permissions, and on its record. A failure is raised."""
         from rolecall.actions.calls import call_tool
-        from rolecall.runtime.conduct import in_a_run
+        from rolecall.runtime.lifecycle import in_a_run
 
         named = dict(zip(self.signature.names, args, strict=False))
         if len(named) < len(args) or named.keys() & kwargs.keys():

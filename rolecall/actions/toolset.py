@@ -11,7 +11,7 @@ from rolecall.actions.tool import Tool, ToolSource, wire_name
 from rolecall.errors import ConfigError, suggest
 from rolecall.llm.replies import Toolbox
 from rolecall.messages import json_text
-from rolecall.runtime.scope import here
+from rolecall.runtime.scope import current_scope
 
 _NO_PARAMETERS: dict[str, Any] = {"type": "object", "properties": {}}
 
@@ -86,5 +86,5 @@ async def connected(items: Sequence[Tool | ToolSource]) -> list[Tool]:
     """The tools, with each source opened for the rest of the run."""
     tools: list[Tool] = []
     for item in items:
-        tools += [item] if isinstance(item, Tool) else await here().run.hold(item, item.open)
+        tools += [item] if isinstance(item, Tool) else await current_scope().run.hold(item, item.open)
     return tools

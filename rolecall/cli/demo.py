@@ -12,7 +12,7 @@ from rolecall.actions.builtin import calculate
 from rolecall.cli.display import Display
 from rolecall.cli.running import summary
 from rolecall.cli.terminal import emit, say
-from rolecall.llm.types import ModelResponse
+from rolecall.model_types import ModelResponse
 from rolecall.testing.scripted import ScriptedLLM, call
 
 _OPENING = """\

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from rolecall.cli import options
 from rolecall.cli.stored import add_run, find_run, started
 from rolecall.cli.terminal import emit, emit_json
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
+from rolecall.observe.diagnosis import Finding, diagnose
 from rolecall.text import printable
-from rolecall.viewer.diagnosis import Finding, diagnose
 from rolecall.viewer.reading import load
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _opinion(args: argparse.Namespace, events: list[Event], findings: list[Findi
     import anyio
 
     from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.viewer.opinion import ask_opinion, event_line
+    from rolecall.viewer.model_diagnosis import ask_opinion, event_line
 
     opinion = anyio.run(ask_opinion, options.llm_of(args) or OpenAIChat(), events, findings, args.symptom)
     event = events[opinion.seq]

@@ -15,7 +15,7 @@ from rolecall.text import brief, printable
 if TYPE_CHECKING:
     from rolecall.cli.screen import Screen
     from rolecall.journal.events import Event
-    from rolecall.runtime.usage import Usage
+    from rolecall.observe.usage import Usage
 
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "bright_cyan", "bright_magenta", "bright_green")
 _LABEL = len("observation")

@@ -12,7 +12,7 @@ from rolecall.text import printable
 
 if TYPE_CHECKING:
     from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.llm.types import ModelResponse
+    from rolecall.model_types import ModelResponse
 
 # "limited" is a server that rolecall can work with by other means.
 Outcome = tuple[str, str]
@@ -80,7 +80,7 @@ async def _examine(llm: OpenAIChat, note: Any) -> None:
 
 
 async def _ask(llm: OpenAIChat, prompt: str, on_text: Any = None, **fields: Any) -> ModelResponse:
-    from rolecall.llm.types import ModelRequest
+    from rolecall.model_types import ModelRequest
 
     request = ModelRequest([{"role": "user", "content": prompt}], max_tokens=1024, **fields)
     return await llm.complete(request, on_text)

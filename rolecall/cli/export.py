@@ -7,7 +7,7 @@ import argparse
 from rolecall.cli import options
 from rolecall.cli.stored import add_run, find_run, started
 from rolecall.cli.terminal import emit, emit_json
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from rolecall.cli.stored import add_run, read_run, rebuilt
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, is_under
-from rolecall.runtime.recovery import branch_off
 from rolecall.runtime.result import RunResult
+from rolecall.runtime.resume import branch_off
 from rolecall.runtime.runner import RunOptions
 
 

@@ -12,7 +12,7 @@ from rolecall.cli.runs import add_status, list_runs
 from rolecall.cli.stored import find_run
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError, RunTaken
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import StopReason
 

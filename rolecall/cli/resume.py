@@ -11,8 +11,8 @@ from rolecall.cli.stored import add_run, by_prefix, open_questions, read_run, re
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
-from rolecall.runtime.recovery import take_up
 from rolecall.runtime.result import RunResult
+from rolecall.runtime.resume import take_up
 from rolecall.runtime.runner import RunOptions
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rolecall.cli import options
 from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.errors import ConfigError, JournalError
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 
 if TYPE_CHECKING:
     from rolecall.journal.store import RunInfo, Store

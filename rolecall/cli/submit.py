@@ -142,7 +142,7 @@ def _follow(args: argparse.Namespace, client: Client, begin: Callable[[], Awaita
 
 def _cancel(args: argparse.Namespace) -> int:
     from rolecall.cli.stored import find_run
-    from rolecall.journal.opening import open_store
+    from rolecall.journal.connect import open_store
     from rolecall.workers.orders import cancel
 
     with open_store(options.journal_of(args), create=False) as store:

@@ -12,7 +12,7 @@ from rolecall.errors import MissingExtra
 
 if TYPE_CHECKING:
     from rolecall.journal.events import Event
-    from rolecall.runtime.conduct import OnEvent
+    from rolecall.runtime.lifecycle import OnEvent
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import anyio
 from rolecall.cli import options
 from rolecall.cli.terminal import emit, say
 from rolecall.errors import RolecallError
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.text import clip
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from rolecall.environment.environment import Environment
 from rolecall.messages import Message
 from rolecall.roles.role import Role
 from rolecall.runtime.scope import short_hash
-from rolecall.runtime.stateful import Stateful
+from rolecall.runtime.state import Stateful
 
 
 def is_echo(env: Environment, role: Role, reply: Message, limit: int | None) -> bool:

@@ -18,8 +18,8 @@ from rolecall.roles.role import Role
 from rolecall.runtime.gate import record_message
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import RunOptions
-from rolecall.runtime.scope import Scope, current
-from rolecall.runtime.stateful import Stateful, fresh
+from rolecall.runtime.scope import Scope, scope_if_any
+from rolecall.runtime.state import Stateful, fresh
 
 
 class Environment(Stateful):
@@ -48,7 +48,7 @@ class Environment(Stateful):
     @property
     def history(self) -> list[Message]:
         """What has been published. A role reading it sees no private message that is not its own."""
-        scope, messages = current(), self.router.history
+        scope, messages = scope_if_any(), self.router.history
         if scope is None or not scope.role or self.router.in_hook == threading.get_ident():
             return list(messages)
         return [m for m in messages if not m.send_to or scope.role in m.send_to or m.sent_from == scope.role]
@@ -87,7 +87,7 @@ class Environment(Stateful):
         """Deliver a message to those it is addressed to, or else to those who watch or listen to it."""
         if not isinstance(message, Message):
             raise ConfigError(f"publish_message takes a Message, not {type(message).__name__}.")
-        scope = current()
+        scope = scope_if_any()
         actor = scope.actor if scope and self.router.in_hook != threading.get_ident() else None
         if actor and actor.rc.env is self and actor.rc._in_turn:
             actor.publish_message(message)
@@ -95,7 +95,7 @@ class Environment(Stateful):
             self._send(message)
 
     def _send(self, message: Message) -> None:
-        if scope := current() or self.router.stage:  # the caller may be outside the run, such as a UI
+        if scope := scope_if_any() or self.router.stage:  # the caller may be outside the run, such as a UI
             scope.run.on_loop(self._publish, message, scope)
         else:
             self._publish(message, None)

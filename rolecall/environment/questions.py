@@ -9,7 +9,7 @@ from rolecall.errors import ConfigError, OutputError
 from rolecall.messages import Message, names_of, said_again
 from rolecall.roles.role import Role
 from rolecall.roles.turn import signed, take_turn
-from rolecall.runtime.scope import TimedOut, gather, here, within
+from rolecall.runtime.scope import TimedOut, current_scope, gather, within
 
 if TYPE_CHECKING:
     from rolecall.environment.environment import Environment
@@ -22,7 +22,7 @@ async def ask_roles(
     roles = [env.router.named(name, asker.name) for name in names]
     if not roles:
         return {}
-    scope = here(lambda: f"{names}{text}")
+    scope = current_scope(lambda: f"{names}{text}")
     draft = signed(asker, text)
     assert draft is not None
     draft = said_again(draft) if env._has(draft) else draft
@@ -38,12 +38,12 @@ async def ask_roles(
 
     def send_back(role: Role, reply: Message) -> Message:
         reply = reply.model_copy(update={"send_to": frozenset({asker.name})})
-        reply = env._publish(reply, here(), deliver=False, heard=[asker.name])
+        reply = env._publish(reply, current_scope(), deliver=False, heard=[asker.name])
         role.rc.memory._put(reply)
         return reply
 
     async def answer(role: Role) -> Message | None:
-        branch = here()
+        branch = current_scope()
         turn = branch.branch(branch.key_of(role.name))
         # A colleague answers under its own permissions and limits, not the asker's.
         team = env.router.stage or branch

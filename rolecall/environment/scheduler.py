@@ -12,17 +12,17 @@ from rolecall.environment.echoes import is_echo
 from rolecall.environment.environment import Environment
 from rolecall.limits import StopReason, layered
 from rolecall.messages import Message
-from rolecall.roles.modes import cut_short
+from rolecall.roles.modes.base import cut_short
 from rolecall.roles.role import Role
 from rolecall.roles.turn import publish_reply, take_turn
-from rolecall.runtime.scope import Crew, Scope, here
+from rolecall.runtime.scope import Scope, TaskGroup, current_scope
 
 
 class Scheduler:
     """Runs one environment until all is quiet."""
 
     def __init__(self, env: Environment, *, tolerant: bool) -> None:
-        self.env, self.stage, self.tolerant = env, here(), tolerant
+        self.env, self.stage, self.tolerant = env, current_scope(), tolerant
         self.turns: Counter[str] = Counter() if self.stage.key else self.stage.run.turns
         self.busy: set[Role] = set()  # queued or in a turn
         self.ready: deque[Role] = deque()
@@ -34,7 +34,7 @@ class Scheduler:
         router = self.env.router
         router.wake, router.stage, router.tolerant = self.wake, self.stage, self.tolerant
         try:
-            async with Crew() as self.crew:
+            async with TaskGroup() as self.crew:
                 for role in list(self.env.roles.values()):
                     self.wake(role)
         finally:

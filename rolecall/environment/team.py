@@ -17,8 +17,8 @@ from rolecall.messages import Message, said_again
 from rolecall.roles.role import Role
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import RunOptions, run
-from rolecall.runtime.scope import here
-from rolecall.runtime.stateful import Stateful
+from rolecall.runtime.scope import current_scope
+from rolecall.runtime.state import Stateful
 
 if TYPE_CHECKING:
     from rolecall.environment.wiring import Finding
@@ -139,7 +139,7 @@ class Team:
 
     def _begin(self, task: Message | None) -> None:
         self._project = None
-        here().round = 0  # also when it runs inside another team's turn
+        current_scope().round = 0  # also when it runs inside another team's turn
         if task is not None:
             self.env._send(task)
             if self.env.is_idle:

@@ -11,8 +11,8 @@ from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store
-from rolecall.runtime.recovery import take_up
 from rolecall.runtime.result import RunResult
+from rolecall.runtime.resume import take_up
 from rolecall.runtime.runner import RunOptions, start
 
 _SERVER_FAILED = f"{ModelError.__module__}:{ModelError.__name__}"

@@ -26,16 +26,16 @@ from rolecall.evals.identity import digest
 from rolecall.evals.report import ItemResult, Report, read_results, summaries, write_results
 from rolecall.evals.scorers import Score, Scorer, scorer_for
 from rolecall.evals.subjects import Modes, Subject, modes_for, plain_role
-from rolecall.journal.secrets import Secrets
 from rolecall.limits import Limits, layered
 from rolecall.llm.base import LLM
 from rolecall.llm.openai_chat import OpenAIChat
 from rolecall.llm.openai_chat.transport import require
 from rolecall.questions import Question
+from rolecall.redaction import Secrets
 from rolecall.roles import Role
-from rolecall.runtime.durable import opened
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import Journal, RunOptions, check_call
+from rolecall.runtime.storage import opened
 
 _FOLDER = Path(".rolecall", "evals")
 

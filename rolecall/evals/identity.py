@@ -18,12 +18,12 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args, get_origin
 
 from rolecall.actions.cache import Cache
-from rolecall.actions.longterm import LongTermMemory
 from rolecall.actions.tool import Tool
 from rolecall.environment import Environment
-from rolecall.journal.secrets import is_key_name
 from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.memory import LongTermMemory
 from rolecall.messages import Message
+from rolecall.redaction import is_key_name
 from rolecall.roles import Role
 from rolecall.sops import SOP
 from rolecall.testing.scripted import ScriptedLLM

@@ -16,7 +16,7 @@ from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, suggest
 from rolecall.evals.datasets import Dataset, Item
 from rolecall.roles import PlanExecute, ReAct, Role
-from rolecall.roles.modes import mode_of
+from rolecall.roles.modes.base import mode_of
 from rolecall.runtime.runner import check_call
 
 MODES = ("direct", "cot", "act_only", "react", "plan_and_act")

@@ -15,7 +15,7 @@ from rolecall.errors import describe
 from rolecall.graph.shape import Node, Shape
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
-from rolecall.runtime.scope import Crew, Scope, gather, here, leaf_error
+from rolecall.runtime.scope import Scope, TaskGroup, current_scope, gather, leaf_error
 from rolecall.text import brief
 
 CONCURRENCY = 16
@@ -72,8 +72,8 @@ class Execution:
         self._spare_tasks = concurrency + _WAITING_TASKS
 
     async def run(self) -> None:
-        self._scope = here()
-        async with Crew() as self._crew:
+        self._scope = current_scope()
+        async with TaskGroup() as self._crew:
             for step in [step for step, count in self._waiting.items() if not count]:
                 self._start(step)
         for step in self.nodes:
@@ -89,7 +89,7 @@ class Execution:
         """Within a step, run one job for each item, in the graph's slots. The results keep the items' order."""
 
         async def item(index: int) -> Outcome | Exception:
-            label, scope = f"{node.id}[{index}]", here()
+            label, scope = f"{node.id}[{index}]", current_scope()
             async with self._slot(scope, label, self._attempts[node.id]):
                 try:
                     outcome = await jobs[index]()

@@ -29,8 +29,8 @@ from pydantic import BaseModel, ConfigDict, SecretBytes, SecretStr
 from rolecall.errors import JournalError, describe
 from rolecall.journal.class_names import current_name, stored_name
 from rolecall.journal.events import Event
-from rolecall.journal.secrets import Secrets
 from rolecall.messages import Message, json_text
+from rolecall.redaction import Secrets
 
 _AS_TEXT: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (lambda v: base64.b64encode(v).decode(), base64.b64decode),

@@ -15,7 +15,7 @@ from typing import Any
 from rolecall.errors import JournalError
 from rolecall.journal.database import Database, Run, too_new
 from rolecall.journal.packing import Row
-from rolecall.journal.presence import Presence
+from rolecall.journal.process_lock import Presence
 
 APPLICATION_ID = int.from_bytes(b"RLCL")
 VERSION = 1

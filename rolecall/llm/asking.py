@@ -15,8 +15,8 @@ from rolecall.llm.calling import text_of
 from rolecall.llm.chat import Chat, said_by_other
 from rolecall.llm.replies import read_json, split_thinking
 from rolecall.messages import Message
-from rolecall.runtime.conduct import in_a_run
-from rolecall.runtime.scope import here
+from rolecall.runtime.lifecycle import in_a_run
+from rolecall.runtime.scope import current_scope
 from rolecall.text import brief, clip
 
 OUTPUT_TRIES = 3
@@ -120,7 +120,7 @@ async def answer(
 
     If the conversation `goes_on`, the type is named beside the question, so the system prompt stays the same.
     """
-    output, actor = output_for(kind), here(lambda: text_of(chat.messages[-1])).actor
+    output, actor = output_for(kind), current_scope(lambda: text_of(chat.messages[-1])).actor
     by_person = bool(actor and actor.is_human)
     language = actor._language if actor else "en"
     if output and not goes_on:
@@ -130,7 +130,7 @@ async def answer(
     schema = output.server_schema if output else None
     for _ in range(OUTPUT_TRIES):
         response = await chat.complete(llm, system, output_schema=schema, budget=budget)
-        scope = here()
+        scope = current_scope()
         thought, text = split_thinking(response.content)
         if thought := "\n".join(filter(None, (response.reasoning.strip(), thought))):
             scope.note("thought", text=thought)

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar, overload
 
-from rolecall.llm.types import ModelRequest, ModelResponse, OnText
 from rolecall.messages import Message
+from rolecall.model_types import ModelRequest, ModelResponse, OnText
 
 T = TypeVar("T")
 
@@ -58,9 +58,9 @@ class LLM(ABC):
         A role's own model has the role's system prompt, unless `system_msgs` replaces it.
         """
         from rolecall.llm.asking import ask
-        from rolecall.runtime.scope import current
+        from rolecall.runtime.scope import scope_if_any
 
-        scope = current()
+        scope = scope_if_any()
         if system_msgs is None and scope and scope.actor and scope.actor.llm is self:
             system_msgs = [scope.actor._persona()]
         return await ask(self, prompt, system_msgs, output)

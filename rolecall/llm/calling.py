@@ -11,12 +11,12 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.limits import StopReason
 from rolecall.llm.base import LLM
-from rolecall.llm.types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.messages import json_text
+from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.questions import Reply
+from rolecall.runtime.budget import Hold, Meter, Quote, try_reserve
 from rolecall.runtime.gate import Data, Effect, ask_person, digest_of, pass_gate
-from rolecall.runtime.meter import Hold, Meter, Quote, try_reserve
-from rolecall.runtime.scope import Scope, here, short_hash
+from rolecall.runtime.scope import Scope, current_scope, short_hash
 from rolecall.text import estimate_tokens
 
 _IMAGE_TOKENS = 1000
@@ -27,7 +27,7 @@ class Inherited(LLM):
     """The `llm` of a role or Action without one of its own: whichever model serves it at the time."""
 
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelResponse:
-        from rolecall.runtime.conduct import in_a_run
+        from rolecall.runtime.lifecycle import in_a_run
 
         return await in_a_run(lambda: call_model(self, request))
 
@@ -122,7 +122,7 @@ class _TextSink:
 
 async def call_model(llm: LLM | None, request: ModelRequest) -> ModelResponse:
     """Ask a model within the run's budget. For a human role, the person is asked."""
-    scope = here(lambda: text_of(request.messages[-1]))
+    scope = current_scope(lambda: text_of(request.messages[-1]))
     if scope.actor and scope.actor.is_human:
         return await _ask_human(request)
     run, model = scope.run, model_for(scope, llm)

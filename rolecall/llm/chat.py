@@ -9,9 +9,9 @@ from rolecall.errors import ContextOverflow
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_model, model_for, text_of, tokens_of
 from rolecall.llm.shorten import shorten
-from rolecall.llm.types import ChatMessage, ModelRequest, ModelResponse
 from rolecall.messages import Message
-from rolecall.runtime.scope import Scope, here
+from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse
+from rolecall.runtime.scope import Scope, current_scope
 
 _OVERFLOWS = 8  # each halves the prompt
 _AFTER_SHORTENING = 0.6  # of the budget, so that it is not needed again at the next step
@@ -74,7 +74,7 @@ class Chat:
         budget: int | None = None,
     ) -> ModelResponse:
         """Ask for the next reply, which is not added. `budget` is the tokens that the history may take."""
-        scope = here(lambda: text_of(self.messages[-1]))
+        scope = current_scope(lambda: text_of(self.messages[-1]))
         if system != (self._system[0]["content"] if self._system else ""):
             self._system = [{"role": "system", "content": system}] if system else []
         if not (scope.actor and scope.actor.is_human):

@@ -9,8 +9,8 @@ from rolecall.errors import ContextOverflow
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_model, text_of, tokens_of
 from rolecall.llm.replies import split_thinking
-from rolecall.llm.types import ChatMessage, ModelRequest
 from rolecall.messages import json_text
+from rolecall.model_types import ChatMessage, ModelRequest
 from rolecall.text import clip, estimate_tokens
 
 _OBSERVATION_LABELS = ("Observation", "观察")

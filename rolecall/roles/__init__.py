@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rolecall.roles.memory import Memory
-from rolecall.roles.modes import RoleReactMode
-from rolecall.roles.planning.plan import Plan
-from rolecall.roles.react import ReAct
+from rolecall.roles.modes.base import RoleReactMode
+from rolecall.roles.modes.planning.plan import Plan
+from rolecall.roles.modes.react.mode import ReAct
 from rolecall.roles.role import Role
 
 __all__ = [
@@ -22,11 +22,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from rolecall.roles.planning.mode import Executor, PlanExecute, Planner, Replanner
+    from rolecall.roles.modes.planning.mode import Executor, PlanExecute, Planner, Replanner
 else:
 
     def __getattr__(name: str) -> object:
         """Planning is a sixth of the import time, and many programs never plan."""
         if name in __all__:
-            return getattr(import_module("rolecall.roles.planning.mode"), name)
+            return getattr(import_module("rolecall.roles.modes.planning.mode"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

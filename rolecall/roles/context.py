@@ -15,7 +15,7 @@ from rolecall.roles.memory import Memory
 from rolecall.runtime.context import RunContext
 
 if TYPE_CHECKING:
-    from rolecall.roles.modes import Thinker
+    from rolecall.roles.modes.base import Thinker
 
 _SEQ = attrgetter("seq")
 

@@ -11,12 +11,12 @@ from rolecall.journal.events import Event
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import Message, output_of, said_again
 from rolecall.roles.context import Delivery
-from rolecall.roles.modes import Means, mode_of
+from rolecall.roles.modes.base import Means, mode_of
 from rolecall.roles.setup import RoleSetup
 from rolecall.roles.turn import signed, take_turn
 from rolecall.runtime.gate import record_message
 from rolecall.runtime.runner import RunOptions, run
-from rolecall.runtime.scope import current, here
+from rolecall.runtime.scope import current_scope, scope_if_any
 
 _DEEPEST_DELEGATION = 5  # turns of one role inside each other
 
@@ -56,7 +56,7 @@ class Role(RoleSetup):
 
     async def _react(self) -> Message | None:
         """Think and act until there is an answer, nothing to do, or `max_react_loop` Actions have run."""
-        rc, scope = self.rc, here()
+        rc, scope = self.rc, current_scope()
         thinker = rc._thinker = mode_of(self.mode)._thinker(self)
         last = said = None
         acts = 0
@@ -86,7 +86,7 @@ class Role(RoleSetup):
             self._send(message)
 
     def _send(self, message: Message) -> None:
-        rc, scope = self.rc, current()
+        rc, scope = self.rc, scope_if_any()
         if message.id in rc._published:
             return
         if rc.env is not None:
@@ -99,7 +99,7 @@ class Role(RoleSetup):
     def put_message(self, message: Message | str) -> None:
         """Put a message in this role's own inbox, for its next turn."""
         message = Message(message) if isinstance(message, str) else message
-        scope = current()
+        scope = scope_if_any()
         seq = scope.run.on_loop(lambda: scope.mark("put", scope.next_key("put"))).seq if scope else -1
         self.rc._inbox.append(Delivery(seq, message, scope.round if scope else 0, message.wake))
         if self.rc.env is not None and message.wake:
@@ -136,7 +136,7 @@ class Role(RoleSetup):
         """This role as a tool for another. Each call goes to a fresh clone, inside the caller's run."""
 
         async def delegate(task: str) -> Any:
-            scope = current()
+            scope = scope_if_any()
             if scope and scope.within_turns.count(self.name) >= _DEEPEST_DELEGATION:
                 raise ToolError(f"{self.name} has been passed this task too often. Do it yourself.")
             result = await run(self.clone(), task)
@@ -163,18 +163,18 @@ class Role(RoleSetup):
     def _prepare(self, task: Message | None) -> Message | None:
         if task is None and self.rc._waking_round() is None:
             raise ConfigError(f"{self.name} has nothing to do: give it a task.")
-        scope = current()
+        scope = scope_if_any()
         if scope and self.rc._in_turn and self.name in scope.within_turns and scope.run is self.rc._run:
             raise ConfigError(f"{self.name} cannot run inside its own turn. Run self.clone() there.")
         return said_again(task) if task is not None and task in self.rc._memory else task
 
     def _begin(self, task: Message | None) -> None:
         if task is not None:
-            event = record_message(here(), task, woke=[self.name])
+            event = record_message(current_scope(), task, woke=[self.name])
             self.rc._inbox.append(Delivery(event.seq, event.message, 0, True))
 
     async def _perform(self, task: Message | None) -> StopReason | None:
-        stage = here()
+        stage = current_scope()
         taken = not stage.key and stage.run.turns[self.name]  # before a resumed run's checkpoint
         if self.rc._waking_round() is not None and not taken:
             await take_turn(self, stage.branch(stage.key_of(f"{self.name}#1")), alone=True)

@@ -14,17 +14,17 @@ from rolecall.actions.permissions import check_permissions, warn_of_near_misses
 from rolecall.actions.tool import Tool, flatten
 from rolecall.actions.toolset import NO_TOOLS, Toolset, connected
 from rolecall.errors import ConfigError
-from rolecall.journal.secrets import secrets_of
 from rolecall.limits import Limits
 from rolecall.llm.asking import answer, output_for
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import INHERITED
 from rolecall.messages import USER_REQUIREMENT
+from rolecall.redaction import secrets_of
 from rolecall.roles.context import RoleContext
-from rolecall.roles.modes import mode_of
-from rolecall.roles.react_prompts import WORDS
+from rolecall.roles.modes.base import mode_of
+from rolecall.roles.modes.react.prompts import WORDS
 from rolecall.runtime.context import RunContext
-from rolecall.runtime.stateful import Stateful, fresh
+from rolecall.runtime.state import Stateful, fresh
 
 _TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
 

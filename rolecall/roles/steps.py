@@ -12,8 +12,8 @@ from rolecall.messages import Message
 from rolecall.roles.context import RoleContext
 from rolecall.roles.role import Role
 from rolecall.roles.turn import take_turn
-from rolecall.runtime.scope import here
-from rolecall.runtime.stateful import put
+from rolecall.runtime.scope import current_scope
+from rolecall.runtime.state import put
 
 
 async def take_step(
@@ -32,11 +32,16 @@ async def take_step(
     """
     twin, before = copy.copy(role), role._all_state()
     twin.rc = rc = RoleContext(role.rc.max_react_loop)
-    rc.env, rc._run, rc._tools, rc._toolset = role.rc.env, here().run, role.rc._tools, role.rc._toolset
+    rc.env, rc._run, rc._tools, rc._toolset = (
+        role.rc.env,
+        current_scope().run,
+        role.rc._tools,
+        role.rc._toolset,
+    )
     rc.memory.add_batch(knows)
     for name, value in (setup or {}).items():
         put(twin, name, value)
-    scope = here().branch()
+    scope = current_scope().branch()
     scope.in_step = True
     try:
         reply = await take_turn(twin, scope, asked=prompt, output=output, publish=publish)

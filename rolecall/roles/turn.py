@@ -13,9 +13,9 @@ from rolecall.errors import describe
 from rolecall.limits import Limits, StopReason, layered
 from rolecall.llm.asking import Output, ask, output_for
 from rolecall.messages import Message, cause_fields, output_of, said_again, to_message
-from rolecall.roles.modes import cut_short
-from rolecall.runtime.meter import Meter
-from rolecall.runtime.scope import Scope, Suspended, TimedOut, here, leaf_error, within
+from rolecall.roles.modes.base import cut_short
+from rolecall.runtime.budget import Meter
+from rolecall.runtime.scope import Scope, Suspended, TimedOut, current_scope, leaf_error, within
 
 if TYPE_CHECKING:
     from rolecall.roles.role import Role
@@ -175,7 +175,7 @@ async def _typed(role: Role, reply: Message, output: Output) -> Message:
 
 
 def publish_reply(role: Role, message: Message) -> Message:
-    scope = here()
+    scope = current_scope()
     recorded = scope.tape and scope.tape.peek("message", scope.peek_key("message"))
     role._send(message)
     if recorded and recorded.message.id == message.id:  # it stands, and a fork may have edited it

@@ -10,7 +10,7 @@ from typing import Any
 from rolecall.errors import ConfigError
 from rolecall.questions import Refuse, Reply
 from rolecall.runtime.gate import Data, Effect, EffectFailed, digest_of, pass_gate
-from rolecall.runtime.scope import Scope, current, here
+from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 
 
 class RunContext:
@@ -26,7 +26,7 @@ class RunContext:
 
     @staticmethod
     def _scope() -> Scope:
-        scope = current()
+        scope = scope_if_any()
         if scope is None:
             raise ConfigError("The run's context exists only during a run.")
         return scope
@@ -62,7 +62,7 @@ class RunContext:
         If a crash interrupts it, the resumed run asks a person first, unless it is `idempotent`.
         """
         name = getattr(function, "__name__", type(function).__name__)
-        scope = here(lambda: name + digest_of(self._scope(), args))
+        scope = current_scope(lambda: name + digest_of(self._scope(), args))
 
         async def perform() -> Data:
             value = await self._run.call(function, *args)

@@ -24,9 +24,9 @@ from rolecall.questions import (
     answer_from_json,
     answer_to_json,
 )
-from rolecall.runtime.live import Run
-from rolecall.runtime.people import find_answer
-from rolecall.runtime.scope import Scope, Suspended, here, short_hash
+from rolecall.runtime.answers import find_answer
+from rolecall.runtime.run import Run
+from rolecall.runtime.scope import Scope, Suspended, current_scope, short_hash
 
 Data = dict[str, Any]
 _POLL = 0.01  # seconds
@@ -181,7 +181,7 @@ async def ask_person(
     kind: QuestionKind, text: str, tool: str | None = None, args: dict[str, Any] | None = None
 ) -> Answer:
     """Put a question to a person. If nobody can answer now, this line of work is suspended."""
-    scope = here(lambda: text)
+    scope = current_scope(lambda: text)
     digest = digest_of(scope, [kind, tool, args] if tool else [kind, text])
     # With the call in its id, an answer can never approve another call that comes to stand in its place.
     question_id = short_hash(scope.run.seed + scope.next_key("question") + (digest if tool else ""), 4)

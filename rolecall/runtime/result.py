@@ -10,8 +10,8 @@ from rolecall.errors import Diverged
 from rolecall.journal.events import Event, in_force
 from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
+from rolecall.observe.usage import Usage, usage_of
 from rolecall.questions import Question
-from rolecall.runtime.usage import Usage, usage_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +119,7 @@ class RunResult:
 
     def why(self, role: Any) -> str:
         """In plain words, why a role did or did not act."""
-        from rolecall.runtime.why import explain
+        from rolecall.observe.why import explain
 
         return explain(self.events, role if isinstance(role, str) else role.name)
 

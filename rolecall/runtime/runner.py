@@ -16,13 +16,21 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, in_force, is_under
 from rolecall.limits import Limits, StopReason, layered
 from rolecall.messages import Message
+from rolecall.observe.usage import usage_of
 from rolecall.questions import Question
-from rolecall.runtime.conduct import OnEvent, Runnable, add_listener, claimed, conduct, result_of, root_scope
-from rolecall.runtime.live import Run
-from rolecall.runtime.meter import Meter
+from rolecall.runtime.budget import Meter
+from rolecall.runtime.lifecycle import (
+    OnEvent,
+    Runnable,
+    add_listener,
+    claimed,
+    conduct,
+    result_of,
+    root_scope,
+)
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.scope import TimedOut, current, here, within
-from rolecall.runtime.usage import usage_of
+from rolecall.runtime.run import Run
+from rolecall.runtime.scope import TimedOut, current_scope, scope_if_any, within
 
 if TYPE_CHECKING:
     from anyio.streams.memory import MemoryObjectReceiveStream
@@ -55,7 +63,7 @@ async def run(
 
     Raises `RunError` if a role's code raises or the model fails for good.
     """
-    if current() and not (options.get("journal") or options.get("run_id")):
+    if scope_if_any() and not (options.get("journal") or options.get("run_id")):
         return await _join(target, task, options)
     return await start(target, task, options)
 
@@ -133,7 +141,7 @@ async def start(
 
         if (journal := options.get("journal")) is None:
             return await go()
-        from rolecall.runtime.durable import newly_stored
+        from rolecall.runtime.storage import newly_stored
 
         async with newly_stored(journal, scope, target, meta or {}, writer):
             return await go()
@@ -155,7 +163,7 @@ def terms(limits: Limits, given: Limits | None) -> dict[str, Any]:
 
 async def _join(target: Runnable, task: str | Message | None, options: RunOptions) -> RunResult:
     check_call(target, options)
-    outer = here(lambda: f"{target._describe()['name']}:{task}")
+    outer = current_scope(lambda: f"{target._describe()['name']}:{task}")
     run, scope = outer.run, outer.branch()
     recorded = scope.tape and scope.tape.note(scope.peek_key("joined"))
     first = recorded.seq if recorded else len(run.events)
@@ -238,7 +246,7 @@ async def stream(
     async def produce() -> None:
         with send:
             try:
-                if current() and not (options.get("journal") or options.get("run_id")):
+                if scope_if_any() and not (options.get("journal") or options.get("run_id")):
                     keep(await _join(target, task, {**options, "on_event": send.send_nowait}))
                 else:
                     await start(target, task, options, adjust=listen, on_result=keep)

@@ -19,9 +19,9 @@ from rolecall.limits import Limits
 from rolecall.messages import id_source
 
 if TYPE_CHECKING:
-    from rolecall.runtime.live import Run
-    from rolecall.runtime.meter import Meter
-    from rolecall.runtime.tape import Tape
+    from rolecall.runtime.budget import Meter
+    from rolecall.runtime.replay.log import Tape
+    from rolecall.runtime.run import Run
 
 T = TypeVar("T")
 _scope: ContextVar[Scope | None] = ContextVar("rolecall_scope", default=None)
@@ -123,12 +123,12 @@ class Scope:
         return recorded or self.run.emit(kind, self.role, key, data)
 
 
-def current() -> Scope | None:
+def scope_if_any() -> Scope | None:
     scope = _scope.get()
     return scope if scope and not scope.run.over else None
 
 
-def here(about: Callable[[], str] = str) -> Scope:
+def current_scope(about: Callable[[], str] = str) -> Scope:
     """The current scope, which must exist.
 
     A task that the user started (`asyncio.gather`, a task group) gets a branch of its own, named for
@@ -148,7 +148,7 @@ def leaf_error(error: BaseException) -> BaseException:
     return error
 
 
-class Crew:
+class TaskGroup:
     """A task group that raises the first failure bare, and lets the others finish when one is suspended."""
 
     def __init__(self) -> None:
@@ -194,7 +194,7 @@ class Crew:
 
 async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
     """Run jobs at once, each in its own branch, and return their results in the jobs' order."""
-    scope = here()
+    scope = current_scope()
     results: list[Any] = [None] * len(jobs)
 
     async def one(index: int, branch: Scope) -> None:
@@ -205,7 +205,7 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         await one(0, scope.branch())
         return results
     with scope.run.waits(scope.role):
-        async with Crew() as crew:
+        async with TaskGroup() as crew:
             for index in range(len(jobs)):
                 crew.start(one, index, scope.branch())
         if scope.run.keeper:  # other work may come between the last result and the code that follows
@@ -221,7 +221,7 @@ class TimedOut(Exception):
 
 async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
     """Run a job with a time limit, raising `TimedOut`. On resume the recorded outcome holds, at once."""
-    scope = here()
+    scope = current_scope()
     if seconds is None and not scope.run.keeper:
         return await job()
     key, tape = scope.next_key("timer"), scope.tape
@@ -241,7 +241,7 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
             scope.mark("timed_out", key, seconds=limit)
             work.cancel()
 
-    async with Crew() as crew:
+    async with TaskGroup() as crew:
         crew.start(time_it)
         try:
             with work:

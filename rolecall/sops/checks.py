@@ -20,10 +20,10 @@ from rolecall.graph.references import Path as Reference
 from rolecall.graph.shape import Loop, Node, Shape, cycles, describe_cycle, reachable
 from rolecall.llm.asking import output_for
 from rolecall.roles import Role
-from rolecall.sops.casting import make_role
 from rolecall.sops.faults import Fault, Place
 from rolecall.sops.names import imported, is_builtin, is_import, tools_of, unknown_tool
 from rolecall.sops.outputs import choices_of, field_type, output_type
+from rolecall.sops.role_factory import make_role
 from rolecall.sops.steps import KINDS, MOST_STEPS, RoleSpec, Step
 
 _TEMPLATES = ("prompt", "args", "approve", "for_each")

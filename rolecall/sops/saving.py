@@ -17,7 +17,7 @@ from rolecall.graph.references import REFERENCE, map_texts
 from rolecall.graph.shape import reachable
 from rolecall.llm.calling import INHERITED
 from rolecall.roles import Plan, PlanExecute, ReAct, Role
-from rolecall.roles.planning.prompts import WORDS
+from rolecall.roles.modes.planning.prompts import WORDS
 from rolecall.runtime.result import RunResult
 from rolecall.sops.names import name_for
 from rolecall.sops.sop import SOP

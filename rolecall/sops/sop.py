@@ -18,15 +18,15 @@ from rolecall.journal.events import Event
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import Message, to_message
 from rolecall.roles import Plan, Role
-from rolecall.roles.modes import Deferred, Thinker
+from rolecall.roles.modes.base import Deferred, Thinker
 from rolecall.runtime.gate import record_message
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import RunOptions, run
-from rolecall.runtime.scope import here
-from rolecall.runtime.stateful import Stateful
+from rolecall.runtime.scope import current_scope
+from rolecall.runtime.state import Stateful
 from rolecall.sops.checks import Checked, Checker
+from rolecall.sops.execution import Performance
 from rolecall.sops.faults import SOPError
-from rolecall.sops.performing import Performance
 from rolecall.sops.steps import RoleSpec, Step
 
 
@@ -146,7 +146,7 @@ class SOP:
         performance = Performance(self, self._ready(host), env, host)
         outcome = await performance.run(task)
         for who, reason, text in performance.shortfalls:
-            scope = here().branch(here().next_key("shortfall"))
+            scope = current_scope().branch(current_scope().next_key("shortfall"))
             scope.role = host.name if host else who
             scope.note("cut_short", reason=reason.value, in_step=scope.in_step, text=text)
             scope.note("note", text=text)
@@ -194,9 +194,9 @@ class SOP:
     def _begin(self, task: Message | None) -> None:
         assert task is not None
         if self.env:
-            self.env._publish(task, here(), deliver=False)
+            self.env._publish(task, current_scope(), deliver=False)
         else:
-            record_message(here(), task)
+            record_message(current_scope(), task)
 
     async def _perform(self, task: Message | None) -> StopReason | None:
         assert task is not None
@@ -209,7 +209,7 @@ class SOP:
             # A typed result keeps the words that it was published with, as in a Team.
             said = next((m for m in reversed(env.router.history) if m.instruct_content is value), answer)
             answer = answer.model_copy(update={"content": said.content})
-            env._publish(answer, here(), deliver=False, result=True)
+            env._publish(answer, current_scope(), deliver=False, result=True)
         return None
 
     def _reply(self, events: list[Event]) -> Message | None:

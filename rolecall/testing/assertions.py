@@ -14,10 +14,10 @@ from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError, suggest
 from rolecall.journal.events import Event, is_under, prompt_of
 from rolecall.limits import StopReason
-from rolecall.llm.types import ToolCall
 from rolecall.messages import Message, json_text, name_of, names_of
+from rolecall.model_types import ToolCall
+from rolecall.observe.why import explain, role_names
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.why import explain, role_names
 from rolecall.testing.scripted import call
 from rolecall.testing.transcripts import call_text, excerpt
 from rolecall.text import printable

@@ -14,8 +14,8 @@ from functools import partial
 from typing import Any, Unpack
 
 from rolecall.errors import ConfigError, RolecallError, RunError, describe
-from rolecall.runtime.live import Run
 from rolecall.runtime.result import RunResult
+from rolecall.runtime.run import Run
 from rolecall.runtime.runner import RunOptions, start
 from rolecall.runtime.threads import in_thread
 from rolecall.testing.scripted import Bookmark, ScriptError, bookmarks

@@ -11,8 +11,8 @@ import pytest
 from rolecall.testing.imports import AfterImport
 
 if TYPE_CHECKING:
+    from rolecall.testing.call_router import CallRouter
     from rolecall.testing.scripted import ScriptedLLM
-    from rolecall.testing.switchboard import Switchboard
 
 _Phase = Generator[None, Any, Any]
 
@@ -50,10 +50,10 @@ class _Test:
         self.failed = False
 
     @cached_property
-    def board(self) -> Switchboard:
-        from rolecall.testing.switchboard import Switchboard
+    def board(self) -> CallRouter:
+        from rolecall.testing.call_router import CallRouter
 
-        return Switchboard(self.item)
+        return CallRouter(self.item)
 
     @property
     def uses_rolecall(self) -> bool:
@@ -70,7 +70,7 @@ class _Guard:
             {
                 "rolecall.llm.openai_chat.client": lambda module: self._divert(module.OpenAIChat, "complete"),
                 "rolecall.llm.embeddings": lambda module: self._divert(module.Embeddings, "embed"),
-                "rolecall.runtime.live": lambda module: self._pin_seeds(module.Run),
+                "rolecall.runtime.run": lambda module: self._pin_seeds(module.Run),
             }
         )
 

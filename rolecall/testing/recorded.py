@@ -21,8 +21,8 @@ from typing import Any
 import anyio
 
 from rolecall import errors
-from rolecall.journal.secrets import Secrets
-from rolecall.llm.types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
+from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
+from rolecall.redaction import Secrets
 from rolecall.runtime.scope import short_hash
 from rolecall.testing import recordings
 from rolecall.testing.recordings import RECORD_AGAIN, VERSION, Exchange, Failure, Recording, Reply

@@ -17,8 +17,8 @@ from pydantic import BaseModel
 
 from rolecall.errors import ConfigError, RolecallError
 from rolecall.llm.base import LLM
-from rolecall.llm.types import ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.messages import json_text, name_of
+from rolecall.model_types import ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.runtime.scope import short_hash
 from rolecall.text import clip, printable
 

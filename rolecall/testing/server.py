@@ -20,7 +20,7 @@ from urllib.parse import unquote, urlsplit
 
 from rolecall.errors import ConfigError, ContextOverflow, ModelSlip, ToolsRejected, describe
 from rolecall.llm.openai_chat.client import ROLE_HEADER, OpenAIChat
-from rolecall.llm.types import ModelRequest, ModelResponse
+from rolecall.model_types import ModelRequest, ModelResponse
 from rolecall.testing.scripted import ScriptedLLM
 
 _BREAKS = ("reset", "stall", "empty", "cut_off")

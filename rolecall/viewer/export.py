@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.viewer.page import build_page
 from rolecall.viewer.reading import insight, run_data
 

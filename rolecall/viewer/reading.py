@@ -10,8 +10,8 @@ from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event, in_force
 from rolecall.journal.store import RunInfo, Store
-from rolecall.runtime.why import explain, role_names
-from rolecall.viewer.diagnosis import diagnose
+from rolecall.observe.diagnosis import diagnose
+from rolecall.observe.why import explain, role_names
 
 # The rest of a run's meta says how it was started, with paths that do not belong in a bug report.
 _META = ("target", "kind", "task", "forked_from", "at")

@@ -20,8 +20,8 @@ from rolecall.journal.events import Event, is_result
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.limits import StopReason, layered
-from rolecall.runtime.live import Run
-from rolecall.runtime.recovery import take_up
+from rolecall.runtime.resume import take_up
+from rolecall.runtime.run import Run
 from rolecall.runtime.runner import Journal, RunOptions, start
 from rolecall.runtime.scope import leaf_error
 from rolecall.text import clip

@@ -21,12 +21,12 @@ from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
 from rolecall.messages import Message
 from rolecall.questions import Answer, answer_to_json
-from rolecall.runtime.durable import opened
-from rolecall.runtime.live import new_run_id
-from rolecall.runtime.recovery import checked_answers
 from rolecall.runtime.result import RunResult
+from rolecall.runtime.resume import checked_answers
+from rolecall.runtime.run import new_run_id
 from rolecall.runtime.runner import Journal
 from rolecall.runtime.scope import short_hash
+from rolecall.runtime.storage import opened
 from rolecall.text import brief
 from rolecall.workers.orders import QUEUED, UNDER_WAY, cancel, ending, look, new_order, place, requeue
 from rolecall.workers.temporal import DEFAULT_QUEUE, Link, Route, address_for, check_name

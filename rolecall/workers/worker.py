@@ -25,10 +25,10 @@ from anyio.from_thread import BlockingPortal
 
 from rolecall.errors import ConfigError, RolecallError, describe
 from rolecall.limits import Limits
-from rolecall.runtime.conduct import OnEvent
-from rolecall.runtime.durable import opened
+from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.runner import Journal, RunOptions, check_call, release
 from rolecall.runtime.scope import leaf_error
+from rolecall.runtime.storage import opened
 from rolecall.runtime.threads import in_thread
 from rolecall.workers.attempt import Attempt, GaveUp, Post, log
 from rolecall.workers.temporal import DEFAULT_QUEUE, Link, check_name, task_queue

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from rolecall.journal.connect import open_store
 from rolecall.journal.events import Event
-from rolecall.journal.opening import open_store
 from rolecall.testing import call
 from rolecall.testing.server import Fault
 

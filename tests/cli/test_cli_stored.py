@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from rolecall import Limits, Role, run_sync
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 from tests.services import postgres, postgres_url  # noqa: F401
 

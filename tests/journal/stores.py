@@ -13,7 +13,7 @@ PRELUDE = """
 import os, sys, time
 from rolecall.errors import JournalError, RunTaken
 from rolecall.journal.events import Event
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 journal = sys.argv[1]
 def event(seq, **data): return Event(seq, "note", 1.5, "Writer", f"Writer#1/{seq}", data)
 """

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from tests.journal.stores import child, event, hear, noise, tell
 from tests.services import postgres, postgres_url  # noqa: F401
 

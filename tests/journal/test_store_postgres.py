@@ -15,7 +15,7 @@ import pytest
 
 from rolecall.errors import JournalError
 from rolecall.journal import pool
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from tests.journal.stores import child, event, hear, noise, tell
 from tests.services import postgres, postgres_url  # noqa: F401
 

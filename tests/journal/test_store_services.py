@@ -8,7 +8,7 @@ import pytest
 
 from rolecall.cli import main
 from rolecall.errors import ConfigError
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.workers.devservices import PostgresServer
 from tests.journal.stores import child, event, hear
 

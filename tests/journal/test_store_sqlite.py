@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from tests.journal.stores import child, event, hear, noise
 
 SAMPLE = Path(__file__).with_name("store-v1.db")

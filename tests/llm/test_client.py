@@ -12,7 +12,7 @@ import pytest
 from rolecall import Role, run
 from rolecall.errors import ConfigError
 from rolecall.llm.openai_chat import OpenAIChat, encode
-from rolecall.llm.types import ModelRequest, ModelResponse, ToolCall, assistant_message
+from rolecall.model_types import ModelRequest, ModelResponse, ToolCall, assistant_message
 from rolecall.testing.server import FakeServer, Fault
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error")]
@@ -30,7 +30,7 @@ def test_an_unset_model_imports_nothing_heavy_and_says_what_to_set():
     program = """
 import asyncio, sys
 from rolecall.llm.openai_chat import OpenAIChat
-from rolecall.llm.types import ModelRequest
+from rolecall.model_types import ModelRequest
 llm = OpenAIChat()
 try:
     asyncio.run(llm.complete(ModelRequest([])))

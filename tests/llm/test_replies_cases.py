@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, read_native, read_text
-from rolecall.llm.types import ModelResponse
+from rolecall.model_types import ModelResponse
 from tests.llm.test_replies_tools import TOOLS, outcome
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, Toolbox, read_native
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 from tests.llm.test_replies_text import ARGS, CALL, OSLO, STEP
 from tests.llm.test_replies_tools import TOOLS, outcome
 

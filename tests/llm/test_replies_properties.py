@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from rolecall.llm.replies import Calls, Retry, Toolbox, json_values, read_json, read_native, read_text
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 from tests.llm.test_replies_tools import TOOLS, outcome
 
 PIECES = [

@@ -3,7 +3,7 @@
 import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, Toolbox, read_text, split_thinking
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 from tests.llm.test_replies_tools import TOOLS, outcome
 
 OSLO = ("weather", {"city": "Oslo"})

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from rolecall.llm.replies import Calls, Final, Retry, Toolbox, read_native, read_text
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 
 
 def strings(*required, **optional):

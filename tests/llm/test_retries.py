@@ -7,7 +7,7 @@ import structlog
 
 from rolecall.errors import ContextOverflow, ModelError
 from rolecall.llm.openai_chat import OpenAIChat
-from rolecall.llm.types import ModelRequest, ModelResponse
+from rolecall.model_types import ModelRequest, ModelResponse
 from rolecall.testing.scripted import ScriptedLLM
 from rolecall.testing.server import FakeServer, Fault
 

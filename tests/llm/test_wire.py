@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rolecall.errors import ContextOverflow, ModelError, ModelSlip, ToolsRejected
-from rolecall.llm.types import ModelRequest, ModelResponse, ToolCall, assistant_message
+from rolecall.model_types import ModelRequest, ModelResponse, ToolCall, assistant_message
 from rolecall.testing.server import FakeServer, Fault
 
 pytestmark = pytest.mark.anyio

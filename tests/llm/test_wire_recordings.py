@@ -10,7 +10,7 @@ import pytest
 from rolecall.errors import ContextOverflow, ModelError, ModelSlip
 from rolecall.llm.openai_chat.decode import ChatReader
 from rolecall.llm.openai_chat.failures import Failure
-from rolecall.llm.types import ModelRequest
+from rolecall.model_types import ModelRequest
 from rolecall.testing.server import FakeServer, Fault
 
 HELLO = ModelRequest([{"role": "user", "content": "hello"}])

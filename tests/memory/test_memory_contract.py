@@ -8,8 +8,8 @@ import anyio
 import pytest
 
 from rolecall import LongTermMemory, Role, RunError, replay, run
-from rolecall.actions.longterm.ranking import best_by_terms
 from rolecall.errors import ConfigError
+from rolecall.memory.ranking import best_by_terms
 from rolecall.testing import ScriptedLLM, call
 from rolecall.text import estimate_tokens
 
@@ -83,8 +83,8 @@ async def test_any_text_stays_text(memory):
 
 
 async def test_an_old_memory_is_found_by_words_that_are_each_common(memory, monkeypatch):
-    monkeypatch.setattr("rolecall.actions.longterm.shelf._BLOCK", 64)
-    monkeypatch.setattr("rolecall.actions.longterm.memory._WRITE_BATCH", 150)
+    monkeypatch.setattr("rolecall.memory.index._BLOCK", 64)
+    monkeypatch.setattr("rolecall.memory.long_term._WRITE_BATCH", 150)
     fillers = [f"{('red car', 'car berlin', 'red berlin')[n % 3]} {n}" for n in range(400)]
     ids = await memory.remember_many(["red car berlin", *fillers])
     assert await texts(memory, "berlin car red", 1) == ["red car berlin"]

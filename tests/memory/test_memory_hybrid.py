@@ -65,7 +65,7 @@ async def test_embed_missing_catches_up_on_a_large_store(place):
 
 
 async def test_among_many_vectors_a_near_one_is_found_also_after_changes(place, monkeypatch):
-    monkeypatch.setattr("rolecall.actions.longterm.shelf._CANDIDATES", 2)
+    monkeypatch.setattr("rolecall.memory.index._CANDIDATES", 2)
 
     class Noisy:
         """Scripted vectors: "n7" is near "q7"."""

@@ -11,8 +11,8 @@ import rolecall
 from rolecall import replay, resume, run
 from rolecall.journal.class_names import current_name, stored_name
 from rolecall.journal.events import is_result
-from tests.durable.cutting import JOURNAL, cut, stored
 from tests.released.programs import PROGRAMS, build, golden, person
+from tests.runtime.replay.cutting import JOURNAL, cut, stored
 
 pytestmark = pytest.mark.anyio
 SAMPLES = Path(__file__).with_name("0.1.0")

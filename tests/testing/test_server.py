@@ -9,7 +9,7 @@ import openai
 import pytest
 
 from rolecall.errors import ConfigError, ModelError
-from rolecall.llm.types import ModelRequest
+from rolecall.model_types import ModelRequest
 from rolecall.testing.scripted import call
 from rolecall.testing.server import FakeServer, Fault
 

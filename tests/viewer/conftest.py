@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.viewer.server import Viewer
 
 

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from rolecall import SOP, Limits, Role, RunError, Step, fork, resume
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
 from tests.viewer import stories

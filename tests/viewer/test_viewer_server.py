@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from rolecall import JournalError, Role, Team, resume, run
 from rolecall.cli import main
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
 from tests.services import postgres, postgres_url  # noqa: F401

@@ -29,7 +29,7 @@ from rolecall import (
     run,
     tool,
 )
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 from rolecall.workers import Client, Worker
 from rolecall.workers.temporal import Link

@@ -9,7 +9,7 @@ import pytest
 from rolecall import ConfigError, JournalError, Limits, Role
 from rolecall.cli import main
 from rolecall.cli.worker import _by_name
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo
 from rolecall.viewer.reading import run_data
 from rolecall.workers import Client, Worker

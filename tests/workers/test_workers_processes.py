@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 from rolecall import Approve, Reply, RunError
-from rolecall.journal.opening import open_store
+from rolecall.journal.connect import open_store
 from rolecall.workers import Client
 from tests.workers.conftest import PATIENCE, until
 from tests.workers.shop import traced

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from rolecall.actions.builtin.database import sql
     from rolecall.actions.builtin.fetch import fetch_url, make_fetch_url
     from rolecall.actions.builtin.folder import files
-    from rolecall.actions.builtin.forecast import make_weather, weather
     from rolecall.actions.builtin.interpreter import make_python, python
+    from rolecall.actions.builtin.open_meteo import make_weather, weather
     from rolecall.actions.builtin.retrieval import documents
     from rolecall.actions.builtin.sandbox import SandboxResult, run_sandboxed, sandbox_problem
     from rolecall.actions.builtin.websearch import make_web_search, web_search
@@ -62,7 +62,7 @@ _EXPORTS = {
     "database": ("sql",),
     "fetch": ("fetch_url", "make_fetch_url"),
     "folder": ("files",),
-    "forecast": ("weather", "make_weather"),
+    "open_meteo": ("weather", "make_weather"),
     "interpreter": ("python", "make_python"),
     "retrieval": ("documents",),
     "sandbox": ("SandboxResult", "run_sandboxed", "sandbox_problem"),

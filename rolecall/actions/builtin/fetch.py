@@ -13,8 +13,8 @@ import anyio
 from rolecall.actions.builtin.addresses import is_allowed
 from rolecall.actions.builtin.charsets import decode, is_binary
 from rolecall.actions.builtin.excerpts import page
-from rolecall.actions.builtin.pages import readable
-from rolecall.actions.builtin.services import USER_AGENT, failure, reaching, read_body
+from rolecall.actions.builtin.html import readable
+from rolecall.actions.builtin.http import USER_AGENT, failure, reaching, read_body
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ToolError
 from rolecall.settings import setting

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rolecall.actions.builtin.excerpts import clip
-from rolecall.actions.builtin.services import RETRIES, Unavailable, call, required
+from rolecall.actions.builtin.http import RETRIES, Unavailable, call, required
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, ToolError
 from rolecall.settings import setting

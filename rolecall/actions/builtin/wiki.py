@@ -7,8 +7,8 @@ import re
 from pydantic import BaseModel
 
 from rolecall.actions.builtin.excerpts import clip
-from rolecall.actions.builtin.pages import readable
-from rolecall.actions.builtin.services import RETRIES, Unavailable, call, required
+from rolecall.actions.builtin.html import readable
+from rolecall.actions.builtin.http import RETRIES, Unavailable, call, required
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, ToolError
 from rolecall.settings import setting

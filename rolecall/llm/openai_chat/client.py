@@ -16,7 +16,7 @@ from rolecall.llm.openai_chat.encode import History, encode_json
 from rolecall.llm.openai_chat.failures import EmptyReply, Failure, judge, stated_window
 from rolecall.llm.openai_chat.quirks import Params, Quirks, history_quirks, least
 from rolecall.llm.openai_chat.transport import Server, require
-from rolecall.llm.types import ModelRequest, ModelResponse, OnText
+from rolecall.model_types import ModelRequest, ModelResponse, OnText
 
 ROLE_HEADER = "X-Rolecall-Role"
 

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from rolecall.llm.openai_chat.failures import EmptyReply, Failure, from_body, from_response
-from rolecall.llm.types import ModelResponse, OnText, ToolCall
+from rolecall.model_types import ModelResponse, OnText, ToolCall
 
 ECHO_VERSION = 1
 _REASONING = ("reasoning_content", "reasoning")

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from rolecall.llm.openai_chat.decode import ECHO_VERSION, read_arguments
-from rolecall.llm.types import ChatMessage
+from rolecall.model_types import ChatMessage
 
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 # Google's documented stand-in for a call that Gemini did not write.

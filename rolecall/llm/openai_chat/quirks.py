@@ -9,7 +9,7 @@ from typing import Any
 
 from rolecall.errors import ContextOverflow, ToolsRejected
 from rolecall.llm.openai_chat.failures import Failure, Verdict, stated_window
-from rolecall.llm.types import ModelRequest
+from rolecall.model_types import ModelRequest
 
 Params = dict[str, Any]
 _CAPS = ("max_tokens", "max_completion_tokens")

@@ -18,7 +18,7 @@ from rolecall.llm.replies.objects import announced_calls, calls_in
 from rolecall.llm.replies.patterns import MAX_PARTS, ends_line, rx, skip
 from rolecall.llm.replies.readings import Unreadable
 from rolecall.llm.replies.toolbox import FINISH, Signature, Toolbox
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 _LEAD = r"\s*+(?:```(?:[\w+-]*+[ \r]*+\n|json)?\s*+|`)?"
 _HEAD = r"[\[【]?[^\n(（\[【:：{｛<]{0,200}+"

@@ -9,7 +9,7 @@ from rolecall.llm.replies.literals import QUOTES, literal_at, literal_or_text
 from rolecall.llm.replies.patterns import MAX_PARTS, ends_line, rx, skip
 from rolecall.llm.replies.readings import Unreadable
 from rolecall.llm.replies.toolbox import Signature, Toolbox
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 CALL_HEAD = r"([\w.-]{1,100}+)[(（]"
 NEXT_CALL = r"[ \t]*+(?:[,;，；、]|and\b|\r?\n)?[ \t]*+([\w.-]{1,100}+)(?=[(（\[【])"

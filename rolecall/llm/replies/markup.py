@@ -12,7 +12,7 @@ from rolecall.llm.replies.objects import announced_calls
 from rolecall.llm.replies.patterns import END_TOKEN, MAX_PARTS, rx, skip
 from rolecall.llm.replies.readings import Unreadable
 from rolecall.llm.replies.toolbox import Signature, Toolbox
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 _Found = tuple[list[ToolCall], int]
 

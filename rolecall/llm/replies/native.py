@@ -13,7 +13,7 @@ from rolecall.llm.replies.readings import Calls, Final, Reading, Unreadable, joi
 from rolecall.llm.replies.text import MAY_START, QUOTED, Scan, looks_like_call, stands_alone, whole_call
 from rolecall.llm.replies.thinking import split_thinking
 from rolecall.llm.replies.toolbox import Toolbox, object_in
-from rolecall.llm.types import ModelResponse, ToolCall
+from rolecall.model_types import ModelResponse, ToolCall
 
 _THOUGHT = label("thought")
 _LEADING_LABEL = label("thought", "final")

@@ -7,7 +7,7 @@ from typing import Any
 from rolecall.llm.replies.patterns import MAX_PARTS
 from rolecall.llm.replies.readings import Unreadable
 from rolecall.llm.replies.toolbox import FINISH, Toolbox
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 _NAMES = (
     "name",

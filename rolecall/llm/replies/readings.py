@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 
 @dataclass(frozen=True, slots=True)

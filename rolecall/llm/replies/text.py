@@ -14,7 +14,7 @@ from rolecall.llm.replies.patterns import CODE_SPAN, MAX_PARTS, ends_line, rx, s
 from rolecall.llm.replies.readings import Calls, Final, Reading, Unreadable, joined
 from rolecall.llm.replies.thinking import split_thinking
 from rolecall.llm.replies.toolbox import Toolbox
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 QUOTED = (
     rf"(?<!`)(?!```)(?:{CODE_SPAN})|^ {{0,3}}>[^\n]*+|[\"'“](?:{MARKUP})"

@@ -10,7 +10,7 @@ from rolecall.llm.replies.coercion import Schema, Shape
 from rolecall.llm.replies.literals import whole_literal
 from rolecall.llm.replies.patterns import rx, unfenced
 from rolecall.llm.replies.readings import Unreadable
-from rolecall.llm.types import ToolCall
+from rolecall.model_types import ToolCall
 
 _FINISH_WORDS = frozenset(
     {"finish", "finalanswer", "final", "answer", "完成", "结束", "最终答案", "最终回答", "答案", "回答"}

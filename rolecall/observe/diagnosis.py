@@ -1,0 +1,240 @@
+"""What looks wrong in a run, found from its events without a model."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+from rolecall.journal.events import Event, in_force
+from rolecall.messages import json_text
+from rolecall.observe.usage import usage_of
+from rolecall.observe.why import explain
+from rolecall.text import brief
+
+_A_LOOP = 3  # times
+_LIMITS = {"timeout": ("max_seconds",), "budget": ("max_tokens", "max_cost")}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """`seq` and `step` are the number and key of the event where it first shows. Not all are a `problem`."""
+
+    kind: str
+    seq: int
+    step: str
+    role: str
+    text: str
+    problem: bool = True
+
+
+class _Run:
+    def __init__(self, events: list[Event], status: str) -> None:
+        self.all, self.events, self.status = events, in_force(events), status
+        self.kinds: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in self.events:
+            self.kinds[event.kind].append(event)
+        last = next(event for event in reversed(events) if event.kind.startswith("run_"))
+        self.end = last if last.kind == "run_finished" else None
+
+    @cached_property
+    def idle(self) -> dict[str, Event]:
+        """The roles that never acted, each with the event that introduced it."""
+        acted, arrivals = {event.role for event in self.events}, [self.events[0], *self.kinds["joined"]]
+        return {r["name"]: e for e in arrivals for r in e.target["roles"] if r["name"] not in acted}
+
+
+def diagnose(events: list[Event], status: str = "") -> list[Finding]:
+    """The problems in the order in which they began, then the notes. `status` is the store's."""
+    run = _Run(events, status)
+    findings = [finding for check in _CHECKS for finding in check(run)]
+    return sorted(findings, key=lambda finding: (not finding.problem, finding.seq))
+
+
+def _at(kind: str, event: Event, text: str, *, problem: bool = True) -> Finding:
+    return Finding(kind, event.seq, event.key, event.role, text, problem)
+
+
+def _grouped(events: Iterable[Event], by: Callable[[Event], Hashable]) -> Iterable[list[Event]]:
+    groups: defaultdict[Hashable, list[Event]] = defaultdict(list)
+    for event in events:
+        groups[by(event)].append(event)
+    return groups.values()
+
+
+def _times(events: list[Event]) -> str:
+    return "once" if len(events) == 1 else f"{len(events)} times"
+
+
+def _quoted(text: Any) -> str:
+    return f'"{brief(json_text(text), 160)}"'
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return sorted(((str(key), _canonical(item)) for key, item in value.items()), key=lambda pair: pair[0])
+    return value
+
+
+def _repeated_calls(run: _Run) -> Iterator[Finding]:
+    results = {re.sub(r"observation(\d+)$", r"action\1", e.key): e.text for e in run.kinds["observation"]}
+    # A turn that says something new between two calls is getting somewhere.
+    said: defaultdict[str, set[str]] = defaultdict(set)
+    progress: dict[int, int] = {}
+    for event in run.events:
+        turn = event.key.rpartition("/")[0]
+        if event.kind == "message":
+            said[turn].add(event.message.content)
+        elif event.kind == "action":
+            progress[event.seq] = len(said[turn])
+
+    def sameness(event: Event) -> Hashable:
+        call = event.name, repr(_canonical(event.args)), results.get(event.key)
+        return event.key.rpartition("/")[0], progress[event.seq], call
+
+    for group in _grouped(run.kinds["action"], sameness):
+        if len(group) >= _A_LOOP:
+            first = group[0]
+            call = f"{first.name}({brief(json_text(first.args), 120) if first.args else ''})"
+            text = f"{first.role} called {call} {_times(group)} in one turn, each time with the same result"
+            yield _at("loop", first, f"{text}: {_quoted(results.get(first.key, ''))}")
+
+
+def _repeated_messages(run: _Run) -> Iterator[Finding]:
+    waking = (event for event in run.kinds["message"] if event.role and event.data.get("woke"))
+    for group in _grouped(waking, lambda e: (e.role, e.message.content, tuple(e.woke))):
+        if len(group) >= _A_LOOP:
+            first = group[0]
+            text = f"{first.role} woke {', '.join(first.woke)} with the same message {_times(group)}"
+            yield _at("loop", first, f"{text}: {_quoted(first.message.content)}")
+
+
+def _failing_tools(run: _Run) -> Iterator[Finding]:
+    for group in _grouped(run.kinds["observation"], lambda event: event.name):
+        failed = [event for event in group if event.error]
+        in_a_row = any(a.error and b.error for a, b in pairwise(group))
+        if in_a_row or len(failed) >= _A_LOOP:
+            text = f"{group[0].name} failed in {len(failed)} of {len(group)} calls."
+            usual = max(_grouped(failed, lambda event: event.text), key=len)
+            yield _at("failing_tool", failed[0], f"{text} Most often: {_quoted(usual[0].text)}")
+
+
+def _unreadable_replies(run: _Run) -> Iterator[Finding]:
+    for group in _grouped(run.kinds["unreadable"], lambda event: event.role):
+        text = f"{group[0].role}'s reply could not be read {_times(group)}."
+        yield _at("unreadable", group[0], f"{text} It was told: {_quoted(group[0].reason)}")
+    cut = (event for event in run.kinds["model_result"] if event.data.get("finish_reason") == "length")
+    for group in _grouped(cut, lambda event: event.role):
+        yield _at(
+            "unreadable",
+            group[0],
+            f"{group[0].role}'s reply was cut off at its length limit {_times(group)}.",
+        )
+
+
+def _messages_that_woke_nobody(run: _Run) -> Iterator[Finding]:
+    teams = {""} if run.events[0].target["kind"] == "team" else set()
+    teams |= {event.key.rpartition("/")[0] for event in run.kinds["joined"] if event.target["kind"] == "team"}
+    routed = [event for event in run.kinds["message"] if event.data.get("stage", "") in teams]
+    # Each team's answer has nobody to wake, unless a role was left out.
+    answers = {event.data.get("stage", ""): event.message.id for event in routed if event.role}
+    last_words = {*answers.values(), run.end and run.end.reply}
+
+    steps = {event.key for event in run.kinds["step_started"]}
+
+    def is_lost(event: Event) -> bool:
+        data, message = event.data, event.message
+        if not steps.isdisjoint(accumulate(event.key.split("/"), "{}/{}".format)):
+            return False  # the graph decides what comes next
+        if not message.wake or message.send_to or data.get("woke") or data.get("joining"):
+            return False
+        return bool(run.idle) or not (data.get("heard") or message.id in last_words)
+
+    for group in _grouped(filter(is_lost, routed), lambda event: (event.role, event.message.cause_by)):
+        first, count = group[0], "message" if len(group) == 1 else f"{len(group)} messages"
+        text = f"{first.role or 'The user'}'s {count} with the cause {first.message.cause_by} woke nobody"
+        yield _at("woke_nobody", first, f"{text}: {_quoted(first.message.content)}")
+
+
+def _idle_roles(run: _Run) -> Iterator[Finding]:
+    for name, event in run.idle.items():
+        yield Finding(
+            "never_acted", event.seq, event.key, name, explain(run.events, name), run.end is not None
+        )
+
+
+def _failures(run: _Run) -> Iterator[Finding]:
+    for group in _grouped(run.kinds["error"], lambda event: (event.role, event.text)):
+        first = group[0]
+        who = f"Step {first.step}" if "step" in first.data else first.role
+        yield _at("error", first, f"{who} failed {_times(group)}: {brief(first.text, 300)}")
+    failed = (event for event in run.kinds["step_finished"] if event.status == "failed")
+    for group in _grouped(failed, lambda event: (event.graph, event.step)):
+        first = group[0]
+        yield _at("failed_step", first, f"Step {first.step} failed {_times(group)}: {_quoted(first.text)}")
+
+
+def _turns_cut_short(run: _Run) -> Iterator[Finding]:
+    cuts = (event for event in run.kinds["cut_short"] if event.reason != "error")
+    for group in _grouped(cuts, lambda event: (event.role, event.reason)):
+        first = group[0]
+        limit = f"={first.limit}" if "limit" in first.data else ""
+        detail = f": {brief(first.text, 200).rstrip('.')}" if first.data.get("text") else ""
+        text = f"{first.role or 'The run'} was stopped {_times(group)} by {first.reason}{limit}{detail}."
+        yield _at("loop" if first.reason == "repetition" else "limit", first, text)
+
+
+def _ending(run: _Run) -> Iterator[Finding]:
+    place = next((event for event in reversed(run.events) if event.key), run.events[-1])
+    end = run.end
+    if end is None:
+        crashed = run.status != "running"
+        text = "The run's process died here. Resume it to go on." if crashed else "The run is still going."
+        yield _at("ending", place, text, problem=crashed)
+    elif end.stop == "paused":
+        waits = "; ".join(brief(question["text"], 120) for question in end.pending)
+        yield _at("ending", place, f"The run is waiting for a person: {waits}", problem=False)
+    elif end.stop == "error" and end.data.get("error"):
+        yield _at("ending", place, f"An error ended the run: {brief(end.error, 300)}")
+    elif end.stop == "cancelled" and end.data.get("early"):
+        yield _at("ending", place, "The run was cancelled. Resume it to go on.")
+    elif end.data.get("early"):
+        limits = next(e.limits for e in reversed(run.all) if e.kind.startswith("run_") and "limits" in e.data)
+        names = _LIMITS.get(end.stop, (end.stop,))
+        given = " or ".join(f"{name}={limits[name]}" for name in names if limits.get(name) is not None)
+        yield _at("limit", place, f"The limit {given or ' or '.join(names)} ended the run with work left.")
+
+
+def _tokens(run: _Run) -> Iterator[Finding]:
+    usage = usage_of(run.all)
+    if not usage.tokens:
+        return
+    spenders = sorted(usage.roles.items(), key=lambda item: -item[1].tokens)[:5]
+    shares = ", ".join(f"{name} {own.tokens / usage.tokens:.0%}" for name, own in spenders if own.tokens)
+    calls = (event for event in run.all if event.kind == "model_result" and "input_tokens" in event.data)
+    largest = max(calls, key=lambda event: event.input_tokens + event.output_tokens)
+    text = (
+        f"{'About ' if usage.estimated_calls else ''}{usage.tokens:,} tokens, "
+        f"{usage.input_tokens / usage.tokens:.0%} of them in prompts{shares and ': ' + shares}. "
+        f"The largest of {usage.model_calls:,} calls is this one, "
+        f"with {largest.input_tokens:,} in and {largest.output_tokens:,} out."
+    )
+    yield _at("tokens", largest, text, problem=False)
+
+
+_CHECKS = (
+    _repeated_calls,
+    _repeated_messages,
+    _failing_tools,
+    _unreadable_replies,
+    _messages_that_woke_nobody,
+    _idle_roles,
+    _failures,
+    _turns_cut_short,
+    _ending,
+    _tokens,
+)

@@ -1,0 +1,1 @@
+"""ReAct: the model chooses each step."""

@@ -1,0 +1,1 @@
+"""Resuming: the recorded events, the checkpoints, and what a resume or a fork sets aside."""

@@ -1,0 +1,153 @@
+"""Decides who answers one test's model calls: its script, its recording, its own server, or nobody."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import count
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from rolecall.errors import ConfigError
+from rolecall.model_types import ModelRequest, ModelResponse, OnText
+from rolecall.settings import Settings
+from rolecall.testing import ports
+from rolecall.testing.scripted import ScriptedLLM, ScriptError
+from rolecall.text import brief
+
+if TYPE_CHECKING:
+    import pytest
+
+    from rolecall.llm.embeddings import Embeddings
+    from rolecall.llm.openai_chat import OpenAIChat
+    from rolecall.testing.recorded import Recorder, Replayer
+
+_WAYS_OUT = (
+    "Script the replies with the `llm` fixture or a FakeServer, mark the test @pytest.mark.recorded and "
+    "run it once with --rolecall-record, or allow real calls with @pytest.mark.live."
+)
+
+
+class CallRouter:
+    """It keeps each error that it raises, since the code under test may swallow it."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self.script: ScriptedLLM | None = None
+        self.hints: set[str] = set()  # worth saying only if the test fails
+        self._item = item
+        self._live = item.get_closest_marker("live") is not None
+        self._recorded = item.get_closest_marker("recorded") is not None
+        self._problems: list[str] = []
+        self._own_ports: set[int] = set()
+        self._runs = count()
+
+    def next_seed(self) -> str | None:
+        """A recorded test draws the same `run.random` each time, as its prompts may depend on it."""
+        return f"recorded-{next(self._runs)}" if self._recorded else None
+
+    async def complete(
+        self,
+        real: Callable[..., Awaitable[ModelResponse]],
+        client: OpenAIChat,
+        request: ModelRequest,
+        on_text: OnText | None = None,
+    ) -> ModelResponse:
+        __tracebackhide__ = True
+        settings, ask = client._server.settings, partial(real, client, request, on_text)
+        if self.script is not None:
+            return await (ask() if self._is_own(settings) else self.script.complete(request, on_text))
+        with self._keeping_errors():
+            if self._recorded:
+                return await self._recording.complete(ask, client, request, on_text)
+            self._admit(settings, request.role or "The test")
+        return await ask()
+
+    async def embed(
+        self, real: Callable[..., Awaitable[list[list[float]]]], client: Embeddings, texts: Sequence[str]
+    ) -> list[list[float]]:
+        __tracebackhide__ = True
+        if texts and not isinstance(texts, str):
+            texts = list(texts)
+            with self._keeping_errors():
+                if self._recorded:
+                    return await self._recording.embed(partial(real, client, texts), client, texts)
+                self._admit(client._server.settings, "Embeddings")
+        return await real(client, texts)
+
+    def take_problems(self, *, unused: bool) -> list[str]:
+        """What must fail the test, since this was last asked."""
+        problems, self._problems = self._problems, []
+        if self.script is not None:
+            problems += self.script._shortfalls
+            self.script._shortfalls = []
+            if unused and self.script.unused:
+                problems.append(_unused(self.script))
+        return list(dict.fromkeys(problems))[:5]
+
+    def close(self, *, passed: bool) -> None:
+        if "_recording" in vars(self):
+            self._recording.close(passed=passed)
+
+    @cached_property
+    def _recording(self) -> Recorder | Replayer:
+        from rolecall.testing.recorded import Recorder, Replayer, path_for
+
+        names = [node.name for node in self._item.listchain() if node.path == self._item.path]
+        path = path_for(self._item.path, names[1:])
+        return Recorder(path) if self._item.config.getoption("rolecall_record") else Replayer(path)
+
+    @contextmanager
+    def _keeping_errors(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        except ScriptError as error:
+            self._problems.append(str(error))
+            raise
+
+    def _is_own(self, settings: Settings) -> bool:
+        if not settings.is_loopback:
+            return False
+        port = _endpoint(settings)[1]
+        if port not in self._own_ports and ports.listens_here(port):
+            self._own_ports.add(port)
+        return port in self._own_ports
+
+    def _admit(self, settings: Settings, who: str) -> None:
+        __tracebackhide__ = True
+        if self._live or self._is_own(settings):
+            return
+        if _can_be_reached(settings):
+            raise ScriptError(
+                f"{who} tried to call a real model in a test: {settings.model} at {settings.address}. "
+                f"Nothing was sent. {_WAYS_OUT}"
+            )
+        # The client's own error follows, which may be just what the test is about.
+        self.hints.add(f"This test tried to call a real model. {_WAYS_OUT}")
+
+
+def _endpoint(settings: Settings) -> tuple[str, int]:
+    url = urlsplit(settings.base_url)
+    return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+
+
+def _can_be_reached(settings: Settings) -> bool:
+    try:
+        settings.check()
+    except ConfigError:
+        return False
+    return not (settings.is_loopback and ports.refuses(*_endpoint(settings)))
+
+
+def _unused(script: ScriptedLLM) -> str:
+    def shown(replies: list[Any]) -> str:
+        return ", ".join(brief(repr(reply)) for reply in replies[:5]) + ", ..." * (len(replies) > 5)
+
+    lines = [
+        f"  {'any role' if role == '*' else role}: {shown(left)}" for role, left in script.unused.items()
+    ]
+    askers = ", ".join(dict.fromkeys(request.role or "the test" for request in script.requests))
+    return "\n".join(
+        ["Scripted replies were left unused:", *lines, f"Requests came from: {askers or 'nobody'}."]
+    )
