@@ -31,6 +31,8 @@ class ModelRequest:
     `role` names who asks. `output_schema` is the JSON Schema that the reply must fit; the prompt says
     so too. `max_tokens` is what the run's budget leaves for the reply. `memo` is shared by the requests
     of one conversation, for a client to keep what it has serialised already.
+
+    A hook may set `temperature`, and `tool_choice`: "auto", "none", "required" or a tool's name.
     """
 
     messages: list[ChatMessage]
@@ -40,6 +42,8 @@ class ModelRequest:
     stop: Sequence[str] = ()
     max_tokens: int | None = None
     memo: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
+    tool_choice: str | dict[str, Any] | None = None
+    temperature: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,15 @@ _PLAIN = re.compile(r"[A-Z]?[a-z]{1,15}|/[a-z0-9_./-]+")  # a word, or a path
 _PLACEHOLDER = re.compile(r"(sk-)?(your|no|not)[ _-](api[ _-])?(key|token|needed|required)[a-z _-]*", re.I)
 
 
+def redact(text: str, secrets: Iterable[str], mark: str = "***") -> str:
+    """The text with a mark in place of each secret. A short one, such as "x", counts only as a whole word."""
+    found = [secret for secret in secrets if secret and secret in text]
+    for secret in sorted(found, key=len, reverse=True):
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w-]){re.escape(secret)}(?![\w-])"
+        text = re.sub(pattern, mark, text)
+    return text
+
+
 def is_key_name(name: object) -> bool:
     return isinstance(name, str) and bool(_KEY_NAME.search(name))
 
@@ -39,10 +48,7 @@ class Secrets:
         return text in self._known
 
     def scrub(self, text: str) -> str:
-        for secret in self._known:
-            if secret in text:
-                text = text.replace(secret, BLANK)
-        return text
+        return redact(text, self._known, BLANK) if self._known else text
 
 
 def _is_distinctive(value: str) -> bool:
