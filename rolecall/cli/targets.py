@@ -6,13 +6,9 @@ of a sync or async function that returns one. It may be left out where a file ha
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import inspect
 import os
 import re
-import sys
-import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -24,6 +20,7 @@ from typing import Any
 
 from rolecall.cli.terminal import stdout_to_stderr
 from rolecall.errors import ConfigError, describe, suggest
+from rolecall.importing import get_attribute, import_file, import_module, make_importable
 
 TARGET_HELP = "file.py:name, module:name or flow.yaml"
 
@@ -95,7 +92,7 @@ class Factory:
 
     async def _finish(self, made: Any) -> Any:
         if inspect.isawaitable(made):
-            with self._users_code(quiet=False):  # other tasks run meanwhile, and stdout is theirs too
+            with self._users_code(quiet=False):  # Redirecting stdout would affect other tasks too.
                 made = await made
         return self._checked(made)
 
@@ -128,22 +125,15 @@ def _find(spec: str) -> Any:
     where, name = (named[1], named[2]) if named and not os.path.isfile(spec) else (spec, "")
     path = Path(where).expanduser()
     if path.suffix.lower() in (".yaml", ".yml"):
-        from rolecall import SOP
+        from rolecall.sops.sop import SOP
 
-        _importable(_existing(path).parent)
+        make_importable(_existing(path).parent)
         return partial(SOP.load, path.absolute())
     if path.suffix == ".py" or not re.fullmatch(r"\w+(\.\w+)*", where):
-        module = _import_file(_existing(path))
+        module = import_file(_existing(path))
     else:
         module = _import_module(where)
-    found: Any = module
-    for part in (name or _only_candidate(module, where)).split("."):
-        if not hasattr(found, part):
-            known = _candidates(module)
-            listing = f" It has: {', '.join(known)}." if known else ""
-            raise ConfigError(f'{where} has no "{name}".{suggest(name, known)}{listing}')
-        found = getattr(found, part)
-    return found
+    return get_attribute(module, name or _only_candidate(module, where), where, _candidates(module))
 
 
 def _existing(path: Path) -> Path:
@@ -156,66 +146,23 @@ def _existing(path: Path) -> Path:
     return path.absolute()
 
 
-def _importable(folder: Path) -> None:
-    for entry in (os.getcwd(), str(folder)):
-        if entry not in sys.path:
-            sys.path.insert(0, entry)
-    importlib.invalidate_caches()
-
-
 def _import_module(name: str) -> ModuleType:
-    _importable(Path.cwd())
+    make_importable(Path.cwd())  # The user's code may import its neighbours later, while it runs.
     try:
-        return importlib.import_module(name)
+        return import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
     raise ConfigError(f'There is no module "{name}". A target is {TARGET_HELP}.')
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Under the name that `import` would give it, so that its classes are the same in every process."""
-    path = path.resolve()
-    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, parts = root.parent, [root.name, *parts]
-    if root != path.parent and str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    _importable(root)
-    name = ".".join(parts)
-    if _origin(name) == path:
-        return importlib.import_module(name)
-    # The name is another module's, as with code.py, or is not one that Python can import.
-    name = "_rolecall_" + re.sub(r"\W", "_", path.stem)
-    if name in sys.modules and _origin(name) != path:
-        name += f"_{zlib.crc32(bytes(path)):x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def _origin(name: str) -> Path | None:
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
-        return None
-    return Path(spec.origin).resolve() if spec and spec.origin else None
-
-
 def _candidates(module: ModuleType) -> list[str]:
-    def is_own_maker(thing: Any) -> bool:
-        maker = inspect.isfunction(thing) or (isinstance(thing, type) and hasattr(thing, "_perform"))
-        return maker and thing.__module__ == module.__name__
+    def is_own_factory(thing: Any) -> bool:
+        factory = inspect.isfunction(thing) or (isinstance(thing, type) and hasattr(thing, "_perform"))
+        return factory and thing.__module__ == module.__name__
 
     return [
-        n for n, thing in vars(module).items() if n[0] != "_" and (_is_target(thing) or is_own_maker(thing))
+        n for n, thing in vars(module).items() if n[0] != "_" and (_is_target(thing) or is_own_factory(thing))
     ]
 
 
@@ -223,9 +170,9 @@ def _only_candidate(module: ModuleType, where: str) -> str:
     """The one Team or SOP, else the one Role. A function is never called on a guess."""
     known = _candidates(module)
     ready = [name for name in known if _is_target(getattr(module, name))]
-    wholes = [name for name in ready if not hasattr(getattr(module, name), "rc")]
-    if len(wholes or ready) == 1:
-        return (wholes or ready)[0]
+    teams = [name for name in ready if not hasattr(getattr(module, name), "rc")]
+    if len(teams or ready) == 1:
+        return (teams or ready)[0]
     if not known:
         raise ConfigError(f"{where} has no Role, Team or SOP, and no function that could return one.")
     raise ConfigError(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
-import os
 import re
 import sys
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 from rolecall.actions import builtin
 from rolecall.actions.tool import Tool, ToolSource, flatten
 from rolecall.errors import ConfigError, describe, suggest
+from rolecall.importing import get_attribute, import_module
 
 _IMPORT = re.compile(r"([^\W\d]\w*(?:\.\w+)*?)(?:\.py)?:([^\W\d][\w.]*)")
 
@@ -29,21 +28,11 @@ def imported(name: str, folder: Path | None) -> Any:
     parts = _IMPORT.fullmatch(name)
     if not parts:
         raise ConfigError(f'"{name}" is not of the form module:name.')
-    added = [str(folder or Path.cwd()), os.getcwd()]
-    sys.path[:0] = added
     try:
-        importlib.invalidate_caches()
-        found: Any = _running_script(parts[1]) or importlib.import_module(parts[1])
+        module = _running_script(parts[1]) or import_module(parts[1], folder)
     except Exception as error:
         raise ConfigError(f'Cannot import "{parts[1]}": {describe(error)}') from error
-    finally:
-        for path in added:
-            sys.path.remove(path)
-    for attribute in parts[2].split("."):
-        if not hasattr(found, attribute):
-            raise ConfigError(f'{parts[1]} has no "{attribute}".{suggest(attribute, dir(found))}')
-        found = getattr(found, attribute)
-    return found
+    return get_attribute(module, parts[2], parts[1])
 
 
 def _running_script(module: str) -> Any:
@@ -81,11 +70,11 @@ def name_for(thing: Any) -> str | None:
         module = Path(getattr(found, "__file__", "")).stem
     for attribute in name.split("."):
         found = getattr(found, attribute, None)
-    # A bare function is not the tool that was made of it with other settings.
-    is_same = found is thing or (found is inner and _is_plain(thing))
+    # The function's name stands for its tool only if the tool has the default options.
+    is_same = found is thing or (found is inner and _has_default_options(thing))
     return f"{module}:{name}" if is_same and is_import(f"{module}:{name}") else None
 
 
-def _is_plain(made: Tool) -> bool:
+def _has_default_options(made: Tool) -> bool:
     options = (made.timeout, made.retries, made.cache, made.approval, made.idempotent, made.fallback)
     return made.name == made.function.__name__ and not any(options)
