@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rolecall.decoding import UNICODE, decode, detect_encoding
 from rolecall.errors import ConfigError
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -18,7 +19,8 @@ _NAMES = {
     "base_url": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "api_key": ("OPENAI_API_KEY",),
 }
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u2060"))
+# NULs come from PowerShell's >>, which appends UTF-16 to a UTF-8 file.
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200c\u200d\u2060"))
 _QUOTES = "\"'“”‘’`"
 # How the same assignment is spelled in cmd, PowerShell and YAML, or with a Chinese keyboard.
 _OTHER_SPELLING = re.compile(r"^[^\S\n]*(?:set[ \t]+|\$env:)?(\w+)[^\S\n]*(?:[=＝：]|:(?= ))", re.I | re.M)
@@ -106,7 +108,7 @@ def setting(name: str) -> str:
 def all_settings() -> list[tuple[str, str]]:
     """Every variable of the environment and of `.env`, as far as that can be read."""
     try:
-        return [*os.environ.items(), *_Dotenv()._read[0].items()]
+        return [*os.environ.items(), *_Dotenv().contents[0].items()]
     except ConfigError:
         return list(os.environ.items())
 
@@ -167,7 +169,7 @@ class _Dotenv:
         return None
 
     def get(self, name: str) -> str | None:
-        values, lines = self._read
+        values, lines = self.contents
         if name not in values:
             for number, line in enumerate(lines, 1):
                 if re.match(rf"\W*(export\s+)?{name}\b", line) and not line.lstrip().startswith("#"):
@@ -178,29 +180,21 @@ class _Dotenv:
         return values.get(name)
 
     @cached_property
-    def _read(self) -> tuple[dict[str, str], list[str]]:
+    def contents(self) -> tuple[dict[str, str], list[str]]:
+        """The values by upper-case name, and the file's lines."""
         if self.path is None:
             return {}, []
         from dotenv import dotenv_values
         from dotenv.parser import parse_stream
 
         try:
-            lines = _decode(self.path.read_bytes()).translate(_INVISIBLE).splitlines()
+            data = self.path.read_bytes()
         except OSError as error:
             raise ConfigError(f"Cannot read {self.path}: {error.strerror}.") from None
+        # Names, keys and URLs are ASCII, so an older encoding garbles only the comments.
+        lines = decode(data, detect_encoding(data, UNICODE)).translate(_INVISIBLE).splitlines()
         text = _OTHER_SPELLING.sub(r"\1=", "\n".join(lines))
         # python-dotenv would print a warning for each line that it cannot parse.
-        sound = "".join(line.original.string for line in parse_stream(io.StringIO(text)) if not line.error)
-        values = dotenv_values(stream=io.StringIO(sound))
+        parsable = "".join(line.original.string for line in parse_stream(io.StringIO(text)) if not line.error)
+        values = dotenv_values(stream=io.StringIO(parsable))
         return {name.upper(): value for name, value in values.items() if value is not None}, lines
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", "replace")
-    if data.count(0) > len(data) // 4:
-        return data.decode(
-            "utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le", "replace"
-        )
-    # PowerShell's >> appends UTF-16 to a UTF-8 file. Other encodings matter only in comments.
-    return data.replace(b"\0", b"").decode("utf-8", "replace")

@@ -1,4 +1,4 @@
-"""From records to items: which column is what, and the formats that are known by their fields."""
+"""Turns records into eval items: finds the question and answer columns, and recognises known benchmarks."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Dataset:
                 )
         marks = [(item, text, decimal_mark(text)) for item, text in found]
         shown = {".", ","}.intersection(mark for _, _, mark in marks)
-        if self.format or (not shown and self.delimiter != ";"):  # semicolons are for decimal commas
+        if self.format or (not shown and self.delimiter != ";"):  # Semicolons suggest decimal commas.
             shown = {"."}
         numbers = {}
         for item, text, mark in marks:
@@ -124,13 +124,20 @@ def load(
     for place, fields in table.records:
         if not isinstance(fields, Mapping):
             raise ConfigError(f'{name}, {place}: {brief(repr(fields), 40)} is not like {{"question": ...}}.')
-    records = _same_names([r for r in table.records if any(map(_text, r.fields.values()))])
+    records = _unify_column_names([r for r in table.records if any(map(_text, r.fields.values()))])
     if not records:
         raise ConfigError(f"{name} has no items.")
+    notes = []
+    if table.guessed_encoding:
+        notes.append(
+            f"{name} is not Unicode, and was read as {table.guessed_encoding}. "
+            "If its text looks wrong, name its encoding with --encoding."
+        )
     columns = list(dict.fromkeys(column for record in records for column in record.fields))
     if {"prompt", "entry_point", "test"} <= set(columns):
         items = [_code_item(name, number, record) for number, record in enumerate(records, 1)]
-        return Dataset(name, "humaneval", items, "canonical_solution" * ("canonical_solution" in columns))
+        solution = "canonical_solution" if "canonical_solution" in columns else ""
+        return Dataset(name, "humaneval", items, solution, notes=notes)
 
     asked = [_column(name, "question", columns, [column_key(one)], one) for one in question]
     asked = asked or [_column(name, "question", columns, asks)]
@@ -141,7 +148,7 @@ def load(
     if all(re.search(r"(^|\s)#### *\S[^\n]*\s*$", _text(r.fields.get(expected))) for r in records):
         kind = "gsm8k"
     items = [_item(name, n, record, asked, expected, kind) for n, record in enumerate(records, 1)]
-    notes = [
+    notes += [
         f'The column "{column}" is not shown to the model. To show it: '
         f"--question-column {column} --question-column {asked[0]}"
         for column in columns
@@ -150,7 +157,7 @@ def load(
     return Dataset(name, kind, items, expected, table.delimiter, notes)
 
 
-def _same_names(records: list[Record]) -> list[Record]:
+def _unify_column_names(records: list[Record]) -> list[Record]:
     """Records that spell a name with other case or spacing get its first spelling."""
     first: dict[str, str] = {}
     renamed = []

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rolecall.actions.builtin.charsets import decode, is_binary
+from rolecall.decoding import UNICODE, decode, detect_encoding, is_binary
 from rolecall.errors import ConfigError
 from rolecall.text import brief
 
@@ -31,10 +31,11 @@ class Record(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`delimiter` is "" for JSON."""
+    """`delimiter` is "" for JSON. `guessed_encoding` is "" if the encoding was given or is Unicode."""
 
     records: list[Record]
     delimiter: str = ""
+    guessed_encoding: str = ""
 
 
 def column_key(name: object) -> str:
@@ -44,32 +45,38 @@ def column_key(name: object) -> str:
 
 
 def read_table(path: Path, wanted: Sequence[Collection[str]], encoding: str | None = None) -> Table:
-    """A CSV file's header is the row that has a key from the most of the groups in `wanted`."""
-    text = re.sub(r"\r+\n?", "\n", _text(path, encoding)).rstrip("\x1a\0")
+    """`wanted` has the possible names of each column. A CSV file's header is the row that names the most."""
+    data = _bytes(path)
+    used = encoding or detect_encoding(data)
+    guessed = "" if encoding or used in UNICODE else used
+    text = re.sub(r"\r+\n?", "\n", _text(path, data, used)).rstrip("\x1a\0")
     if re.match(r"\s*```", text):  # copied from a chat
         text = re.sub(r"\A(\s*)```.*|```\s*\Z", r"\1", text)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return Table(list(_json_records(path.name, text)))
+        return Table(list(_json_records(path.name, text)), guessed_encoding=guessed)
     limit = csv.field_size_limit(max(len(text), csv.field_size_limit()))
     try:
-        return _csv_table(path.name, text, wanted)
+        return _csv_table(path.name, text, wanted)._replace(guessed_encoding=guessed)
     finally:
         csv.field_size_limit(limit)
 
 
-def _text(path: Path, encoding: str | None) -> str:
+def _bytes(path: Path) -> bytes:
     try:
         data = path.read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")) or is_binary(data):
-        raise ConfigError(f'{path.name} is not text. Save it as "CSV UTF-8" or as JSON Lines.')
+
+
+def _text(path: Path, data: bytes, encoding: str) -> str:
     try:
-        text = data.decode(encoding, "replace").removeprefix("\ufeff") if encoding else decode(data)
+        text = decode(data, encoding)
     except LookupError:
         raise ConfigError(f'There is no encoding "{encoding}". Some names: utf-8, gb18030, cp1252.') from None
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")) or is_binary(text):  # xlsx, xls, Parquet
+        raise ConfigError(f'{path.name} is not text. Save it as "CSV UTF-8" or as JSON Lines.')
     if "\ufffd" in text and "\ufffd".encode() not in data:
         lines = enumerate(text.split("\n"), 1)
         number, line = next((number, line) for number, line in lines if "\ufffd" in line)

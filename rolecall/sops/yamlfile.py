@@ -6,7 +6,6 @@ A scalar is text unless it stands where data is expected. There, YAML 1.2 applie
 
 from __future__ import annotations
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,12 +13,13 @@ from typing import Any
 
 import yaml
 
+from rolecall.decoding import UNICODE, decode, detect_encoding
 from rolecall.sops.faults import Fault, Place, SOPError
 
-MOST_BYTES = 4_000_000
-MOST_DEPTH = 50
-MOST_VALUES = 500_000  # with aliases expanded
-MOST_TEXT = 20_000_000  # characters, likewise
+MAX_BYTES = 4_000_000
+MAX_DEPTH = 50
+MAX_VALUES = 500_000  # with aliases expanded
+MAX_TEXT = 20_000_000  # characters, with aliases expanded
 
 _DATA_KEYS = frozenset(
     {
@@ -37,7 +37,6 @@ _DATA_KEYS = frozenset(
     }
 )
 _NULL = frozenset({"", "~", "null", "Null", "NULL"})
-_BOMS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)?\.[0-9]+|(0|[1-9][0-9]*)(?=[eE]))([eE][-+]?[0-9]{1,3})?")
 _HINTS = (
@@ -55,8 +54,8 @@ class _Node:
     line: int
     value: Any  # text, a list of nodes, or a list of keys and values in turn
     kind: str
-    plain: bool = False
-    values: int = 1
+    plain: bool = False  # written without quotes
+    values: int = 1  # This and the next two measure the node with its aliases expanded.
     text: int = 0
     depth: int = 1
 
@@ -73,13 +72,13 @@ class YamlFile:
             (self.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in self.lines), 1
         )
 
-    def refusal(self, text: str, line: int = 1) -> SOPError:
+    def error(self, text: str, line: int = 1) -> SOPError:
         return SOPError([Fault(text, file=self.name, line=line)])
 
-    def plain(self, node: _Node, place: Place, is_data: bool) -> Any:
+    def to_python(self, node: _Node, place: Place, is_data: bool) -> Any:
         self.lines.setdefault(place, node.line)
         if node.kind == "list":
-            return [self.plain(item, (*place, index), is_data) for index, item in enumerate(node.value)]
+            return [self.to_python(item, (*place, index), is_data) for index, item in enumerate(node.value)]
         if node.kind == "text":
             return _scalar(node.value, is_data) if node.plain else node.value
         result: dict[str, Any] = {}
@@ -87,7 +86,7 @@ class YamlFile:
             inner = (*place, key.value)
             self.lines[inner] = key.line
             names_a_role = place[-1:] == ("roles",)
-            result[key.value] = self.plain(
+            result[key.value] = self.to_python(
                 item, inner, is_data or (key.value in _DATA_KEYS and not names_a_role)
             )
         return result
@@ -98,7 +97,7 @@ class YamlFile:
         for key, item in zip(node.value[::2], node.value[1::2], strict=True):
             sources = item.value if item.kind == "list" else [item]
             if key.kind != "text":
-                raise self.refusal("A key must be text. Text that starts with { or [ needs quotes.", key.line)
+                raise self.error("A key must be text. Text that starts with { or [ needs quotes.", key.line)
             if key.value == "<<" and key.plain and all(source.kind == "mapping" for source in sources):
                 for source in sources:
                     merged = self._entries(source) | merged
@@ -135,33 +134,33 @@ def read_yaml(path: Path) -> YamlFile:
             (f" {hint}" for line in near for pattern, hint in _HINTS if re.search(pattern, line[:500])), ""
         )
         where = f" ({error.context}, from line {marks[-1] + 1})" if error.context else ""
-        raise file.refusal(f"This is not valid YAML: {error.problem}{where}.{hint}", marks[0] + 1) from None
+        raise file.error(f"This is not valid YAML: {error.problem}{where}.{hint}", marks[0] + 1) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
-        raise file.refusal(
+        raise file.error(
             f"YAML does not allow the character U+{error.character:04X}. Remove it.", line
         ) from None
-    file.data = root and file.plain(root, (), False)
+    file.data = root and file.to_python(root, (), False)
     return file
 
 
 def _text(path: Path, file: YamlFile) -> str:
     try:
         with path.open("rb") as stream:
-            raw = stream.read(MOST_BYTES + 1)
+            raw = stream.read(MAX_BYTES + 1)
     except OSError as error:
-        raise file.refusal(f"Cannot read it: {error.strerror}.") from None
-    if len(raw) > MOST_BYTES:
-        raise file.refusal(f"It is too large: an SOP file has at most {MOST_BYTES:,} bytes.")
+        raise file.error(f"Cannot read it: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise file.error(f"It is too large: an SOP file has at most {MAX_BYTES:,} bytes.")
     try:
-        return raw.decode(next((name for bom, name in _BOMS if raw.startswith(bom)), "utf-8-sig"))
+        return decode(raw, detect_encoding(raw, UNICODE), "strict")  # YAML allows only Unicode.
     except UnicodeDecodeError as error:
         text = "It is not UTF-8 (perhaps it is GBK or another older encoding). Save it as UTF-8."
-        raise file.refusal(text, raw.count(b"\n", 0, error.start) + 1) from None
+        raise file.error(text, raw.count(b"\n", 0, error.start) + 1) from None
 
 
 def _tree(text: str, file: YamlFile) -> _Node | None:
-    """Built from the parser's events, so that neither depth nor aliases cost anything before they are refused."""
+    """Build the tree from parser events, so that deep nesting or an alias bomb is refused before it is expanded."""
     top = _Node(1, [], "list")
     stack: list[tuple[_Node, str | None]] = [(top, None)]
     anchors: dict[str, _Node] = {}
@@ -173,7 +172,7 @@ def _tree(text: str, file: YamlFile) -> _Node | None:
             getattr(event, "tag", None),
         )
         if tag not in (None, "!", "tag:yaml.org,2002:str"):
-            raise file.refusal(
+            raise file.error(
                 f"The tag {tag} has no meaning here. Text that starts with ! needs quotes.", line
             )
         if isinstance(event, yaml.CollectionStartEvent):
@@ -188,15 +187,15 @@ def _tree(text: str, file: YamlFile) -> _Node | None:
             if isinstance(event, yaml.ScalarEvent):
                 node = _Node(line, event.value, "text", not event.style and not tag, text=len(event.value))
             elif (node := anchors.get(anchor or "")) is None:
-                raise file.refusal(f"The alias *{anchor} names no finished anchor before it.", line)
+                raise file.error(f"The alias *{anchor} names no finished anchor before it.", line)
             values, characters = values + node.values, characters + node.text
         else:
             continue
-        if len(stack) + (node.depth if node else 0) > MOST_DEPTH + 2:
-            raise file.refusal(f"It is nested too deeply: the limit is {MOST_DEPTH} levels.", line)
-        if values > MOST_VALUES or characters > MOST_TEXT:
-            limits = f"{MOST_VALUES:,} values and {MOST_TEXT:,} characters"
-            raise file.refusal(f"It is too large with its aliases expanded: the limit is {limits}.", line)
+        if len(stack) + (node.depth if node else 0) > MAX_DEPTH + 2:
+            raise file.error(f"It is nested too deeply: the limit is {MAX_DEPTH} levels.", line)
+        if values > MAX_VALUES or characters > MAX_TEXT:
+            limits = f"{MAX_VALUES:,} values and {MAX_TEXT:,} characters"
+            raise file.error(f"It is too large with its aliases expanded: the limit is {limits}.", line)
         if node:
             if anchor:
                 anchors[anchor] = node
@@ -206,5 +205,5 @@ def _tree(text: str, file: YamlFile) -> _Node | None:
             parent.depth = max(parent.depth, node.depth + 1)
     documents = [node for node in top.value if node.value != ""]
     if len(documents) > 1:
-        raise file.refusal("A file holds one SOP, and a second document starts here.", documents[1].line)
+        raise file.error("A file holds one SOP, and a second document starts here.", documents[1].line)
     return documents[0] if documents else None

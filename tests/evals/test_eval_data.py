@@ -31,6 +31,13 @@ def read(text, name="d.csv", **options):
     return load(name, **options)
 
 
+def test_a_guessed_encoding_is_reported_and_a_stated_one_is_used():
+    assert "was read as gb18030" in read(SAME["gbk.csv"]).notes[0]
+    assert read(SAME["bom.csv"]).notes == []
+    stated = read("question,answer\nCapital?,北京\n".encode("gbk"), encoding="gbk")
+    assert (stated.items[0].expected, stated.notes) == (("北京",), [])
+
+
 @pytest.mark.parametrize("name", SAME)
 def test_a_file_reads_the_same_however_it_was_saved(name):
     items = read(SAME[name], name).items

@@ -20,6 +20,8 @@ FILES = {
     "bom": PLAIN.encode("utf-8-sig"),
     "utf-16": PLAIN.encode("utf-16"),
     "utf-16 without a bom": PLAIN.encode("utf-16-be"),
+    "appended by powershell": PLAIN.replace("OPENAI_API_KEY=sk-abc\n", "").encode()
+    + "OPENAI_API_KEY=sk-abc\r\n".encode("utf-16-le"),
     "gbk comment": f"# 模型配置\n{PLAIN}".encode("gbk"),
     "export": each_line("export {}='{}'").encode(),
     "quotes and comments": each_line('  {} = "{} "  # note').encode(),

@@ -1,4 +1,4 @@
-"""`calculate`: reads an expression and works it out as it goes."""
+"""`calculate`: parses an arithmetic expression and evaluates it."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ def calculate(expression: str) -> int | float:
     if len(expression) > MAX_LENGTH:
         raise ToolError(f"The expression is longer than {MAX_LENGTH} characters. Work it out in parts.")
     try:
-        reader = _Reader(_tokens(expression))
-        value = reader.expression()
-        reader.expect("")
+        parser = _Parser(_tokens(expression))
+        value = parser.expression()
+        parser.expect("")
         return numeric.plain(value)
     except ZeroDivisionError:
         raise ToolError("Division by zero.") from None
@@ -89,7 +89,7 @@ def _is_percent(before: str, after: str) -> bool:
     return after.startswith("of") or not re.match(r"[\w(.√]", after)
 
 
-class _Reader:
+class _Parser:
     """Precedence climbing over the tokens. The empty token is the end."""
 
     def __init__(self, tokens: list[str]) -> None:
@@ -106,7 +106,7 @@ class _Reader:
         if not self.take(token):
             raise _unexpected(self.tokens[-1], f'"{token}"' if token else "an operator")
 
-    def expression(self, weakest: int = 0) -> Number:
+    def expression(self, min_precedence: int = 0) -> Number:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise ToolError(f"The expression is nested more than {MAX_DEPTH} deep. Work it out in parts.")
@@ -116,11 +116,11 @@ class _Reader:
             implied = token in ("(", "√") or token in CONSTANTS or token in FUNCTIONS  # 2(3 + 4), 2pi
             if token in _SUFFIXES:
                 value = numeric.apply(self.tokens.pop(), _SUFFIXES[token], value)
-            elif implied and weakest <= _PRODUCT:
+            elif implied and min_precedence <= _PRODUCT:
                 value = numeric.apply("*", OPERATORS["*"][1], value, self.expression(_PRODUCT + 1))
-            elif token in OPERATORS and OPERATORS[token][0] >= weakest:
-                strength, function = OPERATORS[self.tokens.pop()]
-                right = self.expression(strength if token == "^" else strength + 1)
+            elif token in OPERATORS and OPERATORS[token][0] >= min_precedence:
+                precedence, function = OPERATORS[self.tokens.pop()]
+                right = self.expression(precedence if token == "^" else precedence + 1)
                 value = numeric.apply(token, function, value, right)
             else:
                 self.depth -= 1

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rolecall.actions.builtin.charsets import decode, is_binary
 from rolecall.actions.builtin.paths import walk
+from rolecall.decoding import decode, is_binary
 from rolecall.errors import ConfigError
 
 PASSAGE_CHARS = 1500
@@ -19,18 +19,8 @@ _MARKDOWN = (".md", ".markdown", ".mdx")
 _SUFFIXES = (".txt", ".text", ".rst", *_MARKDOWN, *_RECORDS)
 _TEXT_FIELDS = (
     *("text", "content", "contents", "body", "page_content", "passage", "paragraph", "paragraphs"),
-    *(
-        "sentences",
-        "document",
-        "context",
-        "abstract",
-        "answer",
-        "description",
-        "正文",
-        "内容",
-        "文本",
-        "答案",
-    ),
+    *("sentences", "document", "context", "abstract", "answer", "description"),
+    *("正文", "内容", "文本", "答案"),
 )
 _TITLE_FIELDS = ("title", "name", "heading", "headline", "subject", "question", "标题", "问题")
 _SOURCE_FIELDS = ("source", "url", "path", "id", "_id", "doc_id", "docid", "来源")
@@ -60,14 +50,14 @@ def read_corpus(path: Path) -> list[Passage]:
     passages: list[Passage] = []
     for file in corpus_files(path):
         try:
-            data = file.read_bytes()
+            text = decode(file.read_bytes())
         except OSError as error:
             raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
-        if is_binary(data) or data.startswith(b"%PDF"):
+        if is_binary(text) or text.startswith("%PDF"):
             raise ConfigError(f"{file} is not text. Convert it to text, Markdown or JSON Lines.")
         name = file.name if file == path else file.relative_to(path).as_posix()
         name = decode(name.encode(errors="surrogateescape"))
-        text = re.sub(r"\r\n?", "\n", decode(data))
+        text = re.sub(r"\r\n?", "\n", text)
         passages += (_records if file.suffix.lower() in (*_RECORDS, ".json") else _sections)(name, text)
     if not passages:
         raise ConfigError(f"{path} holds no text to search. The files read are {', '.join(_SUFFIXES)}.")
@@ -84,7 +74,7 @@ def _sections(name: str, text: str) -> Iterator[Passage]:
         fenced ^= line.lstrip().startswith(("```", "~~~"))
         if not fenced and (match := re.match(r"(#{1,6})\s+(\S.*)", line)):
             level = len(match[1])
-            # A heading with nothing under it but a subheading opens that subheading's passage.
+            # A heading that is directly followed by a subheading joins the subheading's passage.
             bare = level > max(headings, default=6) and not "".join(lines[starts[-1][0] + 1 : number]).strip()
             headings = {n: h for n, h in headings.items() if n < level} | {level: match[2].strip()[:200]}
             starts.append((starts.pop()[0] if bare else number, " > ".join(headings.values())))
@@ -142,7 +132,7 @@ def _json_values(text: str) -> Iterator[tuple[int | None, Any]]:
         yield from ((None, record) for record in (whole if isinstance(whole, list) else [whole]))
         return
     for number, line in enumerate(text.split("\n"), 1):
-        if stripped := line.lstrip("\ufeff").strip():  # Files that were joined keep their marks.
+        if stripped := line.lstrip("\ufeff").strip():  # Concatenated files have a BOM each.
             try:
                 yield number, decoder.decode(stripped)
             except json.JSONDecodeError as error:

@@ -10,9 +10,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rolecall.actions.builtin.charsets import decode
 from rolecall.actions.builtin.excerpts import clip
 from rolecall.actions.tool import Tool, tool
+from rolecall.decoding import decode
 from rolecall.errors import ConfigError, ToolError
 
 # Together these bound the memory of one row.

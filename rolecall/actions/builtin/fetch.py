@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
 
 from rolecall.actions.builtin.addresses import is_allowed
-from rolecall.actions.builtin.charsets import decode, is_binary
 from rolecall.actions.builtin.excerpts import page
-from rolecall.actions.builtin.html import readable
-from rolecall.actions.builtin.http import USER_AGENT, failure, reaching, read_body
+from rolecall.actions.builtin.html import to_markdown
+from rolecall.actions.builtin.http import USER_AGENT, failure, network_errors, read_body
 from rolecall.actions.tool import Tool, tool
+from rolecall.decoding import decode, detect_encoding, is_binary
 from rolecall.errors import ToolError
 from rolecall.settings import setting
 
@@ -23,10 +25,20 @@ if TYPE_CHECKING:
     import httpx2
 
 MAX_REDIRECTS = 8
-CONNECT_SECONDS = 5  # For an address that has others behind it to try.
+CONNECT_SECONDS = 5  # Applies only while the host has other addresses left to try.
 
 _NOT_TEXT = re.compile(r"(audio|video|font)/|image/(?!svg)|application/(pdf|zip|gzip)")
-_DECLARED = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,300}?(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.I)
+# What these charset names mean on the web, as browsers read them.
+_WEB_CHARSETS = {
+    **dict.fromkeys(("gb2312", "gbk", "x-gbk"), "gb18030"),
+    **dict.fromkeys(("shift_jis", "x-sjis", "windows-31j"), "cp932"),
+    **dict.fromkeys(("ascii", "iso8859-1"), "cp1252"),
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "windows-874": "cp874",
+}
+# Python also has codecs, such as punycode and zlib, that no page should be able to choose.
+_CHARSET = re.compile(r"utf-(8|16|32)|gb|big5|cp\d|euc_|iso|koi8|shift_jis|mac-|tis-|hz")
 
 
 def make_fetch_url(
@@ -50,7 +62,7 @@ def make_fetch_url(
         url = url.strip().strip("<>")
         schemeless = re.match(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?]|$)", url)
         target = _parsed(f"https://{url}" if schemeless else url)
-        with reaching(target.host, timeout):
+        with network_errors(target.host, timeout):
             response, body, whole = await _follow(
                 target, allowed.split(",") if isinstance(allowed, str) else allowed, max_bytes
             )
@@ -142,12 +154,22 @@ async def _send(
 
 def _text(response: httpx2.Response, body: bytes) -> str:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if _NOT_TEXT.match(kind) or is_binary(body) or body.startswith(b"%PDF"):
+    # Any encoding is a candidate, so that chardet can follow a <meta> tag.
+    text = decode(body, _stated_encoding(response) or detect_encoding(body, candidates=None))
+    if _NOT_TEXT.match(kind) or is_binary(text) or text.startswith("%PDF"):
         raise ToolError(f"That is not a text page ({kind or 'no content type'}).")
-    declared = _DECLARED.search(body[:8192])
-    text = decode(body, response.charset_encoding, declared[1].decode() if declared else None)
     is_html = "html" in kind if kind else text.lstrip().startswith("<")
-    return readable(text, str(response.url)) if is_html else text.strip()
+    return to_markdown(text, str(response.url)) if is_html else text.strip()
+
+
+def _stated_encoding(response: httpx2.Response) -> str | None:
+    """The codec for the Content-Type header's charset, if it names one."""
+    label = (response.charset_encoding or "").strip().lower()
+    with suppress(LookupError, ValueError):
+        name = codecs.lookup(_WEB_CHARSETS.get(label, label)).name
+        if _CHARSET.match(name):
+            return _WEB_CHARSETS.get(name, name)
+    return None
 
 
 fetch_url = make_fetch_url()

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
 from rolecall.actions.builtin import paths
-from rolecall.actions.builtin.charsets import decode, encoding_of, is_binary
 from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.tool import Tool, tool
+from rolecall.decoding import decode, detect_encoding, is_binary
 from rolecall.errors import ConfigError, ToolError
 
 _NEWLINE = re.compile(r"\r\n?|\n")
@@ -36,7 +38,7 @@ def files(
             start_line: The first line to give.
             offset: Characters to skip from there, to go on with a long file.
         """
-        text = decode(_text_bytes(top, path))
+        text = _text(paths.read(top, path), path)
         starts = [0, *(match.end() for match in islice(_NEWLINE.finditer(text), max(start_line - 1, 0)))]
         if start_line > len(starts):
             raise ToolError(f'"{path}" ends before line {start_line}.')
@@ -65,7 +67,7 @@ def files(
             replace_all: Replace every occurrence.
         """
         with writing:
-            data, count = _edited(_text_bytes(top, path), path, old, new, replace_all)
+            data, count = _edited(paths.read(top, path), path, old, new, replace_all)
             paths.write(top, path, data)
         return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
 
@@ -97,11 +99,11 @@ def files(
     return [read_file, *([] if read_only else [write_file, edit_file]), list_files, search_files]
 
 
-def _text_bytes(root: Path, path: str) -> bytes:
-    data = paths.read(root, path)
-    if is_binary(data):
+def _text(data: bytes, path: str) -> str:
+    text = decode(data)
+    if is_binary(text):
         raise ToolError(f'"{path}" is not a text file.')
-    return data
+    return text
 
 
 def _encode(text: str, encoding: str, path: str) -> bytes:
@@ -113,14 +115,25 @@ def _encode(text: str, encoding: str, path: str) -> bytes:
         ) from None
 
 
+def _lossless_text(data: bytes, path: str) -> tuple[str, str]:
+    """The file's text, and an encoding that turns that text back into exactly the same bytes."""
+    if _text(data, path).encode() == data:  # An ASCII file may gain any character.
+        return data.decode(), "utf-8"
+    encoding = detect_encoding(data)
+    if encoding in ("utf-16", "utf-32"):  # These two would write this machine's byte order.
+        encoding += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
+    with suppress(UnicodeError):
+        text = data.decode(encoding, "surrogateescape")
+        if text.encode(encoding, "surrogateescape") == data:
+            return text, encoding
+    raise ToolError(f'"{path}" cannot be edited without changing other bytes. Use write_file.')
+
+
 def _edited(data: bytes, path: str, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
     """Only the matched bytes change: the encoding, byte order mark and line ends stay."""
     if not old:
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
-    encoding = encoding_of(data)
-    text = data.decode(encoding, "replace" if "-16" in encoding or "-32" in encoding else "surrogateescape")
-    if text.encode(encoding, "surrogateescape") != data:
-        raise ToolError(f'"{path}" cannot be edited without changing other bytes. Use write_file.')
+    text, encoding = _lossless_text(data, path)
     pattern = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, _NEWLINE.split(old))))
     count = len(pattern.findall(text))
     if not count:
@@ -148,12 +161,12 @@ def _names(root: Path, path: str, pattern: str) -> Iterator[str]:
 
 def _hits(root: Path, name: str, query: str) -> Iterator[str]:
     try:
-        data = paths.read(root, name)
+        text = decode(paths.read(root, name))
     except ToolError as error:
         yield f"[Not searched: {error}]"
         return
     wanted = re.compile(re.escape(query), re.IGNORECASE)
-    for number, line in enumerate(() if is_binary(data) else _NEWLINE.split(decode(data)), 1):
+    for number, line in enumerate(() if is_binary(text) else _NEWLINE.split(text), 1):
         if match := wanted.search(line):
             yield f"{name}:{number}: {line[max(match.start() - 100, 0) :][:250].strip()}"
 

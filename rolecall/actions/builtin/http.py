@@ -11,6 +11,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from rolecall.errors import RolecallError, ToolError
+from rolecall.redaction import redact
 
 if TYPE_CHECKING:
     import httpx2
@@ -25,11 +26,11 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class Unavailable(RolecallError):
-    """A failure that may pass. Unlike a ToolError, it is retried."""
+    """A temporary failure. Unlike a ToolError, it is retried."""
 
 
 @contextmanager
-def reaching(name: str, timeout: float) -> Iterator[None]:
+def network_errors(name: str, timeout: float) -> Iterator[None]:
     """A deadline for the whole exchange, and plain messages for what the network does."""
     import httpx2
 
@@ -80,7 +81,7 @@ async def call(
     import httpx2
 
     headers = {"User-Agent": USER_AGENT} | ({"Authorization": f"Bearer {key}"} if key else {})
-    with reaching(name, timeout):
+    with network_errors(name, timeout):
         # Making a client reads the system's certificates from disk.
         client = await anyio.to_thread.run_sync(
             lambda: httpx2.AsyncClient(timeout=None, follow_redirects=True)
@@ -89,7 +90,7 @@ async def call(
         async with client, client.stream(method, url, params=params, json=post, headers=headers) as response:
             body, _ = await read_body(response, MAX_REPLY_BYTES)
     if not response.is_success:
-        reason = _reason(body).replace(key, "[key]") if key else _reason(body)
+        reason = redact(_reason(body), [key or ""], "[key]")
         hint = (hints or {}).get(response.status_code, "")
         raise await failure(name, response, f"{reason[:300]} {hint}")
     try:

@@ -43,11 +43,11 @@ def plain(value: Number) -> int | float:
     """An int if it is known to be whole, else a float."""
     if isinstance(value, Fraction):
         return value.numerator if value.denominator == 1 else _float(value)
-    settled = _settled(value)
-    return settled.numerator if settled.denominator == 1 and abs(settled) < 10**15 else float(settled)
+    denoised = _denoised(value)
+    return denoised.numerator if denoised.denominator == 1 and abs(denoised) < 10**15 else float(denoised)
 
 
-def _settled(value: Number) -> Fraction:
+def _denoised(value: Number) -> Fraction:
     """A float's last two digits are noise: sqrt(2) ^ 2 is 2."""
     return Fraction(f"{value:.15g}") if isinstance(value, float) else value
 
@@ -66,7 +66,7 @@ def _bounded(value: Number) -> Number:
 
 
 def _whole(value: Number) -> int:
-    exact = _settled(value)
+    exact = _denoised(value)
     if exact.denominator != 1:
         raise ValueError
     return exact.numerator
@@ -113,7 +113,7 @@ def _round(value: Number, places: Number = Fraction(0)) -> Number:
     if abs(_whole(places)) > MAX_DIGITS:
         raise OverflowError
     scale = Fraction(10) ** _whole(places)
-    return math.floor(abs(_settled(value)) * scale + Fraction(1, 2)) / scale * (-1 if value < 0 else 1)
+    return math.floor(abs(_denoised(value)) * scale + Fraction(1, 2)) / scale * (-1 if value < 0 else 1)
 
 
 def _perm(n: Number, k: Number | None = None) -> Number:
@@ -140,7 +140,7 @@ def _log(value: Number, base: Number = math.e) -> float:
     return natural(Fraction(value)) / natural(Fraction(base))
 
 
-def _wave(function: Callable[[Number], float]) -> Callable[[Number], float]:
+def _exact_at_zero(function: Callable[[Number], float]) -> Callable[[Number], float]:
     """sin(pi) is 0, though the float pi is not quite pi."""
     return lambda x: 0.0 if abs(y := function(x)) < min(math.fabs(x), 1000) * 1e-15 else y
 
@@ -155,11 +155,11 @@ def _fold(function: Callable[[Number, Number], Number]) -> Callable[..., Number]
 
 
 _sum = _fold(operator.add)
-_sin, _cos = _wave(math.sin), _wave(math.cos)
+_sin, _cos = _exact_at_zero(math.sin), _exact_at_zero(math.cos)
 
 CONSTANTS: dict[str, Number] = {"pi": math.pi, "e": math.e, "tau": math.tau}
 
-# Each with how tightly it binds.
+# Each operator with its precedence.
 OPERATORS: dict[str, tuple[int, Callable[[Number, Number], Number]]] = {
     "<<": (1, lambda x, n: _whole(x) * _power(Fraction(2), Fraction(_whole(n)))),
     ">>": (1, lambda x, n: Fraction(_whole(x) >> _whole(n))),
@@ -175,9 +175,9 @@ OPERATORS: dict[str, tuple[int, Callable[[Number, Number], Number]]] = {
 FUNCTIONS: dict[str, Callable[..., Number]] = {
     "abs": abs,
     "round": _round,
-    "floor": lambda x: math.floor(_settled(x)),
-    "ceil": lambda x: math.ceil(_settled(x)),
-    "int": lambda x: math.trunc(_settled(x)),
+    "floor": lambda x: math.floor(_denoised(x)),
+    "ceil": lambda x: math.ceil(_denoised(x)),
+    "int": lambda x: math.trunc(_denoised(x)),
     "min": lambda *values: min(values),
     "max": lambda *values: max(values),
     "sum": _sum,

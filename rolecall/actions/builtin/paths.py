@@ -62,18 +62,18 @@ def write(root: Path, path: str, data: bytes) -> None:
         mode = _mode(folder, name)
         if mode and not mode & 0o222:
             raise ToolError(f'"{path}" is read-only.')
-        draft = os.path.join(os.path.dirname(name), f".{secrets.token_hex(8)}.tmp")
+        temporary = os.path.join(os.path.dirname(name), f".{secrets.token_hex(8)}.tmp")
         try:
-            with open(os.open(draft, _CREATE, 0o666, dir_fd=folder), "wb") as file:
+            with open(os.open(temporary, _CREATE, 0o666, dir_fd=folder), "wb") as file:
                 if mode and hasattr(os, "fchmod"):
                     os.fchmod(file.fileno(), mode & 0o777)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
+                os.unlink(temporary, dir_fd=folder)
 
 
 def _mode(folder: int | None, name: str) -> int | None:

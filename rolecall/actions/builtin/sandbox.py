@@ -137,7 +137,7 @@ class _Job:
                 self.kill(f"it printed more than {_FLOOD_BYTES // 2**20} MB")
 
     async def watch(self, max_memory_mb: int, max_processes: int) -> None:
-        """The kernel's limits hold for each process alone, and that on processes not at all for root."""
+        """Enforce the totals. The kernel limits memory only per process, and exempts root from its process limit."""
         await self.ready.wait()
         while True:
             await anyio.sleep(0.05)
@@ -148,7 +148,7 @@ class _Job:
                 self.kill(f"it used more than {max_memory_mb} MB of memory")
 
     async def reap(self) -> None:
-        """What the program left running would keep its output open."""
+        """When the program exits, kill its children, which would keep the output pipe open."""
         await self.process.wait()
         self.kill()
 

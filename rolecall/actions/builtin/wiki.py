@@ -7,7 +7,7 @@ import re
 from pydantic import BaseModel
 
 from rolecall.actions.builtin.excerpts import clip
-from rolecall.actions.builtin.html import readable
+from rolecall.actions.builtin.html import to_markdown
 from rolecall.actions.builtin.http import RETRIES, Unavailable, call, required
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, ToolError
@@ -73,9 +73,9 @@ def make_search_wiki(
         api = url if url.endswith(".php") else f"{url}/w/api.php"
         reply = await call("The wiki", api, _Reply, params=params, timeout=timeout)
         if reply.error:  # MediaWiki sends these with HTTP 200.
-            passing = reply.error.get("code") in ("ratelimited", "maxlag", "cirrussearch-too-busy-error")
-            raise (Unavailable if passing else ToolError)(f"The wiki refused: {reply.error.get('info')}")
-        snippets = {hit.title: readable(hit.snippet) for hit in reply.query.search}
+            is_temporary = reply.error.get("code") in ("ratelimited", "maxlag", "cirrussearch-too-busy-error")
+            raise (Unavailable if is_temporary else ToolError)(f"The wiki refused: {reply.error.get('info')}")
+        snippets = {hit.title: to_markdown(hit.snippet) for hit in reply.query.search}
         return [
             {
                 "source": page.fullurl or page.title,

@@ -9,7 +9,7 @@ import pytest
 
 from rolecall.actions.builtin import fetch_url, make_fetch_url
 from rolecall.actions.builtin.addresses import is_allowed, is_public
-from rolecall.actions.builtin.html import readable
+from rolecall.actions.builtin.html import to_markdown
 from rolecall.errors import RolecallError, ToolError
 
 pytestmark = pytest.mark.anyio
@@ -93,7 +93,7 @@ async def test_a_page_is_read_in_its_charset(site):
     for n, (text, encoding, header, meta) in enumerate(
         [
             ("北京镕", "gbk", "; charset=GB2312", ""),
-            ("臺灣", "big5", "; charset=ISO-8859-1", '<meta charset="big5">'),
+            ("臺灣", "big5", "", '<meta charset="big5">'),
             (
                 "東京",
                 "shift_jis",
@@ -101,7 +101,11 @@ async def test_a_page_is_read_in_its_charset(site):
                 '<meta http-equiv=Content-Type content="text/html; charset=Shift_JIS">',
             ),
             ("上海的天气", "gb18030", "", ""),
-            ("广州", "utf-16", "; charset=gbk", ""),
+            ("广州", "utf-16", "", ""),
+            ("Łódź", "iso8859-2", "", "<meta charset=iso-8859-2>"),
+            ("“déjà”", "cp1252", "; charset=ISO-8859-1", '<meta charset="big5">'),
+            ("深圳", "utf-8", "", '<meta charset="gbk">'),
+            *[("南京", "utf-8", f"; charset={name}", "") for name in ("punycode", "zlib", "nonsense")],
         ]
     ):
         url = site.on(f"/{n}", f"{meta}<p>{text}".encode(encoding), content_type=f"text/html{header}")
@@ -138,16 +142,22 @@ def test_html_becomes_text_with_its_structure():
         <nav><nav>menu</nav>menu</nav><!-- note --><h2 id="a > b">Prices</h2><div hidden><div>x</div>x</div>
         <p>See   the <a href="../list?a=1&amp;b=2">full <b>list</b></a>, 1 < 2.<svg/>
         <ul><li>apple<li>pear</ul><table><tr><th>a<th>b<tr><td>1<td>2</table><pre>if x:\n    y</pre>"""
-    assert readable(html, "https://shop.example/a/b").split("\n\n") == [
+    assert to_markdown(html, "https://shop.example/a/b").split("\n\n") == [
         "Fruit & veg",
         "## Prices",
         "See the [full list](https://shop.example/list?a=1&b=2), 1 < 2.",
         "- apple\n- pear",
-        "| a | b\n| 1 | 2",
+        "| a | b |\n| --- | --- |\n| 1 | 2 |",
         "```\nif x:\n    y\n```",
     ]
 
 
-@pytest.mark.parametrize("junk", ["<!--", "<a ", '<a b="', "<script>", "<?"])
+def test_only_links_that_a_model_could_fetch_are_kept():
+    links = ["#top", "javascript:go()", "http://[", "/" + "x" * 300, "b"]
+    html = '<base href="/docs/">' + " ".join(f'<a href="{link}">a_{n}</a>' for n, link in enumerate(links))
+    assert to_markdown(html, "https://a.example/") == "a_0 a_1 a_2 a_3 [a_4](https://a.example/docs/b)"
+
+
+@pytest.mark.parametrize("junk", ["<!--", "<a ", '<a b="', "<script>", "<?", "<div>"])
 def test_markup_that_never_closes_does_not_hang_it(junk):
-    assert readable("<p>text</p>" + junk * 50_000) == "text"
+    assert to_markdown("<p>text</p>" + junk * 50_000) == "text"

@@ -95,7 +95,7 @@ def test_what_cannot_be_read_is_explained(t, root, path, message):
     assert t.search_files("key") == "No matches."
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gbk"])
 def test_an_edit_keeps_the_encoding_line_ends_and_mode(t, root, encoding):
     file = root / "a.txt"
     file.write_bytes("北京的人口\r\n很多。\r\nend\n".encode(encoding))
@@ -115,10 +115,34 @@ def test_an_edit_keeps_the_encoding_line_ends_and_mode(t, root, encoding):
     ],
 )
 def test_an_edit_that_cannot_be_made_changes_nothing(t, root, old, new, message):
-    (root / "a").write_bytes(b"caf\xe9 cafe")
+    (root / "a").write_bytes(b"the caf\xe9 is a cafe")
     with pytest.raises(ToolError, match=message):
         t.edit_file("a", old, new)
-    assert (root / "a").read_bytes() == b"caf\xe9 cafe"
+    assert (root / "a").read_bytes() == b"the caf\xe9 is a cafe"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"old", "新".encode()),
+        (b"\x1b[1m old" + b" text" * 99, "\x1b[1m 新".encode() + b" text" * 99),
+        ("\ufeffan old one".encode("utf-16-be"), "\ufeffan 新 one".encode("utf-16-be")),
+        ("北京 old".encode() + b"\xff.", "北京 新".encode() + b"\xff."),
+    ],
+    ids=["ascii", "ascii with colours", "big-endian", "a damaged byte"],
+)
+def test_an_edit_changes_only_the_bytes_that_it_matched(t, root, before, after):
+    (root / "a").write_bytes(before)
+    t.edit_file("a", "old", "新")
+    assert (root / "a").read_bytes() == after
+
+
+def test_a_file_whose_other_bytes_would_change_is_not_edited(t, root):
+    cut_off = "an old one".encode("utf-16") + b"\0"
+    (root / "a").write_bytes(cut_off)
+    with pytest.raises(ToolError, match="without changing other bytes"):
+        t.edit_file("a", "old", "new")
+    assert (root / "a").read_bytes() == cut_off
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(t, root, monkeypatch):

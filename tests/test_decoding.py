@@ -1,6 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from rolecall.actions.builtin.charsets import decode, is_binary
+from rolecall.decoding import decode, is_binary
 
 SAMPLES = [
     *[
@@ -13,7 +15,7 @@ SAMPLES = [
     ("a stray \0 byte", "utf-8"),
     ("売上データ", "shift_jis"),
     ("서울은 한국의 수도입니다.", "euc_kr"),
-    *[(text, "cp1252") for text in ("Größe für Müller", "don’t", "20°C, “déjà vu” – €5", "informação")],
+    *[(text, "cp1252") for text in ("Größe für Müller", "don’t", "The price is £5 – or €6.", "informação")],
     ("Москва — столица России.", "cp1251"),
     *[
         ("Beijing 北京\r\n", name)
@@ -24,20 +26,31 @@ SAMPLES = [
 
 @pytest.mark.parametrize(("text", "encoding"), SAMPLES)
 def test_undeclared_text_is_read_in_its_own_encoding(text, encoding):
-    assert not is_binary(text.encode(encoding))
+    assert not is_binary(decode(text.encode(encoding)))
     assert decode(text.encode(encoding)) == text
 
 
-@pytest.mark.parametrize("label", ["iso-8859-1", "utf-8", "GB2312", "zlib", "punycode", "nonsense", "a\0"])
-@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
-def test_a_wrong_label_does_not_garble_the_text(label, encoding):
-    text = "朱镕基曾经在上海工作过很多年。"
-    assert decode(text.encode(encoding), label) == text
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "你", "é", "BMI,answer", "ID3 tags", "GIF89a 北京", "~{ab~}", "+/v8 x", "\x1b[31mred\x1b[0m"),
+        *("# coding: cp037\n", '<meta charset="gbk">北京', "a" * 300_000 + "北京"),
+    ],
+    ids=lambda text: ascii(text[:12]),
+)
+def test_utf_8_that_looks_like_something_else_is_read_as_utf_8(text):
+    assert decode(text.encode()) == text
 
 
-def test_a_label_decides_what_guessing_cannot():
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+def test_any_valid_utf_8_is_read_as_utf_8(text):
+    assert decode(text.encode()) == text
+
+
+def test_a_stated_encoding_is_used_as_stated():
     assert decode("Łódź".encode("iso8859-2"), "ISO-8859-2") == "Łódź"
     assert decode("联通".encode("gbk"), "gbk") == "联通"
+    assert decode("é".encode(), "cp1252") == "Ã©"
 
 
 def test_one_bad_byte_does_not_change_how_the_rest_is_read():
@@ -48,4 +61,4 @@ def test_one_bad_byte_does_not_change_how_the_rest_is_read():
     "data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), b"\x01\0\x02\0", bytes(range(256))]
 )
 def test_binary_data_is_not_taken_for_text(data):
-    assert is_binary(data)
+    assert is_binary(decode(data))
