@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from rolecall.actions.validation import TYPES, Validator
 from rolecall.errors import ConfigError, ToolError
 from rolecall.llm.replies.coercion import Shape
 from rolecall.text import clip
+
+if TYPE_CHECKING:
+    from rolecall.actions.validation import Validator
 
 _PARAMETERS = ("parameters", "inputSchema", "input_schema")
 # What people write for a type in Python, Java and JavaScript. Any other name allows any value.
@@ -23,15 +26,17 @@ _SPELLINGS = {
     "boolean": "bool",
     "null": "none nonetype",
 }
-_TYPE_NAMES = {word: kind for kind in TYPES for word in (kind, *_SPELLINGS[kind].split())}
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_SEVERAL = ("anyOf", "oneOf", "allOf", "prefixItems")
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
-_OPENING = {"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref", "if"}
+_TYPE_NAMES = {word: kind for kind, words in _SPELLINGS.items() for word in (kind, *words.split())}
+# Keywords whose value is one schema, a list of schemas, or schemas by name.
+_SCHEMA_KEYWORDS = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_LIST_KEYWORDS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_DICT_KEYWORDS = ("properties", "patternProperties", "$defs", "definitions")
+# Keywords through which a schema may allow names that "properties" does not list.
+_OPEN_KEYWORDS = {"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref", "if"}
 
 
 class SchemaSignature:
-    """Has the members of `Signature`. A schema's defaults are shown to the model, and not filled in."""
+    """The counterpart of `Signature` for a schema. A schema's defaults are shown to the model, and not filled in."""
 
     def __init__(self, schema: Mapping[str, Any], name: str | None = None) -> None:
         if not isinstance(schema, Mapping):
@@ -53,19 +58,27 @@ class SchemaSignature:
         self.names: list[str] = list(self.schema["properties"])
         self.contexts: list[str] = []
         self._shape = Shape(self.schema, self.schema)
-        self._validator = Validator(self.schema)
-        # A name that is not listed is a slip, and the function would not take it as a keyword.
-        is_closed = not _OPENING & self.schema.keys()
-        self._enforced = self.schema | {"additionalProperties": False} if is_closed else self.schema
+
+    @cached_property
+    def _validator(self) -> Validator:
+        from rolecall.actions.validation import Validator  # jsonschema is slow to import.
+
+        # The function would not take an unlisted name as a keyword.
+        is_closed = not _OPEN_KEYWORDS & self.schema.keys()
+        return Validator(self.schema | {"additionalProperties": False} if is_closed else self.schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """jsonschema's validators cannot be pickled. A copy makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_validator"}
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments with their types. Raises `ToolError`."""
         properties, required = self.schema["properties"], self.schema.get("required", ())
         # Models write null for what they mean to leave out.
         unset = {key for key in properties if args.get(key, 0) is None and key not in required}
-        unset = {key for key in unset if self._validator.problems(None, properties[key])}
+        unset = {key for key in unset if not self._validator.allows_null(key)}
         checked: dict[str, Any] = self._shape.coerce({key: args[key] for key in args if key not in unset})
-        if problems := self._validator.problems(checked, self._enforced):
+        if problems := self._validator.problems(checked):
             takes = clip(json.dumps(properties, ensure_ascii=False), 2000)
             raise ToolError(f"Invalid arguments: {'; '.join(problems[:8])}. The parameters: {takes}")
         return checked
@@ -86,9 +99,12 @@ def _parameters(outer: dict[str, Any]) -> dict[str, Any]:
     given = given or {"properties": {}}
     if not isinstance(given, dict):
         raise ConfigError('"parameters" must be a schema such as {"type": "object", "properties": {...}}.')
-    if all(isinstance(part, dict) for part in given.values()) and not given.keys() & {*_NAMED, *_OPENING}:
+    if all(isinstance(part, dict) for part in given.values()) and not given.keys() & {
+        *_DICT_KEYWORDS,
+        *_OPEN_KEYWORDS,
+    }:
         given = {"properties": given}
-    schema: dict[str, Any] = _normal(given, "parameters")
+    schema: dict[str, Any] = _normalize(given, "parameters")
     if schema.get("type", "object") != "object":
         raise ConfigError(f"the parameters must be an object, not {schema['type']}.")
     schema.pop("$schema", None)
@@ -99,7 +115,7 @@ def _parameters(outer: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object"} | schema
 
 
-def _normal(given: Any, path: str) -> Any:
+def _normalize(given: Any, path: str) -> Any:
     """Valid JSON Schema that means the same."""
     if isinstance(given, bool):
         return given
@@ -111,26 +127,26 @@ def _normal(given: Any, path: str) -> Any:
     schema.pop("optional", None)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
-    _mend_type(schema)
-    for keys, kind in ((_NAMED, dict), ((*_SEVERAL, "enum"), list)):
+    _normalize_type(schema)
+    for keys, kind in ((_DICT_KEYWORDS, dict), ((*_LIST_KEYWORDS, "enum"), list)):
         for key in keys:
             if not isinstance(schema.get(key, kind()), kind):
                 raise ConfigError(f"{path}.{key} must be a {kind.__name__}.")
-    _mend_required(schema)
+    _normalize_required(schema)
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)
     for key, value in schema.items():
-        if key in _ONE:
-            schema[key] = _normal(value, f"{path}.{key}")
-        elif key in _SEVERAL:
-            schema[key] = [_normal(part, f"{path}.{key}") for part in value]
-        elif key in _NAMED:
-            schema[key] = {name: _normal(part, f"{path}.{name}") for name, part in value.items()}
+        if key in _SCHEMA_KEYWORDS:
+            schema[key] = _normalize(value, f"{path}.{key}")
+        elif key in _LIST_KEYWORDS:
+            schema[key] = [_normalize(part, f"{path}.{key}") for part in value]
+        elif key in _DICT_KEYWORDS:
+            schema[key] = {name: _normalize(part, f"{path}.{name}") for name, part in value.items()}
     return schema
 
 
-def _mend_type(schema: dict[str, Any]) -> None:
+def _normalize_type(schema: dict[str, Any]) -> None:
     written = schema.get("type")
     words = [str(word).lower() for word in (written if isinstance(written, list) else [written or ""])]
     words += ["null"] if schema.pop("nullable", None) is True else []
@@ -148,7 +164,7 @@ def _mend_type(schema: dict[str, Any]) -> None:
             schema["items"] = {"enum": schema.pop("enum")} | schema["items"]
 
 
-def _mend_required(schema: dict[str, Any]) -> None:
+def _normalize_required(schema: dict[str, Any]) -> None:
     """`"required": true` on a property is the old way to write it."""
     listed = schema.pop("required", None)
     names = [listed] if isinstance(listed, str) else listed if isinstance(listed, list) else []

@@ -1,131 +1,126 @@
-"""Checks a value against a JSON Schema, in words that a model can act on.
+"""Checks a value with the jsonschema package, and words each problem so that a model can act on it.
 
-A keyword that is not known here, or a reference to another document, allows anything.
+Tool schemas are often sloppy. A rule that cannot be applied, such as a pattern that only JavaScript
+understands or a reference to another document, allows anything.
 """
 
 from __future__ import annotations
 
 import json
-import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
-from urllib.parse import unquote
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import UnknownType
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from rolecall.errors import suggest
 from rolecall.text import brief
 
-TYPES: dict[str, tuple[type, ...]] = {
-    "object": (dict,),
-    "array": (list, tuple),
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "null": (type(None),),
+_RULES = {
+    "type": "be of type {}",
+    "enum": "be one of {}",
+    "const": "be one of [{}]",
+    "pattern": "match {}",
+    "uniqueItems": "have no item twice",
+    "minimum": "be at least {}",
+    "maximum": "be at most {}",
+    "exclusiveMinimum": "be more than {}",
+    "exclusiveMaximum": "be less than {}",
+    "minLength": "have at least {} characters",
+    "maxLength": "have at most {} characters",
+    "minItems": "have at least {} items",
+    "maxItems": "have at most {} items",
 }
-_BOUNDS: dict[str, tuple[str, Callable[[Any, Any], bool], str]] = {
-    "minimum": ("number", operator.ge, "be at least {}"),
-    "maximum": ("number", operator.le, "be at most {}"),
-    "exclusiveMinimum": ("number", operator.gt, "be more than {}"),
-    "exclusiveMaximum": ("number", operator.lt, "be less than {}"),
-    "minLength": ("string", operator.ge, "have at least {} characters"),
-    "maxLength": ("string", operator.le, "have at most {} characters"),
-    "minItems": ("array", operator.ge, "have at least {} items"),
-    "maxItems": ("array", operator.le, "have at most {} items"),
-}
+_OBJECT_KEYWORDS = ("required", "properties", "patternProperties", "additionalProperties")
+_CHECKED = (*_RULES, *_OBJECT_KEYWORDS, "items", "prefixItems", "allOf", "anyOf", "$ref")
+
+# A `$ref` that loops must be stopped before Python's recursion limit, at which jsonschema's Rust code panics.
+_MAX_DEPTH = 150
+_depth = ContextVar("schema_depth", default=0)
+
+
+def _lenient(keyword: str) -> Callable[..., list[ValidationError]]:
+    """jsonschema's check for a keyword, except that a rule which it cannot apply passes."""
+
+    def check(validator: Any, rule: Any, value: Any, schema: Any) -> list[ValidationError]:
+        if rule == [] and keyword != "const":  # An empty list of choices would refuse every call.
+            return []
+        if _depth.get() >= _MAX_DEPTH:
+            raise RecursionError
+        outer = _depth.set(_depth.get() + 1)
+        try:
+            return list(Draft202012Validator.VALIDATORS[keyword](validator, rule, value, schema))
+        except (re.error, Unresolvable, UnknownType, TypeError, ValueError, AttributeError):
+            return []
+        finally:
+            _depth.reset(outer)
+
+    return check
+
+
+_Validator = validators.create(
+    meta_schema={},
+    # `oneOf` is read as `anyOf`, since its branches so often overlap by mistake.
+    validators={keyword: _lenient(keyword) for keyword in _CHECKED} | {"oneOf": _lenient("anyOf")},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine(
+        "array", lambda _, v: isinstance(v, list | tuple)
+    ),
+)
 
 
 class Validator:
-    def __init__(self, root: dict[str, Any]) -> None:
-        self._root = root
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = json.loads(json.dumps(schema), object_hook=_without_dialect)
+        # With its default registry, jsonschema would download a remote `$ref`.
+        self._validator = _Validator(self._schema, registry=Registry())
 
-    def problems(self, value: Any, schema: Any) -> list[str]:
+    def problems(self, value: Any) -> list[str]:
         try:
-            return list(self._check(value, schema, ""))
+            errors = self._validator.iter_errors(value)
+            return list(dict.fromkeys(problem for error in errors for problem in _describe(error)))
         except RecursionError:
             return ["the value, or the schema, is nested too deeply"]
 
-    def _check(self, value: Any, schema: Any, path: str) -> Iterator[str]:
-        name = path or "the arguments"
-        if schema is False:
-            yield f"{name} is not allowed"
-        if not isinstance(schema, dict):
-            return
-        kinds = [schema["type"]] if isinstance(schema.get("type"), str) else schema.get("type")
-        if kinds and not any(_is(value, kind) for kind in kinds):
-            yield f"{name} must be of type {' or '.join(kinds)}, not {_shown(value)}"
-            return
-        yield from (f"{name} must {rule}, not {_shown(value)}" for rule in _broken_rules(value, schema))
-        if _is(value, "object"):
-            yield from self._members(value, schema, f"{path}." if path else "")
-        elif _is(value, "array"):
-            fixed = schema.get("prefixItems", ())
-            for index, item in enumerate(value):
-                part = fixed[index] if index < len(fixed) else schema.get("items")
-                yield from self._check(item, part, f"{path}[{index}]")
-        for part in (*schema.get("allOf", ()), self._referred(schema.get("$ref"))):
-            yield from self._check(value, part, path)
-        # `oneOf` is read as `anyOf`, since its branches so often overlap by mistake.
-        for options in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
-            misses = [next(self._check(value, option, path), "") for option in options]
-            if all(misses):
-                yield ", or ".join(dict.fromkeys(misses))
-
-    def _members(self, value: dict[str, Any], schema: dict[str, Any], path: str) -> Iterator[str]:
-        known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
-        yield from (f"{path}{key} is required" for key in schema.get("required", ()) if key not in value)
-        for key, item in value.items():
-            parts = [known[key]] if key in known else []
-            parts += [part for pattern, part in patterns.items() if _matches(pattern, str(key))]
-            if not parts and schema.get("additionalProperties") is False:
-                hint = suggest(str(key), known).strip()
-                yield f"there is no parameter {path}{brief(str(key))}" + (hint and f" ({hint})")
-                continue
-            for part in parts or [schema.get("additionalProperties")]:
-                yield from self._check(item, part, f"{path}{key}")
-
-    def _referred(self, reference: Any) -> Any:
-        if not isinstance(reference, str) or not re.match("#(/|$)", reference):
-            return None
-        target: Any = self._root
-        for step in unquote(reference).split("/")[1:]:
-            steps = {str(n): part for n, part in enumerate(target)} if isinstance(target, list) else target
-            target = (
-                steps.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(steps, dict) else None
-            )
-        return target
+    def allows_null(self, name: str) -> bool:
+        with suppress(RecursionError):
+            return self._validator.evolve(schema=self._schema["properties"][name]).is_valid(None)
+        return False
 
 
-def _broken_rules(value: Any, schema: dict[str, Any]) -> Iterator[str]:
-    allowed = [schema["const"]] if "const" in schema else schema.get("enum")
-    if allowed and not any(value == one and _is(value, "boolean") == _is(one, "boolean") for one in allowed):
-        yield f"be one of {_shown(allowed, 600)}"
-    for keyword, (kind, holds, rule) in _BOUNDS.items():
-        bound = schema.get(keyword)
-        applies = _is(bound, "number") and _is(value, kind)
-        if applies and not holds(value if kind == "number" else len(value), bound):
-            yield rule.format(bound)
-    if isinstance(value, str) and not _matches(schema.get("pattern", ""), value):
-        yield f"match {schema['pattern']}"
-    if schema.get("uniqueItems") and _is(value, "array"):
-        distinct = {json.dumps(item, sort_keys=True, default=repr) for item in value}
-        if len(distinct) < len(value):
-            yield "have no item twice"
+def _without_dialect(part: dict[str, Any]) -> dict[str, Any]:
+    """A nested `$schema` would make jsonschema switch to its strict validator for that dialect."""
+    return {key: value for key, value in part.items() if key != "$schema" or not isinstance(value, str)}
 
 
-def _is(value: Any, kind: str) -> bool:
-    if isinstance(value, bool):
-        return kind == "boolean"
-    is_whole = kind == "integer" and isinstance(value, float) and value.is_integer()
-    return is_whole or isinstance(value, TYPES.get(kind, object))
-
-
-def _matches(pattern: Any, text: str) -> bool:
-    try:
-        return re.search(pattern, text) is not None
-    except (re.error, TypeError):  # JavaScript has patterns that Python lacks.
-        return True
+def _describe(error: Any) -> list[str]:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.absolute_path)
+    path = "".join(steps).removeprefix(".")
+    name, prefix = (path, f"{path}.") if path else ("the arguments", "")
+    keyword, rule, value = error.validator, error.validator_value, error.instance
+    match keyword:
+        case "required":
+            return [f"{prefix}{key} is required" for key in rule if key not in value]
+        case "additionalProperties" if "patternProperties" not in error.schema:
+            known = error.schema.get("properties", {})
+            hints = {str(key): suggest(str(key), known).strip() for key in value if key not in known}
+            return [
+                f"there is no parameter {prefix}{brief(key)}" + (hint and f" ({hint})")
+                for key, hint in hints.items()
+            ]
+        case "anyOf" | "oneOf":
+            return [", or ".join(dict.fromkeys(_describe(option)[0] for option in error.context))]
+        case "enum" | "const":
+            rule = _shown(rule, 600)
+        case "type" if isinstance(rule, list):
+            rule = " or ".join(rule)
+    if keyword in _RULES:
+        return [f"{name} must {_RULES[keyword].format(rule)}, not {_shown(value)}"]
+    return [f"{name}: {brief(error.message, 300)}"]
 
 
 def _shown(value: Any, length: int = 60) -> str:

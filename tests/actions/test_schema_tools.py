@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 
 import jsonschema
@@ -119,9 +120,46 @@ async def test_a_sloppy_value_gets_its_type_and_a_needless_null_is_dropped():
 
 
 def test_a_schema_that_refers_to_itself_without_end_is_an_error_and_no_crash():
-    tool = made({"properties": {"a": {"$ref": "#/properties/a"}}}, name="f")
+    tool = made({"properties": {"a": {"type": "integer", "$ref": "#/properties/a"}}}, name="f")
     with pytest.raises(ToolError, match="too deeply"):
         tool.signature.check({"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [
+        ({"pattern": r"^\p{L}+$"}, "é"),
+        ({"patternProperties": {r"\p{L}": {}}, "additionalProperties": False}, {"é": 1}),
+        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, 1),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "oneOf": [{}, {}]}, 1),
+        ({"format": "email", "x-order": 1, "multipleOf": 0.01, "not": {}}, 0.07),
+        ({"minimum": "1", "enum": [], "anyOf": []}, 0),
+        ({"$ref": "#/$defs/missing"}, 1),
+        ({"$id": 3, "$ref": 3}, 1),
+        ({"type": "array", "items": {"type": "integer"}}, (1, 2)),
+    ],
+)
+def test_a_rule_that_cannot_be_applied_allows_the_call_and_the_other_rules_still_hold(part, value):
+    signature = made({"properties": {"a": part, "b": {"type": "integer"}}}, name="f").signature
+    assert json.dumps(signature.check({"a": value})) == json.dumps({"a": value})
+    with pytest.raises(ToolError, match=r"arguments: b must be of type integer, not \"x\"\. "):
+        pickle.loads(pickle.dumps(signature)).check({"a": value, "b": "x"})  # noqa: S301
+
+
+def test_a_reference_to_another_document_is_never_opened(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("urllib.request.urlopen", opened.append)
+    (tmp_path / "other.json").write_text('{"type": "string"}')
+    tool = made({"properties": {"a": {"$ref": (tmp_path / "other.json").as_uri()}}}, name="f")
+    assert (tool.signature.check({"a": 1}), opened) == ({"a": 1}, [])
+
+
+def test_a_value_that_fits_no_branch_is_told_what_each_wants():
+    tool = made({"properties": {"a": {"oneOf": [{"const": "all"}, {"minimum": 1}]}}}, name="f")
+    with pytest.raises(
+        ToolError, match=re.escape('a must be one of ["all"], not 0, or a must be at least 1')
+    ):
+        tool.signature.check({"a": 0})
 
 
 KEYS = st.sampled_from("ab")
@@ -149,7 +187,7 @@ SCHEMAS = st.recursive(
 def test_validation_agrees_with_the_jsonschema_package(schema, values):
     for value in values:
         is_valid = jsonschema.Draft202012Validator(schema).is_valid(value)
-        assert is_valid == (not Validator(schema).problems(value, schema))
+        assert is_valid == (not Validator(schema).problems(value))
 
 
 def chosen(allowed):
