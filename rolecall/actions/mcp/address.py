@@ -10,6 +10,7 @@ from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
 from rolecall.errors import ConfigError
+from rolecall.redaction import redact
 
 _KEY_LIKE = re.compile(r"(?i)key|token|secret|passw|pwd|auth(?!or(?!iz))|cookie|credential|(\b|_)pat\b")
 _SHORT, _LONG = 4, 8  # characters
@@ -20,13 +21,13 @@ class Command:
     words: list[str]
     env: dict[str, str]
     cwd: str | None
-    hidden: list[tuple[str, str]] = field(default_factory=list)
+    possible_secrets: list[tuple[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         flags = [(flag, value) for flag, value in pairwise(self.words) if re.fullmatch(r"-[\w-]+", flag)]
         flags += [pair for word in self.words for pair in re.findall(r"^([\w-]+)[=:]\s*(.+)", word)]
-        self.hidden += [*self.env.items(), *(pair for pair in flags if _KEY_LIKE.search(pair[0]))]
-        self.hidden += _in_urls([*self.words, *self.env.values()])
+        self.possible_secrets += [*self.env.items(), *(pair for pair in flags if _KEY_LIKE.search(pair[0]))]
+        self.possible_secrets += _in_urls([*self.words, *self.env.values()])
 
     @property
     def label(self) -> str:
@@ -40,15 +41,15 @@ class Endpoint:
     url: str
     headers: dict[str, str]
     sse: bool
-    hidden: list[tuple[str, str]] = field(default_factory=list)
+    possible_secrets: list[tuple[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         try:
             parts = urlsplit(self.url)
-            is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
-            is_sound = False
-        if not is_sound:
+            is_valid = False
+        if not is_valid:
             raise ConfigError("An MCP server's URL has the form https://host/path, or http://host:port/path.")
         self.host = parts.hostname or ""
         self.label = parts.netloc.rpartition("@")[2]  # Some hosts put the key in the path.
@@ -56,25 +57,22 @@ class Endpoint:
         for name, value in self.headers.items():
             if not re.fullmatch(r"[ -~]*", value):
                 raise ConfigError(f"The header {name} has a character that cannot be sent. Copy it again.")
-        self.hidden += [*self.headers.items(), *_in_urls([self.url])]
-        self.hidden += [("path", step) for step in parts.path.split("/") if len(step) >= 16]
+        self.possible_secrets += [*self.headers.items(), *_in_urls([self.url])]
+        self.possible_secrets += [("path", step) for step in parts.path.split("/") if len(step) >= 16]
 
 
 Address = Command | Endpoint
 
 
-def without_keys(text: str, address: Address, *, is_error: bool = True) -> str:
-    """Hide values that are long and named like keys. In an error, either is enough."""
-    values = set()
-    for name, value in address.hidden:
-        signs = bool(_KEY_LIKE.search(name)), len(value) >= _LONG
-        if any(signs) if is_error else all(signs):
+def redact_secrets(text: str, address: Address, *, is_error: bool = True) -> str:
+    """Hide the address's values that are both long and named like keys. In an error, either is enough."""
+    secrets = set()
+    for name, value in address.possible_secrets:
+        is_key, is_long = bool(_KEY_LIKE.search(name)), len(value) >= _LONG
+        if (is_key or is_long) if is_error else (is_key and is_long):
             bare = re.sub(r"(?i)^(bearer|basic|token)\s+", "", value)
-            values |= {value, bare, unquote(bare), repr(bare)[1:-1]}
-    for value in sorted(values, key=len, reverse=True):
-        if len(value) >= _SHORT:
-            text = text.replace(value, "***")
-    return text
+            secrets |= {value, bare, unquote(bare), repr(bare)[1:-1]}
+    return redact(text, [secret for secret in secrets if len(secret) >= _SHORT])
 
 
 def _in_urls(texts: Iterable[str]) -> list[tuple[str, str]]:

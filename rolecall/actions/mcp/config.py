@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rolecall.actions.mcp.server import MCPServer
+from rolecall.decoding import UNICODE, decode, detect_encoding
 from rolecall.errors import ConfigError, suggest
 from rolecall.settings import setting
 
@@ -65,7 +66,7 @@ def _entries(file: Path) -> dict[str, Any]:
         return found
 
     text = _read(file)
-    # What is taken out leaves spaces, so that an error's line and column are right.
+    # Comments and trailing commas become spaces, so that an error's line and column are right.
     for pattern in (_COMMENT, _LAST_COMMA):
         text = pattern.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
     try:
@@ -88,7 +89,8 @@ def _entries(file: Path) -> dict[str, Any]:
 def _read(file: Path) -> str:
     try:
         data = file.read_bytes()
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode(data, detect_encoding(data, UNICODE), "strict")  # JSON allows only Unicode.
+        return text.replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeError:
@@ -155,5 +157,5 @@ def _server(entry: dict[str, Any], file: Path, options: dict[str, Any]) -> MCPSe
         server = MCPServer(url, headers=named("headers"), sse=is_sse, **options)
     else:
         raise ConfigError('It needs a "command", or a "url" that starts with http:// or https://.')
-    server._address.hidden += filled
+    server._address.possible_secrets += filled
     return server

@@ -23,7 +23,7 @@ from rolecall.runtime.threads import in_thread
 if TYPE_CHECKING:
     from mcp import types
 
-    from rolecall.actions.mcp.link import Link
+    from rolecall.actions.mcp.connection import Connection
 
 Word = str | os.PathLike[str]
 
@@ -79,16 +79,18 @@ class MCPServer(ToolSource):
     async def open(self) -> AsyncIterator[Sequence[Tool]]:
         """Connect, and give the tools. Raises `ConfigError` if the server does not start or answer."""
         # The SDK takes most of a second to import, which other runs should not wait for.
-        await in_thread(partial(import_module, "rolecall.actions.mcp.link"))
-        from rolecall.actions.mcp.link import Link
+        await in_thread(partial(import_module, "rolecall.actions.mcp.connection"))
+        from rolecall.actions.mcp.connection import Connection
 
         try:
             async with anyio.create_task_group() as group:
-                link = Link(self.name, self._address, group, *self._timeouts)
+                connection = Connection(self.name, self._address, group, *self._timeouts)
                 try:
-                    yield [self._tool(link, listed) for listed in self._chosen(await link.tools())]
+                    yield [
+                        self._tool(connection, listed) for listed in self._chosen(await connection.tools())
+                    ]
                 finally:
-                    link.close()
+                    connection.close()
         except BaseExceptionGroup as errors:
             raise leaf_error(errors) from None
 
@@ -103,9 +105,9 @@ class MCPServer(ToolSource):
         wanted = (tools.keys() if self._only is None else self._only) - self._exclude
         return [tool for name, tool in tools.items() if name in wanted]
 
-    def _tool(self, link: Link, listed: types.Tool) -> Tool:
+    def _tool(self, connection: Connection, listed: types.Tool) -> Tool:
         async def call(**args: Any) -> str:
-            return await link.call(listed.name, args)
+            return await connection.call(listed.name, args)
 
         hints = listed.annotations
         make = partial(

@@ -21,7 +21,8 @@ RIGHT = {"Authorization": "Bearer right-key-1234"}
 
 @pytest.fixture
 def brief_grace(monkeypatch):
-    monkeypatch.setattr("rolecall.actions.mcp.process._GRACE", 0.1)
+    for name in ("PROCESS_TERMINATION_TIMEOUT", "FORCE_KILL_TIMEOUT"):
+        monkeypatch.setattr(f"mcp.client.stdio.{name}", 0.1)
 
 
 async def test_a_role_calls_a_server_that_is_started_once_and_stopped_with_the_run():
@@ -146,6 +147,7 @@ async def test_a_server_that_never_answers_is_given_up_and_stopped(brief_grace, 
     ("server", "problem"),
     [
         (MCPServer("no-such-program --flag"), "no-such-program was not found"),
+        (MCPServer("sh", ["-c", "echo Usage: serve PORT"]), r"(?s)status 0.*Usage: serve PORT"),
         (MCPServer("sh", cwd="missing"), "missing, does not exist"),
         (
             MCPServer(

@@ -1,4 +1,4 @@
-"""One run's connection to one server, made again when it is lost."""
+"""One run's connection to one server, which reconnects when it is lost."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from rolecall.actions.mcp.address import Address, Command, Endpoint, without_keys
-from rolecall.actions.mcp.process import ServerProcess
+from rolecall.actions.mcp.address import Address, Command, Endpoint, redact_secrets
+from rolecall.actions.mcp.stdio import StdioTransport
 from rolecall.errors import ConfigError, ToolError
 from rolecall.messages import json_text
 from rolecall.runtime.scope import leaf_error
@@ -29,7 +29,7 @@ _HINTS = {401: "Check the key in its headers.", 403: "Check the key in its heade
 _HINTS[405] = "Check the URL. A server with the older SSE transport needs sse=True."
 
 
-class Link:
+class Connection:
     def __init__(
         self,
         name: str,
@@ -60,16 +60,16 @@ class Link:
                 session.end()
                 await session.ended.wait()
                 what = f"stopped during the call, so {name} may or may not have taken effect."
-                what += f" The next call connects again.{session.evidence()}"
-            except SessionNotFoundError:  # It has restarted, and has not acted on this call.
+                what += f" The next call connects again.{session.exit_report()}"
+            except SessionNotFoundError:  # The server has restarted and did not run the call, so retry.
                 session.end()
                 if not is_last_try:
                     continue
                 what = "keeps losing its session."
             except Exception as error:
-                what = f"failed to run {name}: {session.reason(error)}"
+                what = f"failed to run {name}: {session.explain(error)}"
             else:
-                text = without_keys(_text_of(result), self._address, is_error=bool(result.is_error))
+                text = redact_secrets(_text_of(result), self._address, is_error=bool(result.is_error))
                 if result.is_error:
                     raise ToolError(text or f"{name} failed, and gave no reason.")
                 return text or "(no output)"
@@ -88,24 +88,24 @@ class Link:
             if self._session:
                 self._session.end()
             self._session = _Session(self._address)
-            self._group.start_soon(self._session.hold, self._start_timeout)
+            self._group.start_soon(self._session.run, self._start_timeout)
         session = self._session
         await session.ready.wait()
         if session.client is None:
             raise failure(
-                f"Cannot connect to the MCP server {self._name}. {session.problem}{session.evidence()}"
+                f"Cannot connect to the MCP server {self._name}. {session.problem}{session.exit_report()}"
             )
         return session
 
 
 class _Session:
-    """The SDK's client must be entered and left in one task, which is `hold`."""
+    """One SDK client. The SDK requires that one task both enters and leaves it, so `run` is that task."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
         self._scope = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
-        self._process: ServerProcess | None = None
+        self._stdio: StdioTransport | None = None
         self._http_status = 0
         self.ready, self.ended = anyio.Event(), anyio.Event()
         self.is_usable = True
@@ -113,11 +113,11 @@ class _Session:
         self.tools: list[types.Tool] = []
         self.problem = "It closed the connection."
 
-    async def hold(self, start_timeout: float) -> None:
+    async def run(self, start_timeout: float) -> None:
         self._scope.deadline = deadline = anyio.current_time() + start_timeout
         try:
             with self._scope:
-                # A result that breaks the server's own output schema is still what the call did.
+                # The call has taken effect even if its result breaks the server's own output schema.
                 async with Client(self._transport(), validate_tool_results=False) as client:
                     self.tools = await _all_tools(client)
                     self.client, self._scope.deadline = client, math.inf
@@ -126,19 +126,19 @@ class _Session:
             if anyio.current_time() >= deadline:
                 self.problem = f"It did not answer within {start_timeout:g} s (start_timeout)."
         except Exception as error:
-            self.problem = self.reason(error)
+            self.problem = self.explain(error)
         finally:
-            self._lost()
+            self._mark_unusable()
             self.ready.set()
             self.ended.set()
             for call in self._calls:
                 call.cancel()
 
     def end(self) -> None:
-        self._lost()
+        self._mark_unusable()
         self._scope.cancel()
 
-    def _lost(self) -> None:
+    def _mark_unusable(self) -> None:
         self.is_usable = False
 
     async def call(self, name: str, args: dict[str, Any], timeout: float) -> types.CallToolResult:
@@ -152,30 +152,31 @@ class _Session:
                     self._calls.remove(scope)
         raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed")
 
-    def reason(self, error: BaseException) -> str:
+    def explain(self, error: BaseException) -> str:
         error = leaf_error(error) if isinstance(error, BaseExceptionGroup) else error
         if isinstance(error, httpx2.HTTPStatusError):
             self._http_status = error.response.status_code
             error = ConfigError("The request was refused")
         while (inner := error.__cause__) and (isinstance(error, ConnectionClosedError) or not str(error)):
             error = inner
-        text = without_keys(str(error) or type(error).__name__, self._address)[:_SHOWN_OUTPUT].rstrip(".")
+        text = redact_secrets(str(error) or type(error).__name__, self._address)[:_SHOWN_OUTPUT].rstrip(".")
         status = self._http_status
         return printable(
             f"{text} (HTTP {status}). {_HINTS.get(status, '')}".strip() if status else f"{text}."
         )
 
-    def evidence(self) -> str:
-        if self._process is None or self._process.status is None:
+    def exit_report(self) -> str:
+        """How a server that we started ended, and the last that it printed."""
+        if self._stdio is None:
             return ""
-        output = without_keys(self._process.output.decode(errors="replace"), self._address).strip()
-        shown = f" Its last output:\n{printable(output[-_SHOWN_OUTPUT:])}" if output else ""
-        return f" It exited with status {self._process.status}.{shown}"
+        status = f" It exited with status {self._stdio.exit_status}." if self._stdio.exit_status else ""
+        output = redact_secrets(self._stdio.output, self._address).strip()
+        return status + (f" Its last output:\n{printable(output[-_SHOWN_OUTPUT:])}" if output else "")
 
     def _transport(self) -> Any:
         if isinstance(self._address, Command):
-            self._process = ServerProcess(self._address, self._lost)
-            return self._process.streams()
+            self._stdio = StdioTransport(self._address, self._mark_unusable)
+            return self._stdio.streams()
         return self._over_http(self._address)
 
     @asynccontextmanager
