@@ -44,8 +44,8 @@ def query_terms(text: str) -> list[str]:
         else:
             terms.append(word)
     terms += characters
-    telling = [t for t in terms if t.casefold() not in _STOP or (len(t) > 1 and t.isupper())]  # WHO, IT
-    return list(dict.fromkeys(term.casefold() for term in telling or terms))[:MAX_TERMS]
+    specific = [t for t in terms if t.casefold() not in _STOP or (len(t) > 1 and t.isupper())]  # WHO, IT
+    return list(dict.fromkeys(term.casefold() for term in specific or terms))[:MAX_TERMS]
 
 
 def match_query(text: str) -> str:

@@ -20,7 +20,7 @@ from rolecall.evals.programs import failure_of
 from rolecall.runtime.threads import in_thread
 from rolecall.text import brief
 
-_USUAL = {"gsm8k": "number", "hotpotqa": "exact", "humaneval": "tests", "": "auto"}
+_DEFAULT_FOR_FORMAT = {"gsm8k": "number", "hotpotqa": "exact", "humaneval": "tests", "": "auto"}
 _HAN_OR_KANA = re.compile("([\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af])")
 _VERDICTS = (["yes"], ["no"], ["noanswer"])
 
@@ -49,7 +49,7 @@ def tokens(text: str) -> list[str]:
     return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
 
 
-def _signed_words(text: str) -> tuple[list[str], list[str]]:
+def _tokens_and_marks(text: str) -> tuple[list[str], list[str]]:
     """The tokens, and the punctuation that tells 3.5 from 35, -5 from 5, 1/2 from 12 and C++ from C#."""
     marks = r"(?<=\d)[./:](?=\d)|(?<!\w)[-.](?=\d)|(?<=[A-Za-z])[+#]+"
     return tokens(text), re.findall(marks, unicodedata.normalize("NFKC", text))
@@ -66,25 +66,25 @@ def _compare(answer: str, item: Item) -> Score:
     return Score(float(said in right), max(f1(said, one) for one in right))
 
 
-def _words(data: Dataset, decimal: str | None, *, partly: bool) -> Scorer:
+def _word_scorer(data: Dataset, decimal: str | None, *, use_f1: bool) -> Scorer:
     data.require_answers()
 
     async def score(answer: str, item: Item) -> Score:
         found = _compare(answer, item)
-        return found._replace(value=found.f1 or 0.0) if partly else found
+        return found._replace(value=found.f1 or 0.0) if use_f1 else found
 
-    return Scorer("f1" if partly else "exact", score, "short")
+    return Scorer("f1" if use_f1 else "exact", score, "short")
 
 
-def _numbers(data: Dataset, decimal: str | None, *, strict: bool) -> Scorer:
+def _number_scorer(data: Dataset, decimal: str | None, *, strict: bool) -> Scorer:
     data.require_answers()
     numbers, mark = data.expected_numbers(decimal, strict=strict)
 
     async def score(answer: str, item: Item) -> Score:
         right = [numbers[text] for text in item.expected if text in numbers]
         if len(right) < len(item.expected):
-            words = [_signed_words(text) for text in item.expected if text not in numbers]
-            if (same := _signed_words(answer) in words) or not right:
+            words = [_tokens_and_marks(text) for text in item.expected if text not in numbers]
+            if (same := _tokens_and_marks(answer) in words) or not right:
                 return Score(float(same), None if numbers else _compare(answer, item).f1)
         # A model writes 1,234 the English way, unless it follows the data.
         said = [number for one in {".", mark} if (number := answer_number(answer, one))]
@@ -102,7 +102,7 @@ def _numbers(data: Dataset, decimal: str | None, *, strict: bool) -> Scorer:
     return Scorer("auto", score, "short")
 
 
-def _tests(data: Dataset, decimal: str | None) -> Scorer:
+def _test_scorer(data: Dataset, decimal: str | None) -> Scorer:
     if data.format != "humaneval":
         raise ConfigError(f'The scorer "tests" needs prompt, entry_point and test, which {data.name} lacks.')
     if problem := sandbox_problem():
@@ -118,7 +118,7 @@ def _tests(data: Dataset, decimal: str | None) -> Scorer:
     return Scorer("tests", score)
 
 
-def _own(function: Callable[..., Any], data: Dataset) -> Scorer:
+def _custom_scorer(function: Callable[..., Any], data: Dataset) -> Scorer:
     name = getattr(function, "__name__", type(function).__name__)
     try:
         signature = inspect.signature(function)
@@ -146,11 +146,11 @@ def _own(function: Callable[..., Any], data: Dataset) -> Scorer:
 
 
 _BUILT_IN: dict[str, Callable[[Dataset, str | None], Scorer]] = {
-    "auto": partial(_numbers, strict=False),
-    "exact": partial(_words, partly=False),
-    "f1": partial(_words, partly=True),
-    "number": partial(_numbers, strict=True),
-    "tests": _tests,
+    "auto": partial(_number_scorer, strict=False),
+    "exact": partial(_word_scorer, use_f1=False),
+    "f1": partial(_word_scorer, use_f1=True),
+    "number": partial(_number_scorer, strict=True),
+    "tests": _test_scorer,
 }
 NAMES = tuple(_BUILT_IN)
 
@@ -158,8 +158,8 @@ NAMES = tuple(_BUILT_IN)
 def scorer_for(given: str | Callable[..., Any] | None, data: Dataset, decimal: str | None) -> Scorer:
     """Raises `ConfigError` unless every item can be scored."""
     if callable(given):
-        return _own(given, data)
-    name = given or _USUAL[data.format]
+        return _custom_scorer(given, data)
+    name = given or _DEFAULT_FOR_FORMAT[data.format]
     if name not in _BUILT_IN:
         raise ConfigError(
             f"There is no scorer {name!r}.{suggest(str(name), NAMES)} "

@@ -39,11 +39,11 @@ CREATE TABLE rolecall_vectors (space bigint NOT NULL, id bigint NOT NULL, model 
 CREATE INDEX rolecall_memories_told ON rolecall_memories (space, told, id)
 """
 _FORMS = "Give a file's path, sqlite:///memory.db or postgresql://user@host/database."
-_FOREIGN = "is not a rolecall memory, or its start is damaged. Choose another path"
+_NOT_A_MEMORY = "is not a rolecall memory, or its start is damaged. Choose another path"
 _DAMAGED = "is damaged. Restore it from a backup, or choose another path"
 _READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
 _FAULTS = {
-    sqlite3.SQLITE_NOTADB: _FOREIGN,
+    sqlite3.SQLITE_NOTADB: _NOT_A_MEMORY,
     sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
     sqlite3.SQLITE_IOERR: "cannot be read or written. The disk may be full, over quota or failing",
     sqlite3.SQLITE_READONLY: _READ_ONLY,
@@ -81,12 +81,12 @@ class SQLite:
         """Do the work in one transaction."""
         try:
             self._make_file()
-            with closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as link:
-                link.execute("PRAGMA secure_delete = ON")
-                self._check_format(link)
-                link.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                result = work(lambda statement, *values: link.execute(statement, values).fetchall())
-                link.execute("COMMIT")
+            with closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as connection:
+                connection.execute("PRAGMA secure_delete = ON")
+                self._check_format(connection)
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                result = work(lambda statement, *values: connection.execute(statement, values).fetchall())
+                connection.execute("COMMIT")
                 return result
         except OSError as error:
             raise JournalError(f"{self.label} cannot be used: {error}. Check the path.") from None
@@ -98,7 +98,7 @@ class SQLite:
         """Nothing stays open."""
 
     def _make_file(self) -> None:
-        """SQLite would make a file that others can read."""
+        """Create the file with private permissions. SQLite would let other users read it."""
         if not self._path.exists():
             for folder in reversed(self._path.parents):
                 if not folder.exists():
@@ -111,21 +111,21 @@ class SQLite:
             raise JournalError(f"{self.label} is a folder. Give a file, such as {self._path / 'memory.db'}.")
         # SQLite takes a file of one byte for an empty one, and would overwrite it.
         if not stat.S_ISREG(found.st_mode) or found.st_size == 1:
-            raise JournalError(f"{self.label} {_FOREIGN}.")
+            raise JournalError(f"{self.label} {_NOT_A_MEMORY}.")
 
-    def _check_format(self, link: sqlite3.Connection) -> None:
+    def _check_format(self, connection: sqlite3.Connection) -> None:
         query = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version"
-        if not any(link.execute(query).fetchone()):
-            link.execute("BEGIN IMMEDIATE")
-            if not any(link.execute(query).fetchone()):
+        if not any(connection.execute(query).fetchone()):
+            connection.execute("BEGIN IMMEDIATE")
+            if not any(connection.execute(query).fetchone()):
                 schema = _SCHEMA.format(serial="integer", bytes="blob", clustered="WITHOUT ROWID")
                 marks = f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {VERSION}"
                 for statement in (*schema.split(";"), *marks):
-                    link.execute(statement)
-            link.execute("COMMIT")
-        application, version, _ = link.execute(query).fetchone()
+                    connection.execute(statement)
+            connection.execute("COMMIT")
+        application, version, _ = connection.execute(query).fetchone()
         if application != APPLICATION_ID:
-            raise JournalError(f"{self.label} {_FOREIGN}.")
+            raise JournalError(f"{self.label} {_NOT_A_MEMORY}.")
         if version > VERSION:
             raise too_new(self.label, version, VERSION)
 
@@ -146,14 +146,14 @@ class Postgres:
     def call(self, work: Callable[[Query], T], *, write: bool = False) -> T:
         """Do the work, in one transaction if it writes. It is repeated if the connection is lost."""
 
-        def attempt(link: Connection) -> T:
+        def attempt(connection: Connection) -> T:
             def query(statement: str, *values: Any) -> list[Any]:
-                cursor = link.execute(statement.replace("?", "%s"), values)
+                cursor = connection.execute(statement.replace("?", "%s"), values)
                 return cursor.fetchall() if cursor.description else []
 
             if not write:
                 return work(query)
-            with link.transaction():
+            with connection.transaction():
                 return work(query)
 
         return self._pool().call(attempt)
@@ -182,18 +182,18 @@ def _close(pools: dict[int, Pool]) -> None:
         pool.close()
 
 
-def among(query: Query, statement: str, fixed: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+def query_in(query: Query, statement: str, fixed: Sequence[Any], values: Sequence[Any]) -> list[Any]:
     """The rows of a statement that ends in `IN`, for any number of values."""
     parts = (values[start : start + 5000] for start in range(0, len(values), 5000))
-    return [row for part in parts for row in query(f"{statement} {_slots(part)}", *fixed, *part)]
+    return [row for part in parts for row in query(f"{statement} {_placeholders(part)}", *fixed, *part)]
 
 
 def insert(query: Query, table: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
     for start in range(0, len(rows), 500):
         part = rows[start : start + 500]
-        slots = ",".join([_slots(part[0])] * len(part))
+        slots = ",".join([_placeholders(part[0])] * len(part))
         query(f"INSERT INTO {table} VALUES {slots} {conflict}", *(value for row in part for value in row))
 
 
-def _slots(values: Sequence[Any]) -> str:
+def _placeholders(values: Sequence[Any]) -> str:
     return f"({','.join('?' * len(values))})"

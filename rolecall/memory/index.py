@@ -12,11 +12,11 @@ from datetime import UTC, datetime
 
 from rolecall.actions.fulltext import query_terms
 from rolecall.memory import ranking
-from rolecall.memory.databases import Query, among, insert
+from rolecall.memory.databases import Query, insert, query_in
 
 _BLOCK = 8192  # ids in one row of a term's set
-# Two kinds of set are kept as terms that no text has: all memories, and those with a model's vector.
-_EVERYONE = b" "
+# Reserved terms start with a space, which no real term has. This one lists every memory.
+_ALL = b" "
 _CANDIDATES = 64
 
 
@@ -33,15 +33,19 @@ class Remembered:
 
 
 @dataclass(frozen=True)
-class Signs:
-    """What a process keeps of a namespace's vectors: which it has read, and which are positive where."""
+class SignIndex:
+    """The signs of a namespace's vectors, cached for an approximate search.
+
+    `members` is the set of memories read so far. `positive[n]` is the set of those whose dimension n is positive.
+    """
 
     members: int = 0
     positive: Sequence[int] = ()
 
 
 def model_term(model: str, dimensions: int) -> bytes:
-    return _EVERYONE + _bytes(f"{dimensions} {model}")
+    """The reserved term that lists the memories with a vector from this model."""
+    return _ALL + _bytes(f"{dimensions} {model}")
 
 
 class MemoryIndex:
@@ -60,19 +64,19 @@ class MemoryIndex:
         self._last_id: int = rows[0][1] if rows else 0
 
     def add(self, texts: Sequence[str]) -> tuple[list[int], dict[int, str]]:
-        """The ids, and the texts that are new. One that is not keeps its id, and becomes the most recent."""
+        """Return each text's id, and the new texts by id. A known text keeps its id and becomes the most recent."""
         digests = [hashlib.sha256(_bytes(f"{self._space} {text}")).digest()[:16] for text in texts]
         select = "SELECT digest, id FROM rolecall_memories WHERE digest IN"
-        ids: dict[bytes, int] = dict(among(self._query, select, (), digests))
+        ids: dict[bytes, int] = dict(query_in(self._query, select, (), digests))
         now, first = time.time(), self._last_id + 1
-        among(self._query, "UPDATE rolecall_memories SET told = ? WHERE digest IN", (now,), list(ids))
+        query_in(self._query, "UPDATE rolecall_memories SET told = ? WHERE digest IN", (now,), list(ids))
         new = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in ids}
         ids |= {digest: key for key, digest in enumerate(new, first)}
         rows = [(self._space, ids[digest], digest, now, _bytes(text)) for digest, text in new.items()]
         insert(self._query, "rolecall_memories", rows)
         self._last_id += len(new)
         self._query("UPDATE rolecall_namespaces SET last_id = ? WHERE space = ?", self._last_id, self._space)
-        self._mark(ranking.terms_of(new.values()) | {_EVERYONE: (1 << len(new)) - 1}, first, present=True)
+        self._update_sets(ranking.terms_of(new.values()) | {_ALL: (1 << len(new)) - 1}, first, present=True)
         return [ids[digest] for digest in digests], dict(enumerate(new.values(), first))
 
     def remove(self, key: int) -> bool:
@@ -83,8 +87,8 @@ class MemoryIndex:
         models = [row[0] for row in self._query(f"SELECT model FROM rolecall_vectors {where[0]}", *where[1:])]
         for table in ("rolecall_memories", "rolecall_vectors"):
             self._query(f"DELETE FROM {table} {where[0]}", *where[1:])
-        terms = [*ranking.terms_of([found[key].text]), *models, _EVERYONE]
-        self._mark(dict.fromkeys(terms, 1), key, present=False)
+        terms = [*ranking.terms_of([found[key].text]), *models, _ALL]
+        self._update_sets(dict.fromkeys(terms, 1), key, present=False)
         return True
 
     def clear(self) -> None:
@@ -94,23 +98,23 @@ class MemoryIndex:
 
     def get(self, ids: Sequence[int]) -> dict[int, Remembered]:
         select = "SELECT id, body, told FROM rolecall_memories WHERE space = ? AND id IN"
-        return {row[0]: _remembered(*row) for row in among(self._query, select, (self._space,), ids)}
+        return {row[0]: _remembered(*row) for row in query_in(self._query, select, (self._space,), ids)}
 
     def recent(self, limit: int) -> list[Remembered]:
         select = "SELECT id, body, told FROM rolecall_memories WHERE space = ? ORDER BY told DESC, id DESC"
         return [_remembered(*row) for row in self._query(f"{select} LIMIT ?", self._space, limit)]
 
     def search(self, text: str, limit: int, by_meaning: Sequence[int] = ()) -> list[Remembered]:
-        sets = self._sets([_EVERYONE, *ranking.terms_of([" ".join(query_terms(text))])])
-        everyone = sets.pop(_EVERYONE, 0)
-        scores = ranking.best_by_terms(list(sets.values()), everyone, limit + _CANDIDATES)
+        sets = self._sets([_ALL, *ranking.terms_of([" ".join(query_terms(text))])])
+        all_ids = sets.pop(_ALL, 0)
+        scores = ranking.best_by_terms(list(sets.values()), all_ids, limit + _CANDIDATES)
         found = self.get([*{*scores, *by_meaning}])
         by_words = ranking.shorter_first(scores, {key: len(memory.text) for key, memory in found.items()})
         return [found[key] for key in ranking.fuse(by_meaning, by_words) if key in found][:limit]
 
     def without_vector(self, model: bytes, limit: int, skip: int = 0) -> dict[int, Remembered]:
-        sets = self._sets([_EVERYONE, model])
-        return self.get(ranking.newest(sets[_EVERYONE] & ~sets[model] & ~skip, limit))
+        sets = self._sets([_ALL, model])
+        return self.get(ranking.newest(sets[_ALL] & ~sets[model] & ~skip, limit))
 
     def add_vectors(self, model: bytes, vectors: Mapping[int, Sequence[float]]) -> None:
         ids = list(self.get(list(vectors)))  # One may have been forgotten while it was being embedded.
@@ -119,12 +123,12 @@ class MemoryIndex:
             for key in ids
         ]
         insert(self._query, "rolecall_vectors", rows, "ON CONFLICT DO NOTHING")
-        self._mark({model: sum(1 << key for key in ids)}, 0, present=True)
+        self._update_sets({model: sum(1 << key for key in ids)}, 0, present=True)
 
     def nearest(
-        self, model: bytes, vector: Sequence[float], known: Signs, limit: int
-    ) -> tuple[list[int], Signs]:
-        """Signs pick the candidates, and whole vectors rank them. Also gives `known`, brought up to date."""
+        self, model: bytes, vector: Sequence[float], known: SignIndex, limit: int
+    ) -> tuple[list[int], SignIndex]:
+        """The ids closest to `vector`, and `known` updated. Signs pick candidates, and whole vectors rank them."""
         members, wanted = self._sets([model])[model], limit + 2 * _CANDIDATES
         if members.bit_count() <= wanted:
             ids = ranking.newest(members, wanted)
@@ -132,11 +136,11 @@ class MemoryIndex:
             known = self._with_signs(known, model, members & ~known.members, len(vector))
             ids = ranking.best_by_signs(vector, known.positive, members, wanted)
         select = "SELECT id, vector FROM rolecall_vectors WHERE space = ? AND model = ? AND id IN"
-        rows = among(self._query, select, (self._space, model), ids)
+        rows = query_in(self._query, select, (self._space, model), ids)
         scored = sorted(((ranking.closeness(vector, packed), key) for key, packed in rows), reverse=True)
         return [key for score, key in scored[: limit + _CANDIDATES] if score > 0], known
 
-    def _with_signs(self, known: Signs, model: bytes, new: int, dimensions: int) -> Signs:
+    def _with_signs(self, known: SignIndex, model: bytes, new: int, dimensions: int) -> SignIndex:
         if not new:
             return known
         first, last = (new & -new).bit_length() - 1, new.bit_length() - 1
@@ -144,18 +148,18 @@ class MemoryIndex:
         found, blank = dict(self._query(select, self._space, first, last, model)), bytes(dimensions // 8 + 1)
         added = ranking.by_dimension([found.get(key, blank) for key in range(first, last + 1)], dimensions)
         before = known.positive or [0] * dimensions
-        return Signs(
+        return SignIndex(
             known.members | new, [old | more << first for old, more in zip(before, added, strict=True)]
         )
 
     def _sets(self, terms: Sequence[bytes]) -> dict[bytes, int]:
         sets: dict[bytes, int] = defaultdict(int)
         select = "SELECT term, block, members FROM rolecall_terms WHERE space = ? AND term IN"
-        for term, block, members in among(self._query, select, (self._space,), terms):
+        for term, block, members in query_in(self._query, select, (self._space,), terms):
             sets[term] |= _unpack(members) << block * _BLOCK
         return sets
 
-    def _mark(self, sets: Mapping[bytes, int], first: int, *, present: bool) -> None:
+    def _update_sets(self, sets: Mapping[bytes, int], first: int, *, present: bool) -> None:
         """Put memories into the terms' sets, or take them out. Bit 0 of each set stands for id `first`."""
         last = first + max(members.bit_length() for members in sets.values()) - 1
         mask, where = (1 << _BLOCK) - 1, "FROM rolecall_terms WHERE space = ? AND block = ? AND term IN"
@@ -163,12 +167,14 @@ class MemoryIndex:
             shift = first - block * _BLOCK
             parts = ((term, bits << shift if shift > 0 else bits >> -shift) for term, bits in sets.items())
             changed = {term: bits & mask for term, bits in parts if bits & mask}
-            old = dict(among(self._query, f"SELECT term, members {where}", (self._space, block), [*changed]))
+            old = dict(
+                query_in(self._query, f"SELECT term, members {where}", (self._space, block), [*changed])
+            )
             for term, bits in changed.items():
                 before = _unpack(old[term]) if term in old else 0
                 changed[term] = before | bits if present else before & ~bits
             emptied = [term for term, bits in changed.items() if not bits]
-            among(self._query, f"DELETE {where}", (self._space, block), emptied)
+            query_in(self._query, f"DELETE {where}", (self._space, block), emptied)
             rows = [(self._space, term, block, _pack(bits)) for term, bits in changed.items() if bits]
             conflict = "ON CONFLICT (space, term, block) DO UPDATE SET members = excluded.members"
             insert(self._query, "rolecall_terms", rows, conflict)

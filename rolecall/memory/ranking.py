@@ -42,30 +42,33 @@ def newest(members: int, limit: int) -> list[int]:
     return ids
 
 
-def best_by_terms(sets: Sequence[int], everyone: int, limit: int) -> dict[int, int]:
+def best_by_terms(sets: Sequence[int], all_ids: int, limit: int) -> dict[int, int]:
     """The ids with the greatest sum of their terms' rarity (BM25's IDF), and those sums."""
-    total, matching, weighted = everyone.bit_count(), 0, []
-    for members in (members & everyone for members in sets):
+    total, matching, weighted = all_ids.bit_count(), 0, []
+    for members in (members & all_ids for members in sets):
         count = members.bit_count()
         weighted.append((members, math.ceil(16 * math.log(1 + (total - count + 0.5) / (count + 0.5)))))
         matching |= members
     return _best(_sums(weighted), matching, limit)
 
 
-def best_by_signs(vector: Sequence[float], positive: Sequence[int], everyone: int, limit: int) -> list[int]:
+def best_by_signs(vector: Sequence[float], positive: Sequence[int], all_ids: int, limit: int) -> list[int]:
     """The ids whose vectors most often have this one's sign, in its largest dimensions.
 
     `positive` has a set for each dimension. Vectors at a small angle agree in most signs.
     """
     largest = sorted(range(len(vector)), key=lambda at: -abs(vector[at]))[:_COMPARED_SIGNS]
     agreeing = [
-        (positive[at] ^ everyone if vector[at] < 0 else positive[at], 1) for at in largest if vector[at]
+        (positive[at] ^ all_ids if vector[at] < 0 else positive[at], 1) for at in largest if vector[at]
     ]
-    return list(_best(_sums(agreeing), everyone, limit))
+    return list(_best(_sums(agreeing), all_ids, limit))
 
 
 def _sums(weighted: Sequence[tuple[int, int]]) -> list[int]:
-    """Long addition for all memories at once. Item n is the set of those whose sum has bit n."""
+    """For each memory, add up the weights of the sets that it is in.
+
+    This is binary addition, done for all memories at once. Item n is the set of those whose sum has bit n set.
+    """
     digits: list[int] = []
     carries: list[int] = []
     for place in range(sum(weight for _, weight in weighted).bit_length()):
@@ -80,7 +83,7 @@ def _sums(weighted: Sequence[tuple[int, int]]) -> list[int]:
 
 
 def _best(digits: Sequence[int], matching: int, limit: int) -> dict[int, int]:
-    """The greatest sums by id. A tie goes to the newer memory."""
+    """The ids in `matching` with the greatest `_sums`, and those sums. A tie goes to the newer memory."""
     best: dict[int, int] = {}
     stack = [(matching, len(digits), 0)]
     while stack and len(best) < limit:
@@ -107,16 +110,16 @@ def signs_of(vector: Sequence[float]) -> bytes:
 
 
 def by_dimension(signs: Sequence[bytes], dimensions: int) -> list[int]:
-    """From the `signs_of` many vectors to a set of their positions for each dimension."""
+    """Transpose `signs_of` values: for each dimension, the set of the vectors that are positive in it."""
     joined, width = b"".join(reversed(signs)), len(signs[0])
-    # Each of these turns a byte into the digit of one of its bits.
-    readers = [bytes(b"01"[byte >> bit & 1] for byte in range(256)) for bit in range(7, -1, -1)]
+    # One translation table for each bit, which maps a byte to "0" or "1".
+    tables = [bytes(b"01"[byte >> bit & 1] for byte in range(256)) for bit in range(7, -1, -1)]
     columns = (joined[at::width] for at in range(width))
-    return [int(column.translate(reader), 2) for column in columns for reader in readers][-dimensions:]
+    return [int(column.translate(table), 2) for column in columns for table in tables][-dimensions:]
 
 
 def pack(vector: Sequence[float]) -> bytes:
-    """The direction, with a byte for each dimension."""
+    """The vector scaled to one signed byte for each dimension."""
     scale = 127 / (max(map(abs, vector)) or 1)
     return struct.pack(f"{len(vector)}b", *[round(number * scale) for number in vector])
 
