@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, JournalError, ModelError, ToolError
 from rolecall.memory.databases import database_at
-from rolecall.memory.index import MemoryIndex, Remembered, Signs, model_term
+from rolecall.memory.index import MemoryIndex, Remembered, SignIndex, model_term
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.scope import scope_if_any
 from rolecall.runtime.threads import in_thread
@@ -61,7 +61,7 @@ class LongTermMemory:
         self._namespace = namespace if callable(namespace) else _checked_name(namespace)
         self._embeddings = embeddings
         self._prompt_tokens = prompt_tokens
-        self._signs: dict[tuple[str, bytes], Signs] = {}  # the least recently used first
+        self._signs: dict[tuple[str, bytes], SignIndex] = {}  # the least recently used first
         self._refused: dict[str, int] = {}  # by namespace, the memories that could not be embedded
 
     def within(self, namespace: Namespace) -> Self:
@@ -226,7 +226,7 @@ class LongTermMemory:
         skip = self._refused.get(name, 0)
         missing = await self._on(name, lambda index: index.without_vector(model, _EMBED_BATCH, skip))
         await self._catch_up(name, model, list(missing.values()))
-        known = self._signs.get((name, model), Signs())
+        known = self._signs.get((name, model), SignIndex())
         ids, known = await self._on(name, lambda index: index.nearest(model, vector, known, limit))
         self._signs.pop((name, model), None)
         self._signs[name, model] = known
