@@ -44,7 +44,7 @@ _MAX_DEPTH = 150
 _depth = ContextVar("schema_depth", default=0)
 
 
-def _lenient(keyword: str) -> Callable[..., list[ValidationError]]:
+def _lenient(keyword: str) -> Callable[..., Any]:
     """jsonschema's check for a keyword, except that a rule which it cannot apply passes."""
 
     def check(validator: Any, rule: Any, value: Any, schema: Any) -> list[ValidationError]:

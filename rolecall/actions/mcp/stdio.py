@@ -26,7 +26,10 @@ _STATUS_MARK = "\0exit status "
 _PARENT = f"""
 import os, signal, subprocess, sys
 signal.signal(signal.SIGTERM, lambda *_: None)
-server = subprocess.Popen(sys.argv[1:])
+try:
+    server = subprocess.Popen(sys.argv[1:])
+except OSError as error:
+    sys.exit(str(error))
 os.closerange(0, 2)
 os.write(2, {_STATUS_MARK.encode()!r} + b"%d\\n" % server.wait())
 os.killpg(0, signal.SIGKILL)
