@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from rolecall.testing.imports import AfterImport
+from rolecall.testing.ports import track_bound_sockets
 
 if TYPE_CHECKING:
     from rolecall.testing.call_router import CallRouter
     from rolecall.testing.scripted import ScriptedLLM
 
 _Phase = Generator[None, Any, Any]
+
+track_bound_sockets()  # on import, because a conftest.py may start a server before pytest_configure
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -1,24 +1,45 @@
-"""Tells a test's own stub server from a model that is served on the same machine."""
+"""Tells a test's own stub server from a model that another process serves on the same machine."""
 
 from __future__ import annotations
 
-import gc
-import os
 import socket
-from contextlib import suppress
-from pathlib import Path
+import sys
+from functools import cache
+from typing import Any
 
-_PROC = Path("/proc/self")
-_LISTENING = "0A"
+# File descriptors and not socket objects, which TLS wrappers and uvloop detach and drop.
+_bound: set[int] = set()
+
+
+@cache  # an audit hook cannot be removed, so add only one
+def track_bound_sockets() -> None:
+    """Remember each socket that is bound from now on. Its port is read later, as it may be given as 0."""
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if event == "socket.bind":
+            _bound.add(args[0].fileno())
+
+    sys.addaudithook(hook)
 
 
 def listens_here(port: int) -> bool:
-    """Whether this very process has a server on the port."""
+    """Whether this process has a server on the port, bound since `track_bound_sockets`."""
+    return any(_listening_port(descriptor) == port for descriptor in _bound.copy())
+
+
+def _listening_port(descriptor: int) -> int | None:
+    """None if the descriptor is not a TCP listener: it may have been closed or reused since."""
     try:
-        sockets = _listeners(port)
-        return bool(sockets) and not sockets.isdisjoint(_open_files())
-    except OSError:
-        return _among_objects(port)
+        sock = socket.socket(fileno=descriptor)
+        try:
+            # macOS cannot report SO_ACCEPTCONN.
+            listens = sys.platform == "darwin" or sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+            is_tcp = sock.family in (socket.AF_INET, socket.AF_INET6) and sock.type == socket.SOCK_STREAM
+            return sock.getsockname()[1] if is_tcp and listens else None
+        finally:
+            sock.detach()  # its owner closes it
+    except (OSError, ValueError):
+        return None
 
 
 def refuses(host: str, port: int) -> bool:
@@ -27,30 +48,4 @@ def refuses(host: str, port: int) -> bool:
         socket.create_connection((host, port), timeout=3).close()
     except OSError as error:
         return not isinstance(error, TimeoutError)
-    return False
-
-
-def _listeners(port: int) -> set[str]:
-    table = (_PROC / "net/tcp").read_text()
-    with suppress(FileNotFoundError):  # IPv6 is off
-        table += (_PROC / "net/tcp6").read_text()
-    rows = (line.split() for line in table.splitlines() if f":{port:04X} " in line)
-    return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTENING}
-
-
-def _open_files() -> set[str]:
-    found = set()
-    for entry in (_PROC / "fd").iterdir():
-        with suppress(OSError):  # closed since it was listed
-            found.add(os.readlink(entry))
-    return found
-
-
-def _among_objects(port: int) -> bool:
-    """Without /proc. It is slower, and misses a socket that only a C extension holds."""
-    for thing in gc.get_objects():
-        if issubclass(type(thing), socket.socket) and thing.family in (socket.AF_INET, socket.AF_INET6):
-            with suppress(OSError):
-                if thing.type == socket.SOCK_STREAM and thing.getsockname()[1] == port:
-                    return True
     return False

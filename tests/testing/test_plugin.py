@@ -1,4 +1,5 @@
 import socket
+import ssl
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,6 +116,7 @@ def test_the_guard_covers_embeddings_fallbacks_and_fixtures_and_yields_to_live(s
 
 
 def test_a_suite_without_rolecall_loads_none_of_it_and_a_late_import_is_guarded(pytester, other_process):
+    pytester.makeconftest("import socket\nearly = socket.create_server(('127.0.0.1', 0))")
     pytester.makeini("[pytest]\nmarkers =\n  live: ours\n  recorded: ours")
     pytester.makepyfile(f"""
         import sys, pytest
@@ -128,28 +130,39 @@ def test_a_suite_without_rolecall_loads_none_of_it_and_a_late_import_is_guarded(
         def test_untouched(llm):
             assert llm == "ours"
             ours = {{name.removeprefix("rolecall") for name in sys.modules if name.startswith("rolecall")}}
-            assert ours == {{"", ".testing", ".testing.plugin", ".testing.imports"}}
+            assert ours == {{"", ".testing", ".testing.plugin", ".testing.imports", ".testing.ports"}}
             assert not {{"pydantic", "openai", "yaml"}} & sys.modules.keys()
+
+        def test_a_server_bound_before_the_first_test_is_our_own():
+            from conftest import early
+            from rolecall.testing.ports import listens_here
+            assert listens_here(early.getsockname()[1])
 
         def test_late_import():
             from rolecall import OpenAIChat, Role, run_sync
             run_sync(Role(), "hi", llm=OpenAIChat("m", base_url={other_process.url!r}))
     """)
     outcome = pytester.runpytest_subprocess("-p", "no:asyncio", "-p", "no:hypothesispytest", "--tb=line")
-    outcome.assert_outcomes(passed=1, failed=1)
+    outcome.assert_outcomes(passed=2, failed=1)
     outcome.stdout.fnmatch_lines(["*tried to call a real model in a test*", "FAILED *test_late_import*"])
     assert not (pytester.path / "recordings").exists()
 
 
-@pytest.mark.parametrize("has_proc", [True, False])
-def test_a_server_is_our_own_only_if_this_process_listens(has_proc, other_process, monkeypatch, tmp_path):
-    if not has_proc:
-        monkeypatch.setattr(ports, "_PROC", tmp_path / "absent")
+def test_a_server_is_our_own_only_if_this_process_listens(other_process):
     theirs = int(other_process.url.split(":")[2].removesuffix("/v1"))
     with socket.create_server(("127.0.0.1", 0)) as ours, socket.create_connection(("127.0.0.1", theirs)):
-        assert ports.listens_here(ours.getsockname()[1])
+        port = ours.getsockname()[1]
+        assert ports.listens_here(port)
         assert not ports.listens_here(theirs)
+    assert not ports.listens_here(port)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         assert ports.refuses(*unused.getsockname())
+        assert not ports.listens_here(unused.getsockname()[1])
     assert not ports.refuses("127.0.0.1", theirs)
+
+
+def test_a_server_stays_our_own_after_tls_has_taken_its_socket_over():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as ours:
+        assert ports.listens_here(ours.getsockname()[1])
