@@ -13,7 +13,7 @@ demo: .venv/.core
 test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# Real model server, Postgres, Temporal and Chromium. .ci/run shows how to install them.
+# Real model server, Postgres, Temporal, Chromium and bubblewrap. .ci/run shows how to install them.
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -m slow --durations 10
 
@@ -28,12 +28,12 @@ $(BIN)/pip:
 
 .venv/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
-	@touch $@
+	@echo > $@
 
 .venv/.test: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[test]"
-	@touch $@
+	@echo > $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"
-	@touch $@
+	@echo > $@

@@ -32,6 +32,22 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def sandbox_optional(monkeypatch):
+    """Let the company and the eval run a test's own programs: in the sandbox if there is one, else without."""
+    from rolecall.actions.builtin import run_sandboxed
+    from rolecall.evals import programs, scorers
+    from rolecall.scenarios.company import qa
+
+    async def run(*args, **options):
+        return await run_sandboxed(*args, **options | {"allow_unsandboxed": True})
+
+    for module in (qa, scorers):
+        monkeypatch.setattr(module, "sandbox_problem", lambda: None)
+    for module in (qa, programs):
+        monkeypatch.setattr(module, "run_sandboxed", run)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """.ci/run provides all that the tests need, so there a skip is a failure."""

@@ -163,6 +163,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.usefixtures("sandbox_optional")
 async def test_a_program_passes_only_if_its_tests_ran_to_their_end():
     data = load([TASK])
     scorer = scorer_for(None, data, None)
@@ -171,6 +172,7 @@ async def test_a_program_passes_only_if_its_tests_ran_to_their_end():
     assert "exited before the tests" in scores[f"{WHOLE}raise SystemExit(0)"].remark
 
 
+@pytest.mark.slow  # these programs are not ours, so they run only in the sandbox
 @pytest.mark.parametrize(("body", "passed"), [(None, 20), ("    pass\n", 0)])
 async def test_humaneval_passes_the_canonical_solutions_and_no_empty_body(shared, body, passed):
     path = shared / "data" / "humaneval.jsonl"

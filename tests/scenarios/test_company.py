@@ -14,6 +14,7 @@ from rolecall.scenarios.company.engineering import file_in
 from rolecall.testing import ScriptedLLM
 
 pytestmark = pytest.mark.anyio
+runs_tests = pytest.mark.usefixtures("sandbox_optional")
 ADD = "def add(a, b):\n    return a + b  # ${input} {brief}\n"
 BUG = ADD.replace("+", "-")
 TESTS = """import unittest
@@ -68,6 +69,7 @@ def scripted(first=None, mended=None, documents=None):
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+@runs_tests
 async def test_a_real_failure_is_repaired_and_the_project_passes_its_tests(anyio_backend):
     result = await run(make_team("p"), "Add two numbers", llm=ScriptedLLM(scripted({"adder.py": BUG})))
     report = result.output
@@ -80,6 +82,7 @@ async def test_a_real_failure_is_repaired_and_the_project_passes_its_tests(anyio
     assert typed >= {"Requirements", "Design", "Tasks", "Report"}
 
 
+@runs_tests
 async def test_independent_files_are_written_at_once_and_a_file_sees_what_it_needs():
     reply, writing, both = scripted(), [], anyio.Event()
 
@@ -95,6 +98,7 @@ async def test_independent_files_are_written_at_once_and_a_file_sees_what_it_nee
     assert "Write main.py" in prompt(writing[2]) and ADD in prompt(writing[2])
 
 
+@runs_tests
 async def test_a_bug_that_stays_is_reported_after_the_last_repair():
     llm = ScriptedLLM(scripted({"adder.py": BUG}, {"adder.py": BUG}))
     result = await run(make_team("p", repairs=2), "Add", llm=llm)
@@ -103,12 +107,14 @@ async def test_a_bug_that_stays_is_reported_after_the_last_repair():
 
 
 @pytest.mark.parametrize(("repairs", "status"), [(0, "no tests"), (1, "passed")])
+@runs_tests
 async def test_no_tests_is_not_a_pass_and_goes_back_to_qa(repairs, status):
     llm = ScriptedLLM(scripted({"test_project.py": "import main\n"}))
     report = (await run(make_team("p", repairs=repairs), "Add", llm=llm)).output
     assert (report.tests.status, report.ok, llm.requests[-1].role) == (status, bool(repairs), "QA")
 
 
+@runs_tests
 async def test_a_file_name_outside_the_folder_is_asked_for_again():
     escape = {"files": [{"path": "../adder.py", "purpose": ""}]}
     llm = ScriptedLLM({"ProjectManager": [escape], "*": scripted()})
@@ -116,6 +122,7 @@ async def test_a_file_name_outside_the_folder_is_asked_for_again():
     assert [path.name for path in Path().iterdir()] == ["p"]
 
 
+@runs_tests
 async def test_a_change_request_starts_from_the_folder_as_its_owner_left_it():
     await run(make_team("p"), "Add", llm=ScriptedLLM(scripted()))
     Path("p/shown.py").write_text("show = repr  # mine\n")
@@ -155,6 +162,7 @@ async def test_without_a_sandbox_the_run_waits_for_approval(monkeypatch, answer,
 
 
 @pytest.mark.parametrize("at", [1, 4, 8])
+@runs_tests
 async def test_a_broken_run_resumes_without_asking_anything_twice(survives, at):
     result, calls = await survives(lambda: make_team("p"), "Add", scripted({"adder.py": BUG}), at)
     assert result.output.ok and result.output.repairs == [["adder.py"]] and len(calls) == 9

@@ -76,6 +76,7 @@ def test_a_debate_is_rebuilt_with_its_sides_on_resume(rolecall):
 
 
 @pytest.mark.parametrize(("repairs", "code", "said"), [("0", 1, "do NOT pass"), ("1", 0, "The tests pass")])
+@pytest.mark.usefixtures("sandbox_optional")
 def test_the_companys_exit_code_is_that_of_its_tests(rolecall, repairs, code, said):
     with FakeServer(test_company.scripted({"adder.py": test_company.BUG})) as server:
         ended, out, _ = rolecall("play", "company", "Add", "--repairs", repairs, server=server)
