@@ -6,12 +6,11 @@ import json
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from itertools import accumulate
 from typing import Any
 
 from rolecall import __version__
 from rolecall.errors import MissingExtra
-from rolecall.journal.events import Event, is_under, prompt_of
+from rolecall.journal.events import Event, is_under, places_around, prompt_of
 from rolecall.messages import json_text
 from rolecall.redaction import Secrets
 from rolecall.runtime.scope import scope_if_any
@@ -26,11 +25,11 @@ __all__ = ["Spans"]
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _STARTS = {"turn_started": "turn", "step_started": "step", "model_call": "model", "tool_call": "tool"}
 _ENDS = {"turn_finished": "turn", "step_finished": "step", "model_result": "model", "tool_result": "tool"}
-_NOTED = ("unreadable", "cut_short", "timed_out", "question", "answer")
+_SPAN_EVENTS = ("unreadable", "cut_short", "timed_out", "question", "answer")
 _REPLY_PARTS = (("reasoning", "reasoning"), ("content", "text"))
 _Attributes = dict[str, Any]
 
-# An event does not name its run. But a run's tasks all descend from the one that is told of its start.
+# Events carry no run id. A context variable set at a run's first event is inherited by all of its tasks.
 _traces: ContextVar[tuple[_Trace, ...]] = ContextVar("rolecall_traces", default=())
 
 
@@ -79,7 +78,7 @@ class _Trace:
 
     def take(self, event: Event) -> None:
         kind = event.kind
-        self._recall()
+        self._load_resumed_run()
         if kind in ("run_started", "run_resumed"):
             self._start_run(event)
         elif kind == "run_finished":
@@ -88,21 +87,21 @@ class _Trace:
             self._start(event)
         elif kind in _ENDS:
             self._end(event)
-        elif kind == "error" and (key := self._around(event)):
+        elif kind == "error" and (key := self._parent_key(event)):
             self._fail(self.open[key], "_OTHER", event.text)
-        elif kind in _NOTED and (span := self.open.get(self._around(event))):
+        elif kind in _SPAN_EVENTS and (span := self.open.get(self._parent_key(event))):
             reason = {"rolecall.reason": event.reason} if kind == "cut_short" else {}
             span.add_event(f"rolecall.{kind}", reason, _nanoseconds(event))
 
     def _open(self, key: str, parent: str, event: Event, name: str, attributes: _Attributes) -> None:
         facts = {"gen_ai.conversation.id": self.run_id, "rolecall.key": key, **attributes}
         self.open[key] = self.owner._tracer.start_span(
-            _valid(name),
+            _encodable(name),
             trace.set_span_in_context(self.open[parent]) if parent in self.open else None,
             trace.SpanKind.CLIENT
             if attributes.get("gen_ai.operation.name") == "chat"
             else trace.SpanKind.INTERNAL,
-            _given(facts),
+            _without_empty(facts),
             start_time=_nanoseconds(event),
         )
 
@@ -126,7 +125,7 @@ class _Trace:
         self.over = True
         self.requests, self.history, self.begun = {}, [], {}
 
-    def _recall(self) -> None:
+    def _load_resumed_run(self) -> None:
         """A resumed run does not start its open turns and steps again, so look up where they began."""
         scope = scope_if_any()
         if scope is None or scope.run.id != self.run_id or not scope.run.keeper:
@@ -136,20 +135,20 @@ class _Trace:
             self.resumed, self.history = False, scope.run.events
             self.begun = {event.key: event for event in self.history if event.kind in _STARTS}
             name = self.history[0].target["name"]
-            self.open[""].update_name(_valid(f"invoke_workflow {name}"))
-            self.open[""].set_attributes(_given({"gen_ai.agent.name": name}))
+            self.open[""].update_name(_encodable(f"invoke_workflow {name}"))
+            self.open[""].set_attributes(_without_empty({"gen_ai.agent.name": name}))
 
-    def _around(self, event: Event) -> str:
+    def _parent_key(self, event: Event) -> str:
         """The key of the innermost span that holds an event, which is opened if it began before a resume."""
         found = ""
-        for outer in accumulate(event.key.split("/")[:-1], "{}/{}".format):
+        for outer in places_around(event.key):
             if outer not in self.open and (start := self.begun.pop(outer, None)):
-                name, attributes = self._about(_STARTS[start.kind], start)
+                name, attributes = self._describe_span(_STARTS[start.kind], start)
                 self._open(outer, found, event, name, attributes | {"rolecall.resumed": True})
             found = outer if outer in self.open else found
         return found
 
-    def _about(self, what: str, event: Event) -> tuple[str, _Attributes]:
+    def _describe_span(self, what: str, event: Event) -> tuple[str, _Attributes]:
         """A span's name and attributes, from the event that starts or ends it."""
         data = event.data
         if what == "step":
@@ -174,15 +173,17 @@ class _Trace:
         return f"{operation} {subject or ''}".strip(), facts
 
     def _start(self, event: Event) -> None:
-        self._open(event.key, self._around(event), event, *self._about(_STARTS[event.kind], event))
+        self._open(
+            event.key, self._parent_key(event), event, *self._describe_span(_STARTS[event.kind], event)
+        )
 
     def _end(self, event: Event) -> None:
-        data, (name, attributes) = event.data, self._about(_ENDS[event.kind], event)
+        data, (name, attributes) = event.data, self._describe_span(_ENDS[event.kind], event)
         if event.key not in self.open:  # a skipped step, or what began before a resume
-            self._open(event.key, self._around(event), event, name, attributes)
+            self._open(event.key, self._parent_key(event), event, name, attributes)
         span = self.open[event.key]
-        span.update_name(_valid(name))
-        span.set_attributes(_given(attributes))
+        span.update_name(_encodable(name))
+        span.set_attributes(_without_empty(attributes))
         if data.get("unfinished"):
             span.set_attribute("rolecall.unfinished", True)
         elif data.get("error") or data.get("status") == "failed":
@@ -200,7 +201,7 @@ class _Trace:
 
     def _fail(self, span: trace.Span, kind: str, text: str) -> None:
         span.set_attribute("error.type", kind)
-        span.set_status(trace.StatusCode.ERROR, _valid(self.scrub(text)) if self.owner._content else None)
+        span.set_status(trace.StatusCode.ERROR, _encodable(self.scrub(text)) if self.owner._content else None)
 
     def _content(self, event: Event) -> Iterator[tuple[str, Any]]:
         data = event.data
@@ -261,12 +262,12 @@ def _call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
     return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
 
 
-def _given(attributes: _Attributes) -> _Attributes:
+def _without_empty(attributes: _Attributes) -> _Attributes:
     present = ((name, value) for name, value in attributes.items() if value is not None and value != "")
-    return {name: _valid(value) if isinstance(value, str) else value for name, value in present}
+    return {name: _encodable(value) if isinstance(value, str) else value for name, value in present}
 
 
-def _valid(text: str) -> str:
+def _encodable(text: str) -> str:
     """One lone surrogate would make the exporter drop a whole batch."""
     return text.encode(errors="replace").decode()
 

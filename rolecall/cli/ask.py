@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rolecall.actions.builtin import NAMES, by_name
 from rolecall.cli import options
-from rolecall.cli.running import run_target
+from rolecall.cli.execution import run_target
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
-
-if TYPE_CHECKING:
-    from rolecall.roles import Role
+from rolecall.roles import PlanExecute, ReAct, Role
+from rolecall.settings import load_settings
 
 _MODES = ("react", "plan_and_act", "direct", "cot", "act_only")
 
@@ -33,8 +33,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def add_role(parser: argparse.ArgumentParser) -> None:
-    from rolecall.actions.builtin import NAMES
-
     add = parser.add_argument_group("role").add_argument
     tools = f"{', '.join(NAMES)}; the last three take a path, as in files:./work (repeatable)"
     add("--tool", dest="tools", action="append", metavar="NAME", help=tools)
@@ -54,9 +52,7 @@ def role_kwargs(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def require_model(args: argparse.Namespace) -> None:
-    """Fail before a run is stored."""
-    from rolecall.settings import load_settings
-
+    """Raise `ConfigError`, in terms of flags, if no model is set up. Call it before a run is stored."""
     try:
         load_settings(args.model, args.base_url).check()
     except ConfigError as error:
@@ -74,9 +70,6 @@ def assistant(
     language: Any = "en",
 ) -> Role:
     """The role that `ask` and `chat` run. Stored runs name this function and its keywords."""
-    from rolecall.actions.builtin import by_name
-    from rolecall.roles import ReAct, Role
-
     offered: list[Any] = [tool for name in dict.fromkeys(tools) for tool in by_name(name)]
     for path in mcp:
         from rolecall.actions.mcp import mcp_servers
@@ -85,8 +78,6 @@ def assistant(
     if offered and mode in ("direct", "cot"):
         raise ConfigError(f"The mode {mode} uses no tools. Leave the tools out, or use --mode react.")
     if mode == "plan_and_act":
-        from rolecall.roles import PlanExecute
-
         return Role(
             "Assistant", tools=offered, mode=PlanExecute(language=language, react=ReAct(protocol, language))
         )

@@ -16,8 +16,16 @@ from rolecall import LongTermMemory, Role, RunResult, resume
 from rolecall.cli import options
 from rolecall.cli.ask import add_role, require_model, role_kwargs
 from rolecall.cli.chat_sessions import COMPLETE, VERSION, latest_turns, session_meta
-from rolecall.cli.running import Keep, advise, command_for, drive, new_display, stored_meta, summary
-from rolecall.cli.stored import absolute, all_runs, recall_model
+from rolecall.cli.execution import (
+    OnResult,
+    command_for,
+    execute,
+    new_display,
+    print_next_steps,
+    stored_meta,
+    summary,
+)
+from rolecall.cli.stored_runs import absolute, all_runs, recall_model
 from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
@@ -71,10 +79,10 @@ def _converse(chat: _Chat) -> int:
     for line in _lines(chat.at_terminal):
         if line.lower() in ("/quit", "/exit"):
             break
-        chat.take(line)
+        chat.handle(line)
         if chat.failed and not chat.at_terminal:  # the lines that follow would lack their context
             break
-    chat.part()
+    chat.print_how_to_continue()
     return int(chat.failed and not chat.at_terminal)
 
 
@@ -125,7 +133,7 @@ class _Chat:
         return found
 
     def _setup(self) -> dict[str, Any]:
-        """The keywords of `chat_role`: the session's, and over them the flags."""
+        """The keywords of `chat_role`: those stored with the session, overridden by the flags."""
         args = self.args
         setup = dict(self.earlier.meta["recipe"]["kwargs"]) if self.earlier else {}
         if args.target:
@@ -162,12 +170,12 @@ class _Chat:
             for message in self.role.get_memories(4) if self.earlier else ():
                 self.tell(f"  {message.sent_from or 'you'}: {brief(message.content, 200)}")
 
-    def part(self) -> None:
+    def print_how_to_continue(self) -> None:
         if self.last_turn:
             words = ["--namespace", self.args.namespace] if self.args.namespace else []
             self.tell(f"To go on: {command_for(self.args, 'chat', '--session', self.session, *words)}")
 
-    def take(self, line: str) -> None:
+    def handle(self, line: str) -> None:
         word, _, rest = line.replace("\u3000", " ").partition(" ")
         commands: dict[str, Callable[[str], None]] = {
             "/remember": self._remember,
@@ -196,11 +204,11 @@ class _Chat:
         )
         _drop_summarised(self.role)
 
-        async def job(given: RunOptions, keep: Keep) -> RunResult:
+        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             given["journal"] = self.journal or None
-            return await start(self.role, text, given, meta=meta, on_result=keep)
+            return await start(self.role, text, given, meta=meta, on_result=on_result)
 
-        outcome = drive(args, job, self.llm, new_display(args, {}, hide=("task",)))
+        outcome = execute(args, job, self.llm, new_display(args, {}, hide=("task",)))
         result = outcome.result
         if result.stop in COMPLETE:
             self.last_turn = result.run_id if self.journal else None
@@ -213,7 +221,7 @@ class _Chat:
         if result.stop not in COMPLETE:
             self.failed = True
             if result.pending and not args.log_json:
-                advise(args, result)
+                print_next_steps(args, result)
             if self.journal:  # half a turn is not something to build on
                 self.role = self._restored()
 
@@ -246,7 +254,7 @@ class _Chat:
         self.tell("Forgotten. What this session has seen stays in it; /new starts another.")
 
     def _new(self, _: str) -> None:
-        self.part()
+        self.print_how_to_continue()
         self.session, self.last_turn = _new_name(), None
         self.role = self._restored()
         self.tell("This is a new session.")

@@ -10,7 +10,7 @@ from typing import Any
 from rolecall import Action, Event, ModelRequest, Role, Team, run_sync, tool
 from rolecall.actions.builtin import calculate
 from rolecall.cli.display import Display
-from rolecall.cli.running import summary
+from rolecall.cli.execution import summary
 from rolecall.cli.terminal import emit, say
 from rolecall.model_types import ModelResponse
 from rolecall.testing.scripted import ScriptedLLM, call
@@ -38,9 +38,9 @@ def main(args: argparse.Namespace) -> int:
     pace = 0.0 if args.fast or not sys.stderr.isatty() else 0.25
     say(_OPENING, "yellow")
     finished = [
-        _act("1. One role, which chooses its tools (scripted model)", *_clerk(), pace),
-        _act("2. A team, in which each role wakes the next (scripted model)", *_team(), pace),
-        _act(
+        _show_run("1. One role, which chooses its tools (scripted model)", *_clerk(), pace),
+        _show_run("2. A team, in which each role wakes the next (scripted model)", *_team(), pace),
+        _show_run(
             "3. Werewolf for seven, played by rules (no model)",
             *_werewolf(),
             pace / 8,
@@ -51,7 +51,7 @@ def main(args: argparse.Namespace) -> int:
     return int(not all(finished))
 
 
-def _act(title: str, target: Any, task: str, llm: Any, pace: float, hide: tuple[str, ...] = ()) -> bool:
+def _show_run(title: str, target: Any, task: str, llm: Any, pace: float, hide: tuple[str, ...] = ()) -> bool:
     say(f"\n{title}\n", "bold")
     with Display(hide=hide, live=False) as display:
 

@@ -1,4 +1,4 @@
-"""`rolecall diagnose`: what looks wrong in a run, and with `--symptom`, a model's opinion of why."""
+"""`rolecall diagnose`: what looks wrong in a run, and with `--symptom`, a model's diagnosis of why."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rolecall.cli import options
-from rolecall.cli.stored import add_run, find_run, started
+from rolecall.cli.stored_runs import add_run, find_run
 from rolecall.cli.terminal import emit, emit_json
 from rolecall.journal.connect import open_store
+from rolecall.journal.reading import read_events, require_started
 from rolecall.observe.diagnosis import Finding, diagnose
 from rolecall.text import printable
-from rolecall.viewer.reading import load
 
 if TYPE_CHECKING:
     from rolecall.journal.events import Event
@@ -30,9 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     """0 whatever was found. If the model fails, the findings are printed all the same."""
     with open_store(options.journal_of(args), create=False) as store:
-        info = started(find_run(store, args.run))
-        events = load(store, info.run_id)
-    findings, opinion = diagnose(events, info.status), None
+        info = require_started(find_run(store, args.run))
+        events = read_events(store, info.run_id)
+    findings, diagnosis = diagnose(events, info.status), None
     if not args.json:
         problems = sum(finding.problem for finding in findings)
         emit(
@@ -42,14 +42,14 @@ def main(args: argparse.Namespace) -> int:
             _show(finding.kind.replace("_", " "), finding.seq, finding.step, finding.text)
     try:
         if args.symptom is not None:
-            opinion = _opinion(args, events, findings)
+            diagnosis = _ask_model(args, events, findings)
     finally:
         if args.json:
             about = {"version": 1, "run_id": info.run_id, "status": info.status}
-            emit_json(about | {"findings": [asdict(finding) for finding in findings], "opinion": opinion})
-    if opinion and not args.json:
-        text = "{event}\nWhat was wrong: {wrong}\nWhat to change: {change}".format(**opinion)
-        _show("in the model's opinion, it first went astray", opinion["seq"], opinion["step"], text)
+            emit_json(about | {"findings": [asdict(finding) for finding in findings], "opinion": diagnosis})
+    if diagnosis and not args.json:
+        text = "{event}\nWhat was wrong: {wrong}\nWhat to change: {change}".format(**diagnosis)
+        _show("in the model's opinion, it first went astray", diagnosis["seq"], diagnosis["step"], text)
     return 0
 
 
@@ -58,12 +58,14 @@ def _show(title: str, seq: int, step: str, text: str) -> None:
     emit(printable("\n  ".join([heading, *text.splitlines()])))
 
 
-def _opinion(args: argparse.Namespace, events: list[Event], findings: list[Finding]) -> dict[str, Any]:
+def _ask_model(args: argparse.Namespace, events: list[Event], findings: list[Finding]) -> dict[str, Any]:
     import anyio
 
     from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.viewer.model_diagnosis import ask_opinion, event_line
+    from rolecall.viewer.model_diagnosis import diagnose_with_model, event_line
 
-    opinion = anyio.run(ask_opinion, options.llm_of(args) or OpenAIChat(), events, findings, args.symptom)
-    event = events[opinion.seq]
-    return opinion.model_dump() | {"step": event.key, "role": event.role, "event": event_line(event, 300)}
+    diagnosis = anyio.run(
+        diagnose_with_model, options.llm_of(args) or OpenAIChat(), events, findings, args.symptom
+    )
+    event = events[diagnosis.seq]
+    return diagnosis.model_dump() | {"step": event.key, "role": event.role, "event": event_line(event, 300)}

@@ -26,7 +26,7 @@ class Line(NamedTuple):
     label: str
     text: str
     style: str = ""
-    most_lines: int = 40
+    max_lines: int = 40
 
 
 def call_text(name: str, args: dict[str, Any] | None) -> str:
@@ -138,25 +138,25 @@ class Display:
         self.wants_text = bool(live and self._screen and self._screen.can_redraw)
         self._colours: dict[str, str] = {}
         self._name_width = 0
-        self._solo = False
-        self._plan_at = -2
+        self._single_role = False
+        self._plan_seq = -2
         self._tools: set[str] = set()
-        self._held: dict[str, Event] = {}  # by role: what the next event may repeat
+        self._deferred: dict[str, Event] = {}  # by role: not printed yet, as the next event may repeat it
         self._backlog: list[Event] | None = None
-        self._said: deque[str] = deque(maxlen=100)  # messages shown whole, as a prompt has them
+        self._shown_messages: deque[str] = deque(maxlen=100)  # messages shown whole, as a prompt has them
 
     def __enter__(self) -> Display:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for role in list(self._held):
-            self._print(self._held.pop(role))
+        for role in list(self._deferred):
+            self._print(self._deferred.pop(role))
         if self._screen:
             self._screen.clear()
 
     def introduce(self, target: dict[str, Any]) -> None:
         """Learn the roles from a `run_started` event's `target`, which a resumed run does not repeat."""
-        self._solo = target["kind"] == "role"
+        self._single_role = target["kind"] == "role"
         for role in target["roles"]:
             self._colour(role["name"])
 
@@ -175,8 +175,8 @@ class Display:
     def unseen(self, prompt: str) -> str:
         """A human role's prompt, without the messages that are on the screen already."""
         rest = f"\n\n{prompt}\n\n"
-        while self._said:
-            rest = rest.replace(f"\n\n{self._said.popleft()}\n\n", "\n\n", 1)
+        while self._shown_messages:
+            rest = rest.replace(f"\n\n{self._shown_messages.popleft()}\n\n", "\n\n", 1)
         return rest.strip()
 
     def __call__(self, event: Event) -> None:
@@ -187,7 +187,7 @@ class Display:
         elif self._may_see(event):
             if self.wants_text:
                 self._stream(event)
-            self._take(event)
+            self._show_once(event)
 
     def _may_see(self, event: Event) -> bool:
         if self._seen_by is None or event.role == self._seen_by:
@@ -202,33 +202,33 @@ class Display:
         elif event.kind == "model_result":
             self._screen.end_stream(event.key)
 
-    def _take(self, event: Event) -> None:
-        """Say a thing once: an Action's result is also its role's message, which may be the answer."""
+    def _show_once(self, event: Event) -> None:
+        """Print an event unless it repeats: an Action's result is also its role's message, and maybe the answer."""
         if event.kind == "tool_call":
             self._tools.add(event.name)
         if event.kind == "run_finished":
-            self._held = {
-                r: e for r, e in self._held.items() if e.kind != "message" or e.message.id != event.reply
+            self._deferred = {
+                r: e for r, e in self._deferred.items() if e.kind != "message" or e.message.id != event.reply
             }
         if (event.kind not in _LINES and event.kind != "model_call") or _is_blank(event):
             return
         if event.kind == "graph" and event.source == "plan":
-            self._plan_at = event.seq
-        elif event.kind == "thought" and event.seq == self._plan_at + 1:  # the plan again, for the trace
+            self._plan_seq = event.seq
+        elif event.kind == "thought" and event.seq == self._plan_seq + 1:  # the plan again, for the trace
             return
-        if held := self._held.pop(event.role, None):
+        if held := self._deferred.pop(event.role, None):
             repeated = event.kind == "message" and held.data.get("text") == event.message.content
             if not repeated:
                 self._print(held)
         from_action = event.kind == "observation" and event.name not in self._tools and not event.error
         answer = event.kind == "message" and "stage" not in event.data and self._may_be_answer(event)
         if (from_action or answer) and not self._numbered:
-            self._held[event.role] = event
+            self._deferred[event.role] = event
         elif event.kind in _LINES:
             self._print(event)
 
     def _may_be_answer(self, message: Event) -> bool:
-        return bool(message.data.get("result") or (self._solo and message.role))
+        return bool(message.data.get("result") or (self._single_role and message.role))
 
     def _colour(self, role: str) -> str:
         if role and role not in self._colours:
@@ -244,9 +244,9 @@ class Display:
         line = _LINES[event.kind](event)
         if event.kind in self._hide or line.label in self._hide:
             return
-        text = printable(line.text.strip() if self._full else _cut(line.text.strip(), line.most_lines))
+        text = printable(line.text.strip() if self._full else _cut(line.text.strip(), line.max_lines))
         if event.kind == "message" and text == line.text.strip():
-            self._said.append(": ".join(filter(None, (event.role, event.message.content))))
+            self._shown_messages.append(": ".join(filter(None, (event.role, event.message.content))))
         name = (f"{event.seq:>4}  " if self._numbered else "") + self._name(event.role)
         label = line.label.ljust(_LABEL)
         if self._screen:
@@ -264,6 +264,6 @@ def _is_blank(event: Event) -> bool:
     return event.kind == "observation" and not event.text
 
 
-def _cut(text: str, most_lines: int) -> str:
-    kept = "\n".join(text[: most_lines * 150].split("\n")[:most_lines])
+def _cut(text: str, max_lines: int) -> str:
+    kept = "\n".join(text[: max_lines * 150].split("\n")[:max_lines])
     return text if len(text) - len(kept) < 80 else f"{kept}\n[{len(text) - len(kept):,} more characters]"

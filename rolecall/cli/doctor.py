@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import anyio
 
 from rolecall.errors import ModelError, ModelSlip, RolecallError, ToolsRejected
+from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.llm.openai_chat.decode import read_arguments
+from rolecall.model_types import ModelRequest, ModelResponse
+from rolecall.settings import load_settings
 from rolecall.text import printable
 
-if TYPE_CHECKING:
-    from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.model_types import ModelResponse
-
-# "limited" is a server that rolecall can work with by other means.
-Outcome = tuple[str, str]
+# A status and its detail. "limited" means that the server lacks the feature, and rolecall works around it.
+CheckResult = tuple[str, str]
 _SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
 _TERMS = {"type": "object", "properties": {n: {"type": "integer"} for n in "ab"}, "required": ["a", "b"]}
 _ADD = {
@@ -34,11 +35,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     """0 if rolecall can use the server, 1 if a check failed, 2 if the settings are incomplete."""
-    import anyio
-
-    from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.settings import load_settings
-
     settings = load_settings(args.model, args.base_url)
     # A malformed URL may be a key in the wrong place.
     address = settings.address if settings.address.startswith("http") else "(not a URL)"
@@ -46,9 +42,9 @@ def main(args: argparse.Namespace) -> int:
     shown = {name: {"value": value, "source": settings.sources[name]} for name, value in values.items()}
     checks: dict[str, dict[str, str]] = {}
 
-    def show(*columns: str) -> None:
+    def show(name: str, *columns: str) -> None:
         if not args.json:
-            _print(*columns)
+            print(printable(" ".join((name.ljust(10), *columns))), flush=True)
 
     def note(name: str, status: str, detail: str) -> None:
         checks[name] = {"status": status, "detail": detail}
@@ -80,20 +76,18 @@ async def _examine(llm: OpenAIChat, note: Any) -> None:
 
 
 async def _ask(llm: OpenAIChat, prompt: str, on_text: Any = None, **fields: Any) -> ModelResponse:
-    from rolecall.model_types import ModelRequest
-
     request = ModelRequest([{"role": "user", "content": prompt}], max_tokens=1024, **fields)
     return await llm.complete(request, on_text)
 
 
-async def _reachable(llm: OpenAIChat) -> Outcome:
+async def _reachable(llm: OpenAIChat) -> CheckResult:
     reply = await _ask(llm, "Reply with the one word: ready")
     price = "price unknown" if reply.cost is None else f"${reply.cost:.6f}"
     counted = "no token counts" if reply.input_tokens is None else f"{reply.input_tokens} tokens in"
     return "ok", f"the model answered ({counted}, {price})"
 
 
-async def _tools(llm: OpenAIChat) -> Outcome:
+async def _tools(llm: OpenAIChat) -> CheckResult:
     try:
         reply = await _ask(llm, "What is 1234 plus 4321?", tools=[_ADD])
     except ToolsRejected:
@@ -105,7 +99,7 @@ async def _tools(llm: OpenAIChat) -> Outcome:
     return "limited", 'the model made no call; if roles ignore their tools, use ReAct(protocol="text")'
 
 
-async def _streaming(llm: OpenAIChat) -> Outcome:
+async def _streaming(llm: OpenAIChat) -> CheckResult:
     pieces: list[str] = []
     await _ask(llm, "Count from 1 to 10, on one line.", pieces.append)
     if len(pieces) > 1:
@@ -113,9 +107,7 @@ async def _streaming(llm: OpenAIChat) -> Outcome:
     return "limited", "the reply came in one piece"
 
 
-async def _json_mode(llm: OpenAIChat) -> Outcome:
-    from rolecall.llm.openai_chat.decode import read_arguments
-
+async def _json_mode(llm: OpenAIChat) -> CheckResult:
     reply = await _ask(
         llm, f"What is 2 plus 3? Reply in JSON that fits {json.dumps(_SUM)}", output_schema=_SUM
     )
@@ -131,9 +123,3 @@ async def _json_mode(llm: OpenAIChat) -> Outcome:
 
 
 _CHECKS = {"reachable": _reachable, "tools": _tools, "streaming": _streaming, "json_mode": _json_mode}
-
-
-def _print(name: str, *columns: str) -> None:
-    line = printable(" ".join((name.ljust(10), *columns)))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -8,20 +8,23 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import anyio
+
+from rolecall.actions.builtin import by_name
 from rolecall.cli import options
 from rolecall.cli.ask import require_model
 from rolecall.cli.display import dollars
-from rolecall.cli.running import command_for
+from rolecall.cli.execution import command_for
+from rolecall.cli.questions import TerminalPrompter
 from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.cli.terminal import emit_json, emit_table, say, stdout_to_stderr
 from rolecall.errors import ConfigError
+from rolecall.evals import ModeSummary, Report, evaluate
+from rolecall.evals.report import output_path
+from rolecall.questions import Answer, Question
 from rolecall.text import brief
-
-if TYPE_CHECKING:
-    from rolecall.evals import ModeSummary, Report
-    from rolecall.questions import Answer, Question
 
 _AS_GIVEN = ("limit", "concurrency", "trial", "question_column", "answer_column", "encoding", "decimal")
 _LOG_EVERY = 10  # seconds, where there is no terminal for a bar
@@ -60,11 +63,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    import anyio
-
-    from rolecall.evals import evaluate
-    from rolecall.evals.report import output_path
-
     out = args.out and output_path(args.out)
     if out and os.path.realpath(out) == os.path.realpath(os.path.expanduser(args.data)):
         raise ConfigError(f"--out would overwrite the data, {args.data}. Name another file.")
@@ -97,8 +95,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _keywords(args: argparse.Namespace) -> dict[str, Any]:
-    from rolecall.actions.builtin import by_name
-
     if args.target and (args.language or args.protocol):
         raise ConfigError("A target has its own language and protocol. Set them there, with mode=ReAct(...).")
     given = {name: value for name in (*_AS_GIVEN, "language", "protocol") if (value := getattr(args, name))}
@@ -125,9 +121,7 @@ def _scorer(spec: str) -> Any:
 @contextmanager
 def _progress(args: argparse.Namespace) -> Iterator[tuple[Callable[[int, int], Any] | None, Any]]:
     """`on_progress`, and at a terminal an `on_question` that takes the bar off the screen meanwhile."""
-    from rolecall.cli.prompts import Person
-
-    ask = Person().answer if sys.stdin.isatty() else None
+    ask = TerminalPrompter().answer if sys.stdin.isatty() else None
     if args.quiet or not sys.stderr.isatty():
         yield None if args.quiet else _logger(), ask
         return

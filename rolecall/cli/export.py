@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 
 from rolecall.cli import options
-from rolecall.cli.stored import add_run, find_run, started
+from rolecall.cli.stored_runs import add_run, find_run
 from rolecall.cli.terminal import emit, emit_json
 from rolecall.journal.connect import open_store
+from rolecall.journal.reading import require_started
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     journal = options.journal_of(args)
     with open_store(journal, create=False) as store:
-        run_id = started(find_run(store, args.run)).run_id
+        run_id = require_started(find_run(store, args.run)).run_id
         events = [] if args.html else store.read(run_id)
     if args.html:
         from rolecall.viewer.export import html_page

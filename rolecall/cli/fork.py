@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from rolecall.cli import options
-from rolecall.cli.running import Keep, drive, new_display, report
-from rolecall.cli.stored import add_run, read_run, rebuilt
+from rolecall.cli.execution import OnResult, execute, new_display, report
+from rolecall.cli.stored_runs import add_run, read_run, rebuilt
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, is_under
@@ -40,13 +40,13 @@ def main(args: argparse.Namespace) -> int:
     with rebuilt(args, info) as (factory, llm, journal):
         meta = options.model_meta(args) | ({"recipe": Recipe(args.target).to_json()} if args.target else {})
 
-        async def job(given: RunOptions, keep: Keep) -> RunResult:
+        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             target = await factory.build()
             return await branch_off(
-                target, info.run_id, journal, given, at, args.message, on_result=keep, meta=meta, **edit
+                target, info.run_id, journal, given, at, args.message, on_result=on_result, meta=meta, **edit
             )
 
-        outcome = drive(args, job, llm, new_display(args, info.meta, after=parent))
+        outcome = execute(args, job, llm, new_display(args, info.meta, after=parent))
     return report(args, outcome, info.meta)
 
 

@@ -10,19 +10,21 @@ from contextlib import redirect_stdout, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
 from rolecall import __version__
+from rolecall.actions.tool import wire_name
 from rolecall.cli import options
-from rolecall.cli.running import command_for, stored_meta
+from rolecall.cli.execution import command_for, stored_meta
 from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
 from rolecall.cli.terminal import complain, say
 from rolecall.errors import ConfigError, MissingExtra, RunError, describe, suggest
+from rolecall.runtime.result import RunResult
+from rolecall.runtime.runner import RunOptions, start
 
 if TYPE_CHECKING:
     from mcp import types
     from mcp.server import Server
-
-    from rolecall.runtime.result import RunResult
-    from rolecall.runtime.runner import RunOptions
 
 _HOST = "127.0.0.1"
 _SCHEMA = {
@@ -47,7 +49,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if find_spec("mcp") is None:
         raise MissingExtra("rolecall mcp", "mcp")
-    import anyio
     from mcp.server import Server
 
     service = _Service(args)
@@ -69,8 +70,6 @@ def main(args: argparse.Namespace) -> int:
 class _Service:
     def __init__(self, args: argparse.Namespace) -> None:
         from mcp import types
-
-        from rolecall.actions.tool import wire_name
 
         self._args = args
         self._factory = target_factory(args.target)
@@ -95,8 +94,6 @@ class _Service:
         return types.ListToolsResult(tools=[self.tool])
 
     async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        from rolecall.runtime.runner import start
-
         task, name = (params.arguments or {}).get("task"), self.tool.name
         if params.name != name:
             return _reply(f'There is no tool "{params.name}".{suggest(params.name, [name])}', failed=True)

@@ -25,7 +25,7 @@ def main(args: argparse.Namespace) -> int:
         raise ConfigError("Give the project a name, as in: rolecall new my-team")
     root = Path(args.name).expanduser()
     name = "-".join(re.findall("[a-z0-9]+", root.resolve().name.lower())) or "my-team"
-    # The ending keeps tools from taking the templates for rolecall's own code and settings.
+    # The .tmpl suffix keeps tools from taking the templates for rolecall's own code and settings.
     files = {
         root / source.relative_to(_TEMPLATE).with_name(source.stem.replace("dot-", ".")): source
         for source in sorted(_TEMPLATE.rglob("*.tmpl"))

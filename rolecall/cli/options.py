@@ -47,7 +47,7 @@ _LIMITS = {
 
 
 def add_running(parser: argparse.ArgumentParser) -> None:
-    """The model, journal, limits and output flags, which is what `running.run_target` reads."""
+    """The model, journal, limits and output flags, which is what `execution.run_target` reads."""
     add_model(parser)
     add_journal(parser, optional=True)
     add_limits(parser)

@@ -6,17 +6,19 @@ import argparse
 import os
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import anyio
+
+from rolecall import run
 from rolecall.cli import options
+from rolecall.cli.ask import require_model
 from rolecall.cli.display import Display
-from rolecall.cli.running import run_target
+from rolecall.cli.execution import run_target
 from rolecall.cli.targets import Recipe
 from rolecall.cli.terminal import complain, emit_json, emit_table, say
 from rolecall.errors import ConfigError, RunError, suggest
-
-if TYPE_CHECKING:
-    from rolecall.messages import Message
+from rolecall.messages import Message
 
 _SIDES = ("villagers", "werewolves")
 
@@ -69,14 +71,8 @@ def _task(args: argparse.Namespace, what: str, example: str) -> Message:
     task = options.task_of(args)
     if task is None:
         raise ConfigError(f'Give {what}, as in: rolecall play {args.name} "{example}"')
-    _require_model(args)
+    require_model(args)
     return task
-
-
-def _require_model(args: argparse.Namespace) -> None:
-    from rolecall.settings import load_settings
-
-    load_settings(args.model, args.base_url).check()
 
 
 def _company(args: argparse.Namespace) -> int:
@@ -101,10 +97,10 @@ def _research(args: argparse.Namespace) -> int:
 
 
 def _werewolf(args: argparse.Namespace) -> int:
-    from rolecall.scenarios.werewolf.words import WORDS
+    from rolecall.scenarios.werewolf.prompts import PROMPTS
 
     seats = _seats(args)
-    people = [WORDS[args.language].name(n) for n, kind in enumerate(seats, 1) if kind == "human"]
+    people = [PROMPTS[args.language].name(n) for n, kind in enumerate(seats, 1) if kind == "human"]
     if len(people) > 1:
         raise ConfigError("Only one seat can be human: people at one terminal would see each other's cards.")
     if people and (args.games or args.json or args.log_json):
@@ -112,7 +108,7 @@ def _werewolf(args: argparse.Namespace) -> int:
             "A human seat plays one game, without --json or --log-json, which tell all secrets."
         )
     if "model" in seats:
-        _require_model(args)
+        require_model(args)
     seed = int.from_bytes(os.urandom(4)) if args.seed is None else args.seed
     if not (args.quiet or args.log_json):
         kinds = {"rules": "rule-based", "model": "played by the model", "human": "human"}
@@ -143,9 +139,6 @@ def _seats(args: argparse.Namespace) -> list[str]:
 
 
 def _many_games(args: argparse.Namespace, seats: list[str], seed: int) -> int:
-    import anyio
-
-    from rolecall import run
     from rolecall.scenarios.werewolf import make_team
 
     if args.journal:

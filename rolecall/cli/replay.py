@@ -6,8 +6,8 @@ import argparse
 
 import anyio
 
-from rolecall.cli.running import result_json
-from rolecall.cli.stored import add_run, read_run, rebuilt
+from rolecall.cli.execution import result_json
+from rolecall.cli.stored_runs import add_run, read_run, rebuilt
 from rolecall.cli.terminal import emit, emit_json, say, stdout_to_stderr
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.resume import replay

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from rolecall.cli import options
-from rolecall.cli.prompts import edited_args
-from rolecall.cli.running import Keep, drive, new_display, report
-from rolecall.cli.stored import add_run, by_prefix, open_questions, read_run, rebuilt
+from rolecall.cli.execution import OnResult, execute, new_display, report
+from rolecall.cli.questions import edited_args
+from rolecall.cli.stored_runs import add_run, by_prefix, open_questions, read_run, rebuilt
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
@@ -66,7 +66,7 @@ def main(args: argparse.Namespace) -> int:
         return resume_submitted(args, info, answers)
     with rebuilt(args, info) as (factory, llm, journal):
 
-        async def job(given: RunOptions, keep: Keep) -> RunResult:
+        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             target = await factory.build()
             return await take_up(
                 target,
@@ -76,10 +76,10 @@ def main(args: argparse.Namespace) -> int:
                 answers,
                 force=args.force,
                 reworded=args.reworded,
-                on_result=keep,
+                on_result=on_result,
             )
 
-        outcome = drive(args, job, llm, new_display(args, info.meta, after=before))
+        outcome = execute(args, job, llm, new_display(args, info.meta, after=before))
     ended = outcome.result.events[-1].seq < info.events
     if ended and not (args.quiet or args.log_json):
         say("Nothing was left to do. This is the stored result.", "dim")

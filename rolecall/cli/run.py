@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from rolecall.cli import options
-from rolecall.cli.running import run_target
+from rolecall.cli.execution import run_target
 from rolecall.cli.targets import TARGET_HELP, Recipe
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from rolecall.cli import options
 from rolecall.cli.display import dollars
-from rolecall.cli.stored import all_runs
+from rolecall.cli.stored_runs import all_runs
 from rolecall.cli.terminal import emit_json, emit_table, say
 from rolecall.journal.store import RunInfo
 from rolecall.text import brief

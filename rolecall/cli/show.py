@@ -6,8 +6,8 @@ import argparse
 import sys
 
 from rolecall.cli.display import Display, usage_text
-from rolecall.cli.running import advise, result_json
-from rolecall.cli.stored import add_run, open_questions, read_run
+from rolecall.cli.execution import print_next_steps, result_json
+from rolecall.cli.stored_runs import add_run, open_questions, read_run
 from rolecall.cli.terminal import emit, emit_json
 from rolecall.errors import ConfigError
 from rolecall.text import printable
@@ -53,6 +53,6 @@ def main(args: argparse.Namespace) -> int:
     for role, usage in result.usage.roles.items() if len(result.usage.roles) > 1 else ():
         emit(printable(f"  {role}: {usage_text(usage)}"))
     if info.status not in ("running", "queued"):
-        args.carried = [] if "recipe" in meta or "temporal" in meta else ["--target", "FILE.py:NAME"]
-        advise(args, result)
+        args.carried_flags = [] if "recipe" in meta or "temporal" in meta else ["--target", "FILE.py:NAME"]
+        print_next_steps(args, result)
     return 0

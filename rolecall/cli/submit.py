@@ -7,15 +7,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+import anyio
+
 from rolecall.cli import options
-from rolecall.cli.running import Outcome, command_for, new_display, report
+from rolecall.cli.execution import ResultWithError, command_for, new_display, report
+from rolecall.cli.stored_runs import find_run
 from rolecall.cli.terminal import emit, emit_json, say
 from rolecall.cli.worker import add_temporal
 from rolecall.errors import ConfigError, RunError
+from rolecall.journal.connect import open_store
+from rolecall.journal.store import RunInfo
+from rolecall.questions import Answer
 
 if TYPE_CHECKING:
-    from rolecall.journal.store import RunInfo
-    from rolecall.questions import Answer
     from rolecall.workers import Client
 
 
@@ -43,8 +47,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    import anyio
-
     from rolecall.workers import Client
 
     if (args.name is None) == (args.cancel is None):
@@ -107,14 +109,12 @@ def resume_submitted(args: argparse.Namespace, info: RunInfo, answers: dict[str,
 
 
 def _follow(args: argparse.Namespace, client: Client, begin: Callable[[], Awaitable[str]], start: int) -> int:
-    import anyio
-
     from rolecall.workers.temporal import forward_logs
 
     forward_logs()
     display, begun = new_display(args, {}), []
 
-    async def follow() -> Outcome:
+    async def follow() -> ResultWithError:
         async with client:
             begun.append(run_id := await begin())
             if display:
@@ -125,9 +125,9 @@ def _follow(args: argparse.Namespace, client: Client, begin: Callable[[], Awaita
                     elif event.kind == "run_started":
                         display.introduce(event.target)
             try:
-                return Outcome(await client.result(run_id, paused=True))
+                return ResultWithError(await client.result(run_id, paused=True))
             except RunError as error:
-                return Outcome(error.result, error)
+                return ResultWithError(error.result, error)
 
     try:
         with display or nullcontext():
@@ -141,8 +141,6 @@ def _follow(args: argparse.Namespace, client: Client, begin: Callable[[], Awaita
 
 
 def _cancel(args: argparse.Namespace) -> int:
-    from rolecall.cli.stored import find_run
-    from rolecall.journal.connect import open_store
     from rolecall.workers.orders import cancel
 
     with open_store(options.journal_of(args), create=False) as store:

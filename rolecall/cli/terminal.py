@@ -29,19 +29,19 @@ def prepare() -> None:
                 stream.reconfigure(errors="replace" if name == "stdin" else "backslashreplace")
 
 
-def emit(text: str, end: str = "\n", *, utf8: bool = False) -> None:
+def emit(text: str, *, utf8: bool = False) -> None:
     """Print a result. A terminal gets it without control characters, and a pipe or file gets it exactly.
 
     That means UTF-8 where the stream's own encoding lacks a character, or with `utf8`.
     """
     out = sys.stdout
     if out.isatty():
-        out.write(printable(text) + end)
+        out.write(printable(text) + "\n")
     elif (not utf8 and _fits(text, out)) or not hasattr(out, "buffer"):
-        out.write(text + end)
+        out.write(text + "\n")
     else:
         out.flush()
-        out.buffer.write((text + end).encode("utf-8", "backslashreplace"))
+        out.buffer.write((text + "\n").encode("utf-8", "backslashreplace"))
     out.flush()
 
 

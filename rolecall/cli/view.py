@@ -9,7 +9,6 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -17,10 +16,8 @@ from rolecall.cli import options
 from rolecall.cli.terminal import emit, say
 from rolecall.errors import RolecallError
 from rolecall.journal.connect import open_store
+from rolecall.journal.store import RunInfo, Store
 from rolecall.text import clip
-
-if TYPE_CHECKING:
-    from rolecall.journal.store import RunInfo, Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +52,7 @@ async def _wake(store: Store, journal: str, info: RunInfo) -> bool:
 
 
 async def _resume(store: Store, journal: str, info: RunInfo) -> None:
-    """Resume in a process that outlives the viewer, and raise if it could not take the run up."""
+    """Resume in a process that outlives the viewer, and raise if it could not start."""
     with tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
             # -P, as the `rolecall` script has it: no file in the working folder may stand in for a package.

@@ -19,6 +19,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import anyio
+
 from rolecall.cli import options
 from rolecall.cli.targets import TARGET_HELP, Factory, target_factory
 from rolecall.cli.terminal import say, stdout_to_stderr
@@ -63,8 +65,6 @@ def add_temporal(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    import anyio
-
     from rolecall.workers import Worker
     from rolecall.workers.temporal import forward_logs
 

@@ -20,12 +20,12 @@ import anyio.lowlevel
 
 from rolecall import __version__
 from rolecall.errors import ConfigError, ModelError, describe
-from rolecall.evals.attempts import Attempts, error_of, server_failed
 from rolecall.evals.datasets import Data, Item, load
-from rolecall.evals.identity import digest
+from rolecall.evals.digests import digest
+from rolecall.evals.item_runner import ItemRunner, error_of, server_failed
 from rolecall.evals.report import ItemResult, Report, read_results, summaries, write_results
 from rolecall.evals.scorers import Score, Scorer, scorer_for
-from rolecall.evals.subjects import Modes, Subject, modes_for, plain_role
+from rolecall.evals.targets import Modes, TargetFactory, modes_for, plain_role
 from rolecall.limits import Limits, layered
 from rolecall.llm.base import LLM
 from rolecall.llm.openai_chat import OpenAIChat
@@ -80,40 +80,45 @@ async def evaluate(
     dataset = load(data, asked, answer_column, encoding)
     scoring = scorer_for(scorer, dataset, decimal)
     plain = target is None
-    subject = Subject(plain_role(dataset, scoring.wants, language, protocol) if plain else target, tools)
-    sample = await subject.fresh()
+    factory = TargetFactory(
+        plain_role(dataset, scoring.wants, language, protocol) if plain else target, tools
+    )
+    sample = await factory.fresh()
     labelled = modes_for(modes, sample, plain=plain)
     model = OpenAIChat() if llm is None else llm
     options = RunOptions(llm=model, limits=limits, journal=journal, deps=deps, on_question=on_question)
     check_call(sample, options)
     if isinstance(model, OpenAIChat):
-        # Now, or loading the client would count as the first mode's time. A target may have its own models.
+        # Load the client now, or that would count as the first mode's time. Missing settings are no error
+        # where the target may have models of its own.
         with nullcontext() if plain and not model._fallbacks else suppress(ConfigError):
             model._server.prepare()
 
     items = dataset.items[:limit]
     setup = digest(__version__, sample, model, layered(sample._limits(), limits), limits, deps, trial)
     jobs = list(_jobs(items, labelled, setup))
-    work = _Work(dataset.name, subject, scoring, len(jobs), on_progress)
-    work.secrets.update(model._secrets())
+    evaluation = _Evaluation(dataset.name, factory, scoring, len(jobs), on_progress)
+    evaluation.secrets.update(model._secrets())
     async with AsyncExitStack() as stack:
         store = None if journal is None else await stack.enter_async_context(opened(journal, create=True))
         if store:
             rows = [repr(item.fields) for item in items]
             name = digest([job.run_id for job in jobs], rows, scorer, decimal, dataset.answer_column)
             stem = re.sub(r"[^\w-]+", "-", Path(dataset.name).stem)[:40]
-            work.keep_in(_FOLDER / f"{stem}-{name}.jsonl")
+            evaluation.use_results_file(_FOLDER / f"{stem}-{name}.jsonl")
         await model.attach()  # or the connections would close whenever no item is running
         stack.push_async_callback(model.detach)
-        await work.do(jobs, Attempts(store, options), concurrency)
+        await evaluation.run(jobs, ItemRunner(store, options), concurrency)
 
-    results = [work.results[job.run_id] for job in jobs]
-    if work.file:
-        write_results(work.file, results)
-    if work.unserved == len(jobs):
+    results = [evaluation.results[job.run_id] for job in jobs]
+    if evaluation.file:
+        write_results(evaluation.file, results)
+    if evaluation.server_failures == len(jobs):
         raise ModelError(f"The model answered no call, so there is nothing to score. {results[0].error}")
     notes = [*dataset.notes, *_notes(sample, modes, labelled, items)]
-    return Report(dataset.name, scoring.name, results, summaries(results), work.reused, work.file, notes)
+    return Report(
+        dataset.name, scoring.name, results, summaries(results), evaluation.reused, evaluation.file, notes
+    )
 
 
 class _Job(NamedTuple):
@@ -124,7 +129,7 @@ class _Job(NamedTuple):
 
 
 def _jobs(items: list[Item], modes: dict[str, Any], setup: str) -> Iterator[_Job]:
-    """Item by item, so that a slow hour of the server weighs on all modes alike."""
+    """Item by item, so that a spell in which the server is slow affects all modes alike."""
     setups = {label: digest(setup, label, mode) for label, mode in modes.items()}
     seen: Counter[str] = Counter()
     for item in items:
@@ -143,9 +148,9 @@ def _notes(sample: Any, asked: Modes, modes: dict[str, Any], items: list[Item]) 
 
 
 @dataclass
-class _Work:
+class _Evaluation:
     data: str
-    subject: Subject
+    factory: TargetFactory
     scorer: Scorer
     total: int
     on_progress: Callable[[int, int], Any] | None
@@ -154,20 +159,20 @@ class _Work:
     secrets: Secrets = field(default_factory=Secrets)
     file: Path | None = None
     reused: int = 0
-    unserved: int = 0
+    server_failures: int = 0
 
-    def keep_in(self, file: Path) -> None:
+    def use_results_file(self, file: Path) -> None:
         self.file, self.scored = file, {result.run_id: result for result in read_results(file)}
         write_results(file, list(self.scored.values()))  # without a line that was cut off
 
-    async def do(self, jobs: list[_Job], attempts: Attempts, concurrency: int) -> None:
+    async def run(self, jobs: list[_Job], runner: ItemRunner, concurrency: int) -> None:
         waiting, errors = iter(jobs), list[BaseException]()
 
         async def worker() -> None:
             try:
                 for job in waiting:
                     await anyio.lowlevel.checkpoint()
-                    await self._finish(job, attempts)
+                    await self._finish(job, runner)
                     self._progress()
             except (Exception, KeyboardInterrupt) as error:
                 errors.append(error)
@@ -184,13 +189,13 @@ class _Work:
         if self.on_progress:
             self.on_progress(len(self.results), self.total)
 
-    async def _finish(self, job: _Job, attempts: Attempts) -> None:
-        run = await attempts.over(job.run_id)
+    async def _finish(self, job: _Job, runner: ItemRunner) -> None:
+        run = await runner.stored_result(job.run_id)
         self.reused += run is not None
         if run is None:
             meta = {"eval": {"data": self.data, "item": job.item.id, "mode": job.label}}
-            run = await attempts.make(job.run_id, partial(self.subject.for_item, job.mode, job.item), meta)
-        self.unserved += server_failed(run) and not run.usage.model_calls
+            run = await runner.run(job.run_id, partial(self.factory.for_item, job.mode, job.item), meta)
+        self.server_failures += server_failed(run) and not run.usage.model_calls
         result = self.results[job.run_id] = self._result(job, run, *await self._score(job, run))
         if self.file and result != self.scored.get(job.run_id):
             with self.file.open("ab") as file:

@@ -52,7 +52,7 @@ async def failure_of(answer: str, prompt: str, entry_point: str, test: str) -> s
 
 
 def _program(answer: str, prompt: str, entry_point: str) -> list[list[str]]:
-    """The parts to run in order. Of each part's readings, the first that compiles is taken."""
+    """The parts to run in order. Each is a list of alternatives, of which the first that compiles is used."""
     blocks = _BLOCK.findall(answer) or [answer]
     head = re.compile(rf"^[ \t]*def +{re.escape(entry_point)} *\(", re.M)
     prompt = prompt.rstrip() + "\n"

@@ -1,4 +1,4 @@
-"""What an eval comes to, and its files."""
+"""An eval's results, their summaries, and the files that hold them."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ def output_path(given: str | os.PathLike[str]) -> Path:
 
 
 def write_results(path: Path, results: Sequence[ItemResult]) -> None:
-    """All or nothing."""
+    """Replace the file atomically."""
     data = _csv(results) if path.suffix.lower() == ".csv" else b"".join(r._to_line() for r in results)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -178,7 +178,7 @@ def _csv(results: Sequence[ItemResult]) -> bytes:
 
 
 def _cell(value: Any) -> Any:
-    """Where Excel splits at semicolons, a cell begins after each of those too."""
+    """Escape formulas, also after a semicolon or tab, where some locales of Excel start a new cell."""
     if not isinstance(value, str):
         return value
     return _FORMULA.sub("'", _AFTER_A_BREAK.sub("'", value.replace("\0", "")[:_CELL_CHARS]))

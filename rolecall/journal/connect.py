@@ -37,16 +37,16 @@ class _Registry:
         with self.lock:
             shared = self._open.setdefault(key, _Shared())
             shared.users += 1
-        let_go = partial(self._let_go, key, shared)
+        on_close = partial(self._unshare, key, shared)
         try:
             with shared.lock:
                 shared.db = shared.db or connect()
         except BaseException:
-            let_go()
+            on_close()
             raise
-        return DatabaseStore(shared.db, let_go)
+        return DatabaseStore(shared.db, on_close)
 
-    def _let_go(self, key: Hashable, shared: _Shared) -> None:
+    def _unshare(self, key: Hashable, shared: _Shared) -> None:
         with self.lock:
             shared.users -= 1
             if shared.users or self._open.get(key) is not shared:

@@ -10,8 +10,11 @@ from rolecall.errors import JournalError
 from rolecall.journal.packing import Row
 
 
-class Run(NamedTuple):
-    """A run as stored. `id` is never used again, and `status` holds only while there is no `owner`."""
+class RunRow(NamedTuple):
+    """A run as stored. `id` is never reused, and `status` is valid only while there is no `owner`.
+
+    `epoch` goes up with each new owner, so that a write by an earlier owner can be refused.
+    """
 
     id: int
     name: bytes
@@ -33,7 +36,7 @@ def too_new(where: str, found: int, known: int) -> JournalError:
 
 
 class Database(ABC):
-    """One process's link to a journal, shared by all its runs and threads."""
+    """One process's connection to a journal, shared by all its runs and threads."""
 
     label: str
     remote = False
@@ -47,31 +50,31 @@ class Database(ABC):
         """Add a run that this process owns at epoch 1, and return its id. None if the name is in use."""
 
     @abstractmethod
-    def find(self, name: bytes) -> Run | None: ...
+    def find(self, name: bytes) -> RunRow | None: ...
 
     @abstractmethod
-    def newest(self, limit: int | None) -> list[Run]: ...
+    def newest(self, limit: int | None) -> list[RunRow]: ...
 
     @abstractmethod
-    def take(self, run: Run) -> int | None:
+    def take(self, run: RunRow) -> int | None:
         """Raise the epoch and return the number of events. None if the owner or epoch has changed."""
 
     @abstractmethod
     def add(self, run: int, epoch: int, start: int, rows: Sequence[bytes], summary: bytes | None) -> bool:
-        """Store the rows from seq `start` on. False if the epoch is over."""
+        """Store the rows from seq `start` on. False if another owner has taken the run."""
 
     @abstractmethod
-    def holds(self, run: int, epoch: int) -> bool: ...
+    def still_owns(self, run: int, epoch: int) -> bool: ...
 
     @abstractmethod
     def release(self, run: int, epoch: int, status: str | None) -> None:
-        """End the epoch, unless it is over already."""
+        """Clear the owner, unless another has taken the run."""
 
     @abstractmethod
     def rows(self, run: int, start: int, stop: int) -> list[Row]: ...
 
     @abstractmethod
-    def remove(self, run: Run) -> bool:
+    def remove(self, run: RunRow) -> bool:
         """False if the owner or epoch has changed."""
 
     @abstractmethod
@@ -85,8 +88,8 @@ class Database(ABC):
     def close(self) -> None: ...
 
     def before_fork(self) -> None:  # noqa: B027
-        """Let go of whatever a child process must not inherit."""
+        """Close whatever a child process must not inherit."""
 
     @abstractmethod
     def after_fork(self, child: bool) -> None:
-        """A child must not keep its parent looking alive."""
+        """In the child, drop the inherited lock, or the parent would look alive after it has died."""

@@ -110,7 +110,7 @@ def _group(refs: list[int]) -> Iterable[bytes]:
 
 
 def _split(seq: int, body: bytes) -> tuple[list[bytes], bytes]:
-    """The pieces that a row brings, and its root."""
+    """The new pieces that a row defines, and its root: the event's JSON, or a list of references."""
     if not isinstance(body, bytes) or len(body) <= _HEAD.size:
         raise Damaged(f"event {seq} is cut short")
     checksum, count = _HEAD.unpack_from(body)

@@ -1,4 +1,4 @@
-"""Pooled Postgres connections that ride out a restart, and safe migrations, for any of our stores."""
+"""Pooled Postgres connections that survive a server restart, and safe migrations, for any of our stores."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from rolecall.errors import JournalError, MissingExtra
 from rolecall.journal.database import too_new
+from rolecall.redaction import redact
 
 try:
     import psycopg
@@ -36,7 +37,7 @@ _SESSION = """
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3
 """
 # SQLSTATEs: a lost connection, a shutdown, a timed-out session, too many connections, a lost race.
-_PASSING = ("08", "57P", "25P03", "53300", "40", "55P03")
+_TRANSIENT = ("08", "57P", "25P03", "53300", "40", "55P03")
 _MIGRATION_LOCK = int.from_bytes(b"rolecall")
 
 
@@ -92,24 +93,26 @@ class Pool:
 
     def connect(self) -> Connection:
         """A connection outside the pool. It raises psycopg's own errors."""
-        link = psycopg.connect(**self._options)
+        conn = psycopg.connect(**self._options)
         try:
-            _configure(link)
+            _configure(conn)
         except BaseException:
-            link.close()
+            conn.close()
             raise
-        return link
+        return conn
 
     def retry(self, work: Callable[[], T]) -> T:
-        """Try through a restart. `work` may have committed before it failed, so it must be safe to repeat."""
+        """Retry transient errors. `work` may have committed before it failed, so it must be safe to repeat."""
         deadline = time.monotonic() + self._patience
         while True:
             try:
                 return work()
             except psycopg.Error as error:
                 state = error.sqlstate
-                passing = state.startswith(_PASSING) if state else isinstance(error, psycopg.OperationalError)
-                if not passing or isinstance(error, PoolClosed):
+                transient = (
+                    state.startswith(_TRANSIENT) if state else isinstance(error, psycopg.OperationalError)
+                )
+                if not transient or isinstance(error, PoolClosed):
                     raise self._explain(f"{self.label} refused a request", error) from None
                 if time.monotonic() > deadline:
                     what = f"{self.label} was out of reach for {self._patience:g} seconds"
@@ -120,26 +123,26 @@ class Pool:
         """`retry` on a pooled connection, which commits each statement by itself."""
 
         def attempt() -> T:
-            with self._pool.connection() as link:
-                return work(link)
+            with self._pool.connection() as conn:
+                return work(conn)
 
         return self.retry(attempt)
 
     def run(self, statement: str, **values: Any) -> list[Any]:
         """`call` for one statement with `%(name)s` placeholders. Returns its rows."""
-        return self.call(lambda link: _rows(link, statement, values))
+        return self.call(lambda conn: _rows(conn, statement, values))
 
     def migrate(self, part: str, steps: Sequence[str], *, create: bool = True) -> None:
         """Bring the tables of `part` to version `len(steps)`. Step n is the SQL from version n to n + 1."""
 
-        def version(link: Connection) -> int:
+        def version(conn: Connection) -> int:
             # Unlike to_regclass, this sees a table that was made while we waited for the lock.
             exists = (
                 "SELECT 1 FROM pg_tables"
                 " WHERE tablename = 'rolecall_versions' AND schemaname = ANY(current_schemas(false))"
             )
             query = "SELECT version FROM rolecall_versions WHERE part = %(part)s"
-            rows = _rows(link, exists) and _rows(link, query, {"part": part})
+            rows = _rows(conn, exists) and _rows(conn, query, {"part": part})
             found: int = rows[0][0] if rows else 0
             if found > len(steps):
                 raise too_new(f"The {part} in {self.label}", found, len(steps))
@@ -149,18 +152,18 @@ class Pool:
                 )
             return found
 
-        def upgrade(link: Connection) -> None:
-            if version(link) == len(steps):
+        def upgrade(conn: Connection) -> None:
+            if version(conn) == len(steps):
                 return
-            with link.transaction():
-                link.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
-                link.execute(
+            with conn.transaction():
+                conn.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
+                conn.execute(
                     "CREATE TABLE IF NOT EXISTS rolecall_versions"
                     " (part text PRIMARY KEY, version int NOT NULL)"
                 )
-                for step in steps[version(link) :]:
-                    link.execute(step)
-                link.execute(
+                for step in steps[version(conn) :]:
+                    conn.execute(step)
+                conn.execute(
                     "INSERT INTO rolecall_versions VALUES (%s, %s)"
                     " ON CONFLICT (part) DO UPDATE SET version = excluded.version",
                     (part, len(steps)),
@@ -175,16 +178,13 @@ class Pool:
         # The primary message leaves out the statement, which holds users' text.
         primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
         reason = " ".join((primary or str(error)).partition("\n")[0].split())
-        text = f"{what}: {reason}. {advice}".rstrip()
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return JournalError(text)
+        return JournalError(redact(f"{what}: {reason}. {advice}".rstrip(), self._secrets))
 
 
-def _configure(link: Connection) -> None:
-    link.execute(_SESSION)
+def _configure(conn: Connection) -> None:
+    conn.execute(_SESSION)
 
 
-def _rows(link: Connection, statement: str, values: Mapping[str, Any] | None = None) -> list[Any]:
-    cursor = link.execute(statement, values or None)
+def _rows(conn: Connection, statement: str, values: Mapping[str, Any] | None = None) -> list[Any]:
+    cursor = conn.execute(statement, values or None)
     return cursor.fetchall() if cursor.description else []

@@ -1,7 +1,7 @@
 """The journal in Postgres.
 
-Every write is one statement. It leaves a random ticket in the run's row, by which a retry knows that an
-attempt whose reply was lost did commit.
+Every write is one statement. It stores a random ticket in the run's row, so that a retry can tell
+whether an attempt whose reply was lost had committed.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
-from rolecall.journal.database import Database, Run
+from rolecall.journal.database import Database, RunRow
 from rolecall.journal.packing import Row
 from rolecall.journal.pool import Connection, Pool
 
@@ -72,62 +72,64 @@ _RUNS = """
     ) FROM rolecall_runs """
 
 
-def _random() -> int:
+def _random_id() -> int:
     return int.from_bytes(os.urandom(7))
 
 
-class _Presence:
+class _AdvisoryLock:
     """One advisory lock says that this process is alive, for all the runs that it owns."""
 
     def __init__(self, pool: Pool) -> None:
-        self.token = _random()
+        self.token = _random_id()
         self._pool = pool
-        self._link: Connection | None = None
+        self._conn: Connection | None = None
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._keeper: threading.Thread | None = None
+        self._thread: threading.Thread | None = None
 
-    def announce(self) -> int:
-        if self._keeper is None:
+    def acquire(self) -> int:
+        if self._thread is None:
             self._pool.retry(self._start)
         return self.token
 
     def _start(self) -> None:
         with self._lock:
-            if self._keeper is None:
-                self._hold()
-                self._keeper = threading.Thread(target=self._keep, name="rolecall-presence", daemon=True)
-                self._keeper.start()
+            if self._thread is None:
+                self._lock_or_ping()
+                self._thread = threading.Thread(
+                    target=self._keep_alive, name="rolecall-process-lock", daemon=True
+                )
+                self._thread.start()
 
-    def _hold(self) -> None:
-        if self._link is None or self._link.closed:
-            self._link = self._pool.connect()
+    def _lock_or_ping(self) -> None:
+        if self._conn is None or self._conn.closed:
+            self._conn = self._pool.connect()
             try:
                 # Shared, as the server may not have noticed yet that our last connection is gone.
-                self._link.execute("SELECT pg_advisory_lock_shared(%s)", (self.token,))
+                self._conn.execute("SELECT pg_advisory_lock_shared(%s)", (self.token,))
             except BaseException:
-                self._link.close()
+                self._conn.close()
                 raise
         else:
-            self._link.execute("")
+            self._conn.execute("")
 
-    def _keep(self) -> None:
+    def _keep_alive(self) -> None:
         while not self._closed.wait(0.25):
             with suppress(Exception):  # The server is away; the next round tries again.
-                self._hold()
-        if self._link:
-            self._link.close()
+                self._lock_or_ping()
+        if self._conn:
+            self._conn.close()
 
     def close(self) -> None:
         self._closed.set()
-        if self._keeper:
-            self._keeper.join(1)
+        if self._thread:
+            self._thread.join(1)
 
-    def disown(self) -> None:
-        """Drop a forked child's copy of the socket, without the goodbye that would end the session."""
-        if self._link and not self._link.closed:
+    def close_in_child(self) -> None:
+        """Drop a forked child's copy of the socket, without telling the server to end the parent's session."""
+        if self._conn and not self._conn.closed:
             with open(os.devnull, "rb") as nothing:
-                os.dup2(nothing.fileno(), self._link.fileno())
+                os.dup2(nothing.fileno(), self._conn.fileno())
 
 
 class Postgres(Database):
@@ -137,7 +139,7 @@ class Postgres(Database):
         super().__init__()
         self._pool = Pool(url)
         self._run = self._pool.run
-        self._presence = _Presence(self._pool)
+        self._process_lock = _AdvisoryLock(self._pool)
         self.label = self._pool.label
         try:
             self._pool.migrate("journal", MIGRATIONS, create=create)
@@ -146,13 +148,13 @@ class Postgres(Database):
             raise
 
     def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
-        key, ticket = sha256(name).digest(), _random()
+        key, ticket = sha256(name).digest(), _random_id()
         found = self._run(
             _INSERT,
             key=key,
             name=name,
             meta=meta,
-            me=self._presence.announce(),
+            me=self._process_lock.acquire(),
             summary=summary,
             ticket=ticket,
             start=0,
@@ -163,25 +165,25 @@ class Postgres(Database):
         )
         return int(found[0][0]) if found else None
 
-    def find(self, name: bytes) -> Run | None:
+    def find(self, name: bytes) -> RunRow | None:
         return next(iter(self._select("WHERE key = %(key)s", key=sha256(name).digest())), None)
 
-    def newest(self, limit: int | None) -> list[Run]:
+    def newest(self, limit: int | None) -> list[RunRow]:
         return self._select("ORDER BY id DESC LIMIT %(limit)s", limit=limit)
 
-    def _select(self, clause: str, **values: Any) -> list[Run]:
-        return [Run._make(row) for row in self._run(_RUNS + clause, me=self._presence.token, **values)]
+    def _select(self, clause: str, **values: Any) -> list[RunRow]:
+        return [RunRow._make(row) for row in self._run(_RUNS + clause, me=self._process_lock.token, **values)]
 
-    def take(self, run: Run) -> int | None:
-        me = self._presence.announce()
-        found = self._run(_TAKE, run=run.id, epoch=run.epoch, owner=run.owner, me=me, ticket=_random())
+    def take(self, run: RunRow) -> int | None:
+        me = self._process_lock.acquire()
+        found = self._run(_TAKE, run=run.id, epoch=run.epoch, owner=run.owner, me=me, ticket=_random_id())
         return int(found[0][0]) if found else None
 
     def add(self, run: int, epoch: int, start: int, rows: Sequence[bytes], summary: bytes | None) -> bool:
         place = {"run": run, "epoch": epoch, "start": start, "count": start + len(rows)}
-        return bool(self._run(_ADD, rows=rows, summary=summary, ticket=_random(), **place))
+        return bool(self._run(_ADD, rows=rows, summary=summary, ticket=_random_id(), **place))
 
-    def holds(self, run: int, epoch: int) -> bool:
+    def still_owns(self, run: int, epoch: int) -> bool:
         query = "SELECT 1 FROM rolecall_runs WHERE id = %(run)s AND epoch = %(epoch)s"
         return bool(self._run(query, run=run, epoch=epoch))
 
@@ -197,7 +199,7 @@ class Postgres(Database):
             stop=stop,
         )
 
-    def remove(self, run: Run) -> bool:
+    def remove(self, run: RunRow) -> bool:
         delete = f"DELETE FROM rolecall_runs WHERE id = %(run)s AND {_UNCHANGED}"
         self._run(delete, run=run.id, epoch=run.epoch, owner=run.owner)
         return not self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id)
@@ -216,9 +218,9 @@ class Postgres(Database):
         return self._run("SELECT question, body FROM rolecall_answers WHERE run = %(run)s", run=run)
 
     def close(self) -> None:
-        self._presence.close()
+        self._process_lock.close()
         self._pool.close()
 
     def after_fork(self, child: bool) -> None:
         if child:
-            self._presence.disown()
+            self._process_lock.close_in_child()

@@ -1,6 +1,6 @@
 """Whether a process that owns runs in a SQLite journal is alive: it keeps an empty file locked.
 
-Nobody competes for that lock, so looking at it cannot get in a claim's way.
+Each process has a file of its own, so testing a lock never blocks a process that is claiming a run.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ else:
         return False
 
 
-class Presence:
+class ProcessLock:
     """Call `token` and `sweep` inside a write transaction, so that no file is swept before it is locked."""
 
     def __init__(self, journal: str) -> None:

@@ -1,4 +1,4 @@
-"""The rules of a store, once for every database."""
+"""The Store and Writer that SQLite and Postgres share."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.database import Database, Run
+from rolecall.journal.database import Database, RunRow
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
     Damaged,
@@ -53,7 +53,7 @@ class _Writer(Writer):
                     sealed = None if summary is None else seal(summary, to_bytes(self._run_id))
                     held = self._db.add(self._run, self._epoch, start, packer.pack(events), sealed)
                 else:
-                    held = self._db.holds(self._run, self._epoch)
+                    held = self._db.still_owns(self._run, self._epoch)
                 if not held:
                     raise RunTaken(f"Another process has taken run {_quote(self._run_id)} over.")
             except BaseException:
@@ -74,11 +74,11 @@ class _Writer(Writer):
 
 
 class DatabaseStore(Store):
-    """One user's handle on a shared database. `let_go` is called once, when it closes."""
+    """One user's handle on a shared database. `on_close` is called once, when it closes."""
 
-    def __init__(self, db: Database, let_go: Callable[[], None]) -> None:
+    def __init__(self, db: Database, on_close: Callable[[], None]) -> None:
         self._db: Database | None = db
-        self._let_go = let_go
+        self._on_close = on_close
         self._closing = threading.Lock()
         self.remote = db.remote
         self.writers: set[_Writer] = set()
@@ -100,7 +100,7 @@ class DatabaseStore(Store):
         return _Writer(self, run_id, run, 1, packer)
 
     def claim(self, run_id: str, *, force: bool = False) -> Writer:
-        with self._checking(run_id):
+        with self._reporting_damage(run_id):
             while True:
                 run, packer = self._get(run_id, unowned=not force), Packer()
                 # Read first, so that a damaged run is left as it is.
@@ -117,7 +117,7 @@ class DatabaseStore(Store):
 
     def read(self, run_id: str, start: int = 0) -> list[Event]:
         run = self._get(run_id)
-        with self._checking(run_id):
+        with self._reporting_damage(run_id):
             rows = self._rows(run, max(start, 0), run.events)
             return Unpacker(partial(self.db.rows, run.id)).unpack(rows)
 
@@ -146,7 +146,7 @@ class DatabaseStore(Store):
             )
 
     def answers(self, run_id: str) -> dict[str, dict[str, Any]]:
-        with self._checking(run_id):
+        with self._reporting_damage(run_id):
             found = {name: unseal(body, name) for name, body in self.db.answers(self._get(run_id).id)}
         return {to_text(name): answer for name, answer in found.items()}
 
@@ -160,7 +160,7 @@ class DatabaseStore(Store):
                         writer.release("crashed")
             finally:
                 self._db = None
-                self._let_go()
+                self._on_close()
 
     def _retry_releases(self) -> None:
         for key, status in self.db.unreleased.copy().items():
@@ -170,7 +170,7 @@ class DatabaseStore(Store):
                 return
             self.db.unreleased.pop(key, None)
 
-    def _get(self, run_id: str, *, unowned: bool = False) -> Run:
+    def _get(self, run_id: str, *, unowned: bool = False) -> RunRow:
         self._retry_releases()
         run = self.db.find(to_bytes(run_id))
         if run is None:
@@ -179,12 +179,12 @@ class DatabaseStore(Store):
             raise RunTaken(f"Run {_quote(run_id)} is still running. Wait for it, or stop its process.")
         return run
 
-    def _rows(self, run: Run, start: int, stop: int) -> list[Row]:
+    def _rows(self, run: RunRow, start: int, stop: int) -> list[Row]:
         rows = self.db.rows(run.id, start, stop) if start < stop else []
         check_complete(rows, start, stop)
         return rows
 
-    def _describe(self, run: Run) -> RunInfo:
+    def _describe(self, run: RunRow) -> RunInfo:
         try:
             meta, summary = unseal(run.meta, run.name), unseal(run.summary, run.name)
         except Damaged as error:
@@ -194,7 +194,7 @@ class DatabaseStore(Store):
         return RunInfo(to_text(run.name), status, run.started, run.updated, run.events, meta, summary)
 
     @contextmanager
-    def _checking(self, run_id: str) -> Iterator[None]:
+    def _reporting_damage(self, run_id: str) -> Iterator[None]:
         try:
             yield
         except Damaged as error:

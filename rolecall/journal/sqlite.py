@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from rolecall.errors import JournalError
-from rolecall.journal.database import Database, Run, too_new
+from rolecall.journal.database import Database, RunRow, too_new
 from rolecall.journal.packing import Row
-from rolecall.journal.process_lock import Presence
+from rolecall.journal.process_lock import ProcessLock
 
 APPLICATION_ID = int.from_bytes(b"RLCL")
 VERSION = 1
-_PATIENCE = 30.0
+_BUSY_TIMEOUT = 30.0
 
-# What changes at every write is apart from `runs`, whose meta may be long.
+# Columns that change at every write are in `states`, so that the long `meta` in `runs` is not rewritten.
 _SCHEMA = (
     "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB NOT NULL UNIQUE,"
     " started REAL NOT NULL, meta BLOB NOT NULL)",
@@ -43,7 +43,7 @@ _ADD = "INSERT INTO events VALUES (?, ?)"
 _FOREIGN = "is not a rolecall journal, or its start is damaged. Choose another path"
 _DAMAGED = "is damaged. Restore it from a backup, or choose another path"
 _READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
-_FAULTS = {
+_MESSAGES = {
     sqlite3.SQLITE_NOTADB: _FOREIGN,
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_CONSTRAINT: _DAMAGED,
@@ -55,7 +55,7 @@ _FAULTS = {
     sqlite3.SQLITE_BUSY: "stays locked by another process. Stop that process, then try again",
     sqlite3.SQLITE_TOOBIG: "cannot hold an event this large. Keep large results in files",
 }
-_FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
+_ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
 
 
 def _code(error: Exception) -> int:
@@ -65,7 +65,7 @@ def _code(error: Exception) -> int:
 def _explain(path: str, error: Exception) -> JournalError:
     if isinstance(error, OSError):
         return JournalError(f"The journal {path} cannot be used: {error}. Check the path and its disk.")
-    return JournalError(f"The journal {path} {_FAULTS.get(_code(error), 'failed')}. (SQLite: {error})")
+    return JournalError(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
 
 
 def _missing(path: str) -> JournalError:
@@ -103,171 +103,171 @@ class SQLite(Database):
         self.label = path
         self._sync = sync
         self._lock = threading.RLock()
-        self._presence = Presence(path)
-        self._link: sqlite3.Connection | None = None
+        self._process_lock = ProcessLock(path)
+        self._conn: sqlite3.Connection | None = None
         try:
-            self._link = self._connect(create)
-        except _FAILURES as error:
+            self._conn = self._connect(create)
+        except _ERRORS as error:
             raise _explain(path, error) from None
 
     def _connect(self, create: bool = False) -> sqlite3.Connection:
         uri = Path(self.label).as_uri() + "?mode=rw"
-        link = sqlite3.connect(
-            uri, timeout=_PATIENCE, uri=True, isolation_level=None, check_same_thread=False
+        conn = sqlite3.connect(
+            uri, timeout=_BUSY_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False
         )
         try:
-            link.execute(f"PRAGMA synchronous = {self._sync}")
-            self._check_format(link, create)
-            _use_wal(link)
-            link.executescript(
+            conn.execute(f"PRAGMA synchronous = {self._sync}")
+            self._check_format(conn, create)
+            _use_wal(conn)
+            conn.executescript(
                 "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 900000;"
                 f"PRAGMA secure_delete = ON; PRAGMA fullfsync = {int(self._sync == 'full')}"
             )
         except BaseException:
-            link.close()
+            conn.close()
             raise
-        return link
+        return conn
 
-    def _check_format(self, link: sqlite3.Connection, create: bool) -> None:
+    def _check_format(self, conn: sqlite3.Connection, create: bool) -> None:
         query = (
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )
-        if link.execute(query).fetchall() == [(0, 0, 0)]:
+        if conn.execute(query).fetchall() == [(0, 0, 0)]:
             if not create:
                 raise _missing(self.label)
             os.chmod(self.label, 0o600)
-            link.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE")
-            if link.execute(query).fetchall() == [(0, 0, 0)]:
+            conn.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE")
+            if conn.execute(query).fetchall() == [(0, 0, 0)]:
                 for statement in _SCHEMA:
-                    link.execute(statement)
-            link.commit()
-        [(application, version, _)] = link.execute(query)
+                    conn.execute(statement)
+            conn.commit()
+        [(application, version, _)] = conn.execute(query)
         if application != APPLICATION_ID or version < 1:
             raise JournalError(f"The journal {self.label} {_FOREIGN}.")
         if version > VERSION:
             raise too_new(self.label, version, VERSION)
 
     @contextmanager
-    def _using(self, begin: str = "") -> Iterator[sqlite3.Connection]:
+    def _connection(self, begin: str = "") -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
-                link = self._link = self._link or self._connect()
+                conn = self._conn = self._conn or self._connect()
                 try:
                     if begin:
-                        link.execute(begin)
-                    yield link
-                    link.commit()
+                        conn.execute(begin)
+                    yield conn
+                    conn.commit()
                 except BaseException:
-                    link.rollback()
+                    conn.rollback()
                     raise
-            except _FAILURES as error:
+            except _ERRORS as error:
                 raise _explain(self.label, error) from None
 
     def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
-        with self._using("BEGIN IMMEDIATE") as link:
-            if link.execute("SELECT 1 FROM runs WHERE name = ?", (name,)).fetchone():
+        with self._connection("BEGIN IMMEDIATE") as conn:
+            if conn.execute("SELECT 1 FROM runs WHERE name = ?", (name,)).fetchone():
                 return None
             now = time.time()
-            run = link.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?)", (name, now, meta)).lastrowid or 0
-            link.execute(
+            run = conn.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?)", (name, now, meta)).lastrowid or 0
+            conn.execute(
                 "INSERT INTO states VALUES (?, 1, ?, 'crashed', ?, ?, ?)",
-                (run, self._presence.token(), len(rows), now, summary),
+                (run, self._process_lock.token(), len(rows), now, summary),
             )
-            link.executemany(_ADD, enumerate(rows, run << 32))
+            conn.executemany(_ADD, enumerate(rows, run << 32))
             return run
 
-    def find(self, name: bytes) -> Run | None:
+    def find(self, name: bytes) -> RunRow | None:
         return next(iter(self._select("WHERE name = ?", name)), None)
 
-    def newest(self, limit: int | None) -> list[Run]:
+    def newest(self, limit: int | None) -> list[RunRow]:
         return self._select("ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)
 
-    def _select(self, clause: str, value: Any) -> list[Run]:
-        with self._using() as link:
+    def _select(self, clause: str, value: Any) -> list[RunRow]:
+        with self._connection() as conn:
             dead: set[int | None] = {None}
             while True:
-                rows = link.execute(_RUNS + clause, (value,)).fetchall()
+                rows = conn.execute(_RUNS + clause, (value,)).fetchall()
                 if not all(all(map(isinstance, row, _RUN_TYPES)) for row in rows):
                     raise JournalError(f"The journal {self.label} {_DAMAGED}.")
                 owners = {row[5] for row in rows} - dead
-                gone = {owner for owner in owners if not self._presence.alive(owner)}
+                gone = {owner for owner in owners if not self._process_lock.alive(owner)}
                 if not gone:
-                    return [Run._make((*row, row[5] not in dead)) for row in rows]
+                    return [RunRow._make((*row, row[5] not in dead)) for row in rows]
                 dead |= gone  # Look again: they may have finished cleanly since the query.
 
-    def take(self, run: Run) -> int | None:
-        with self._using("BEGIN IMMEDIATE") as link:
-            if not link.execute(
+    def take(self, run: RunRow) -> int | None:
+        with self._connection("BEGIN IMMEDIATE") as conn:
+            if not conn.execute(
                 "UPDATE states SET epoch = epoch + 1, owner = ?,"
                 " status = CASE WHEN owner IS NULL THEN status ELSE 'crashed' END"
                 " WHERE id = ? AND epoch = ? AND owner IS ?",
-                (self._presence.token(), run.id, run.epoch, run.owner),
+                (self._process_lock.token(), run.id, run.epoch, run.owner),
             ).rowcount:
                 return None
             if run.owner is not None:
-                self._presence.sweep()
-            return int(link.execute("SELECT events FROM states WHERE id = ?", (run.id,)).fetchone()[0])
+                self._process_lock.sweep()
+            return int(conn.execute("SELECT events FROM states WHERE id = ?", (run.id,)).fetchone()[0])
 
     def add(self, run: int, epoch: int, start: int, rows: Sequence[bytes], summary: bytes | None) -> bool:
-        with self._using("BEGIN IMMEDIATE") as link:
-            if not link.execute(
+        with self._connection("BEGIN IMMEDIATE") as conn:
+            if not conn.execute(
                 "UPDATE states SET events = ?, updated = ?, summary = coalesce(?, summary)"
                 " WHERE id = ? AND epoch = ? AND events = ?",
                 (start + len(rows), time.time(), summary, run, epoch, start),
             ).rowcount:
                 return False
-            link.executemany(_ADD, enumerate(rows, (run << 32) + start))
+            conn.executemany(_ADD, enumerate(rows, (run << 32) + start))
             return True
 
-    def holds(self, run: int, epoch: int) -> bool:
-        with self._using() as link:
+    def still_owns(self, run: int, epoch: int) -> bool:
+        with self._connection() as conn:
             return bool(
-                link.execute("SELECT 1 FROM states WHERE id = ? AND epoch = ?", (run, epoch)).fetchall()
+                conn.execute("SELECT 1 FROM states WHERE id = ? AND epoch = ?", (run, epoch)).fetchall()
             )
 
     def release(self, run: int, epoch: int, status: str | None) -> None:
-        with self._using() as link:
-            link.execute(
+        with self._connection() as conn:
+            conn.execute(
                 "UPDATE states SET owner = NULL, status = coalesce(?, status), updated = coalesce(?, updated)"
                 " WHERE id = ? AND epoch = ?",
                 (status, None if status is None else time.time(), run, epoch),
             )
 
     def rows(self, run: int, start: int, stop: int) -> list[Row]:
-        with self._using() as link:
+        with self._connection() as conn:
             query = "SELECT id & 0xFFFFFFFF, body FROM events WHERE id >= ? AND id < ? ORDER BY id"
-            return link.execute(query, ((run << 32) + start, (run << 32) + stop)).fetchall()
+            return conn.execute(query, ((run << 32) + start, (run << 32) + stop)).fetchall()
 
-    def remove(self, run: Run) -> bool:
-        with self._using("BEGIN IMMEDIATE") as link:
+    def remove(self, run: RunRow) -> bool:
+        with self._connection("BEGIN IMMEDIATE") as conn:
             query = "DELETE FROM states WHERE id = ? AND epoch = ? AND owner IS ?"
-            if not link.execute(query, (run.id, run.epoch, run.owner)).rowcount:
+            if not conn.execute(query, (run.id, run.epoch, run.owner)).rowcount:
                 return False
-            link.execute("DELETE FROM events WHERE id >= ? AND id < ?", (run.id << 32, run.id + 1 << 32))
-            link.execute("DELETE FROM answers WHERE run = ?", (run.id,))
-            link.execute("DELETE FROM runs WHERE id = ?", (run.id,))
-            self._presence.sweep()
+            conn.execute("DELETE FROM events WHERE id >= ? AND id < ?", (run.id << 32, run.id + 1 << 32))
+            conn.execute("DELETE FROM answers WHERE run = ?", (run.id,))
+            conn.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+            self._process_lock.sweep()
         # The file shrinks at a checkpoint. If others are busy, a later one will do it.
-        with suppress(JournalError), self._using() as link:
+        with suppress(JournalError), self._connection() as conn:
             try:
-                link.executescript("PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE)")
+                conn.executescript("PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
-                link.execute(f"PRAGMA busy_timeout = {int(_PATIENCE * 1000)}")
+                conn.execute(f"PRAGMA busy_timeout = {int(_BUSY_TIMEOUT * 1000)}")
         return True
 
     def put_answer(self, run: int, question: bytes, body: bytes) -> None:
-        with self._using() as link:
+        with self._connection() as conn:
             query = "INSERT OR IGNORE INTO answers SELECT id, ?, ? FROM runs WHERE id = ?"
-            link.execute(query, (question, body, run))
+            conn.execute(query, (question, body, run))
 
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:
-        with self._using() as link:
-            return link.execute("SELECT question, body FROM answers WHERE run = ?", (run,)).fetchall()
+        with self._connection() as conn:
+            return conn.execute("SELECT question, body FROM answers WHERE run = ?", (run,)).fetchall()
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
-            self._presence.close()
+            self._process_lock.close()
 
     def before_fork(self) -> None:
         # A child that inherits a connection believes that it holds the parent's file locks.
@@ -277,22 +277,22 @@ class SQLite(Database):
     def after_fork(self, child: bool) -> None:
         if child:
             self._lock = threading.RLock()
-            self._presence.close(unlink=False)
+            self._process_lock.close(unlink=False)
         else:
             self._lock.release()
 
     def _disconnect(self) -> None:
-        if self._link:
-            self._link.close()
-            self._link = None
+        if self._conn:
+            self._conn.close()
+            self._conn = None
 
 
-def _use_wal(link: sqlite3.Connection) -> None:
+def _use_wal(conn: sqlite3.Connection) -> None:
     """SQLite's own waiting does not cover several processes switching to WAL at once."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _BUSY_TIMEOUT
     while True:
         try:
-            link.execute("PRAGMA journal_mode = WAL").fetchall()
+            conn.execute("PRAGMA journal_mode = WAL").fetchall()
             return
         except sqlite3.OperationalError as error:
             if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""What a place that keeps runs must do. A store holds plain JSON and knows nothing of its meaning."""
+"""The interface of a journal's storage. A store holds plain JSON and knows nothing of its meaning."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of files and connections."""
+        """Close files and connections."""
 
     def __enter__(self) -> Self:
         return self

@@ -13,11 +13,10 @@ from typing import Any
 from rolecall.journal.events import Event, in_force
 from rolecall.messages import json_text
 from rolecall.observe.usage import usage_of
-from rolecall.observe.why import explain
+from rolecall.observe.why import explain, limit_fields
 from rolecall.text import brief
 
-_A_LOOP = 3  # times
-_LIMITS = {"timeout": ("max_seconds",), "budget": ("max_tokens", "max_cost")}
+_MIN_REPEATS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +31,7 @@ class Finding:
     problem: bool = True
 
 
-class _Run:
+class _EventIndex:
     def __init__(self, events: list[Event], status: str) -> None:
         self.all, self.events, self.status = events, in_force(events), status
         self.kinds: defaultdict[str, list[Event]] = defaultdict(list)
@@ -50,7 +49,7 @@ class _Run:
 
 def diagnose(events: list[Event], status: str = "") -> list[Finding]:
     """The problems in the order in which they began, then the notes. `status` is the store's."""
-    run = _Run(events, status)
+    run = _EventIndex(events, status)
     findings = [finding for check in _CHECKS for finding in check(run)]
     return sorted(findings, key=lambda finding: (not finding.problem, finding.seq))
 
@@ -80,9 +79,9 @@ def _canonical(value: Any) -> Any:
     return value
 
 
-def _repeated_calls(run: _Run) -> Iterator[Finding]:
+def _repeated_calls(run: _EventIndex) -> Iterator[Finding]:
     results = {re.sub(r"observation(\d+)$", r"action\1", e.key): e.text for e in run.kinds["observation"]}
-    # A turn that says something new between two calls is getting somewhere.
+    # Calls are not a loop if the turn published a new message between them.
     said: defaultdict[str, set[str]] = defaultdict(set)
     progress: dict[int, int] = {}
     for event in run.events:
@@ -97,33 +96,33 @@ def _repeated_calls(run: _Run) -> Iterator[Finding]:
         return event.key.rpartition("/")[0], progress[event.seq], call
 
     for group in _grouped(run.kinds["action"], sameness):
-        if len(group) >= _A_LOOP:
+        if len(group) >= _MIN_REPEATS:
             first = group[0]
             call = f"{first.name}({brief(json_text(first.args), 120) if first.args else ''})"
             text = f"{first.role} called {call} {_times(group)} in one turn, each time with the same result"
             yield _at("loop", first, f"{text}: {_quoted(results.get(first.key, ''))}")
 
 
-def _repeated_messages(run: _Run) -> Iterator[Finding]:
+def _repeated_messages(run: _EventIndex) -> Iterator[Finding]:
     waking = (event for event in run.kinds["message"] if event.role and event.data.get("woke"))
     for group in _grouped(waking, lambda e: (e.role, e.message.content, tuple(e.woke))):
-        if len(group) >= _A_LOOP:
+        if len(group) >= _MIN_REPEATS:
             first = group[0]
             text = f"{first.role} woke {', '.join(first.woke)} with the same message {_times(group)}"
             yield _at("loop", first, f"{text}: {_quoted(first.message.content)}")
 
 
-def _failing_tools(run: _Run) -> Iterator[Finding]:
+def _failing_tools(run: _EventIndex) -> Iterator[Finding]:
     for group in _grouped(run.kinds["observation"], lambda event: event.name):
         failed = [event for event in group if event.error]
         in_a_row = any(a.error and b.error for a, b in pairwise(group))
-        if in_a_row or len(failed) >= _A_LOOP:
+        if in_a_row or len(failed) >= _MIN_REPEATS:
             text = f"{group[0].name} failed in {len(failed)} of {len(group)} calls."
             usual = max(_grouped(failed, lambda event: event.text), key=len)
             yield _at("failing_tool", failed[0], f"{text} Most often: {_quoted(usual[0].text)}")
 
 
-def _unreadable_replies(run: _Run) -> Iterator[Finding]:
+def _unreadable_replies(run: _EventIndex) -> Iterator[Finding]:
     for group in _grouped(run.kinds["unreadable"], lambda event: event.role):
         text = f"{group[0].role}'s reply could not be read {_times(group)}."
         yield _at("unreadable", group[0], f"{text} It was told: {_quoted(group[0].reason)}")
@@ -136,13 +135,13 @@ def _unreadable_replies(run: _Run) -> Iterator[Finding]:
         )
 
 
-def _messages_that_woke_nobody(run: _Run) -> Iterator[Finding]:
+def _messages_that_woke_nobody(run: _EventIndex) -> Iterator[Finding]:
     teams = {""} if run.events[0].target["kind"] == "team" else set()
     teams |= {event.key.rpartition("/")[0] for event in run.kinds["joined"] if event.target["kind"] == "team"}
     routed = [event for event in run.kinds["message"] if event.data.get("stage", "") in teams]
-    # Each team's answer has nobody to wake, unless a role was left out.
+    # A team's last message is expected to wake nobody, unless one of its roles never acted.
     answers = {event.data.get("stage", ""): event.message.id for event in routed if event.role}
-    last_words = {*answers.values(), run.end and run.end.reply}
+    final_ids = {*answers.values(), run.end and run.end.reply}
 
     steps = {event.key for event in run.kinds["step_started"]}
 
@@ -152,7 +151,7 @@ def _messages_that_woke_nobody(run: _Run) -> Iterator[Finding]:
             return False  # the graph decides what comes next
         if not message.wake or message.send_to or data.get("woke") or data.get("joining"):
             return False
-        return bool(run.idle) or not (data.get("heard") or message.id in last_words)
+        return bool(run.idle) or not (data.get("heard") or message.id in final_ids)
 
     for group in _grouped(filter(is_lost, routed), lambda event: (event.role, event.message.cause_by)):
         first, count = group[0], "message" if len(group) == 1 else f"{len(group)} messages"
@@ -160,14 +159,14 @@ def _messages_that_woke_nobody(run: _Run) -> Iterator[Finding]:
         yield _at("woke_nobody", first, f"{text}: {_quoted(first.message.content)}")
 
 
-def _idle_roles(run: _Run) -> Iterator[Finding]:
+def _idle_roles(run: _EventIndex) -> Iterator[Finding]:
     for name, event in run.idle.items():
         yield Finding(
             "never_acted", event.seq, event.key, name, explain(run.events, name), run.end is not None
         )
 
 
-def _failures(run: _Run) -> Iterator[Finding]:
+def _failures(run: _EventIndex) -> Iterator[Finding]:
     for group in _grouped(run.kinds["error"], lambda event: (event.role, event.text)):
         first = group[0]
         who = f"Step {first.step}" if "step" in first.data else first.role
@@ -178,7 +177,7 @@ def _failures(run: _Run) -> Iterator[Finding]:
         yield _at("failed_step", first, f"Step {first.step} failed {_times(group)}: {_quoted(first.text)}")
 
 
-def _turns_cut_short(run: _Run) -> Iterator[Finding]:
+def _turns_cut_short(run: _EventIndex) -> Iterator[Finding]:
     cuts = (event for event in run.kinds["cut_short"] if event.reason != "error")
     for group in _grouped(cuts, lambda event: (event.role, event.reason)):
         first = group[0]
@@ -188,7 +187,7 @@ def _turns_cut_short(run: _Run) -> Iterator[Finding]:
         yield _at("loop" if first.reason == "repetition" else "limit", first, text)
 
 
-def _ending(run: _Run) -> Iterator[Finding]:
+def _ending(run: _EventIndex) -> Iterator[Finding]:
     place = next((event for event in reversed(run.events) if event.key), run.events[-1])
     end = run.end
     if end is None:
@@ -204,12 +203,12 @@ def _ending(run: _Run) -> Iterator[Finding]:
         yield _at("ending", place, "The run was cancelled. Resume it to go on.")
     elif end.data.get("early"):
         limits = next(e.limits for e in reversed(run.all) if e.kind.startswith("run_") and "limits" in e.data)
-        names = _LIMITS.get(end.stop, (end.stop,))
+        names = limit_fields(end.stop)
         given = " or ".join(f"{name}={limits[name]}" for name in names if limits.get(name) is not None)
         yield _at("limit", place, f"The limit {given or ' or '.join(names)} ended the run with work left.")
 
 
-def _tokens(run: _Run) -> Iterator[Finding]:
+def _tokens(run: _EventIndex) -> Iterator[Finding]:
     usage = usage_of(run.all)
     if not usage.tokens:
         return

@@ -10,26 +10,32 @@ from rolecall.journal.events import Event, in_force, is_under
 from rolecall.messages import USER_REQUIREMENT, Message
 from rolecall.text import brief, printable
 
-_MOST = 6  # lines of one kind
-_LIMITS = {
-    "max_rounds": ("max_rounds",),
-    "max_tool_calls": ("max_tool_calls",),
-    "timeout": ("max_seconds",),
-    "budget": ("max_tokens", "max_cost"),
-}
+_MAX_LINES = 6  # lines of one kind
+_LIMIT_FIELDS = {"timeout": ("max_seconds",), "budget": ("max_tokens", "max_cost")}
 
 
 def role_names(events: list[Event]) -> list[str]:
     """The roles that a run began with, and any that turned up in it."""
     names = list(_profiles(events))
     for event in events:
-        names += [
-            event.role,
-            *(name for how in ("woke", "joining", "heard", "asked") for name in _to(event, how)),
-        ]
+        names += [event.role, *recipients(event)]
         if event.kind == "graph":
             names += [step.get("role") for step in event.steps]
     return list(dict.fromkeys(filter(None, names)))
+
+
+def recipients(event: Event) -> list[str]:
+    """The roles that a message reached, in any way. Other events have none."""
+    return [name for how in ("woke", "joining", "heard", "asked") for name in _routed_to(event, how)]
+
+
+def limit_fields(stop: str) -> tuple[str, ...]:
+    """The fields of `Limits` that can end a run with this stop reason."""
+    return _LIMIT_FIELDS.get(stop, (stop,))
+
+
+def no_such_role(name: str, known: list[str]) -> str:
+    return f'This run has no role "{name}".{suggest(name, known)} Roles here: {", ".join(known) or "none"}.'
 
 
 def explain(events: list[Event], role_name: str) -> str:
@@ -37,12 +43,11 @@ def explain(events: list[Event], role_name: str) -> str:
     events = in_force(events)
     names = role_names(events)
     if role_name not in names:
-        known = f"Roles here: {', '.join(names) or 'none'}."
-        return printable(f'This run has no role "{role_name}".{suggest(role_name, names)} {known}')
-    return printable("\n".join(_Story(events, role_name).lines()))
+        return printable(no_such_role(role_name, names))
+    return printable("\n".join(_RoleHistory(events, role_name).lines()))
 
 
-class _Story:
+class _RoleHistory:
     """One role's part in a run."""
 
     def __init__(self, events: list[Event], name: str) -> None:
@@ -75,18 +80,18 @@ class _Story:
         else:
             yield f"{self.name} {'acted' if worked else 'did not act'}."
         reasons = [
-            *self._interests(),
-            *_few(map(self._turn, self.turns), "turns"),
-            *_few(map(self._step, self.own_steps), "steps"),
+            *self._subscriptions(),
+            *_abridged(map(self._turn, self.turns), "turns"),
+            *_abridged(map(self._step, self.own_steps), "steps"),
             *self._unread(),
             *self._open_join(),
-            *_few(self._passed_by(), "messages"),
-            *(() if count else self._never_came()),
+            *_abridged(self._missed_messages(), "messages"),
+            *(() if count else self._why_never_woken()),
             *self._ending(),
         ]
         yield from (f"- {reason}" for reason in reasons)
 
-    def _interests(self) -> Iterator[str]:
+    def _subscriptions(self) -> Iterator[str]:
         if self.in_team:
             verbs = {"watch": "watches", "watch_all": "waits for all of", "listen": "only listens to"}
             parts = [
@@ -96,7 +101,7 @@ class _Story:
 
     def _turn(self, turn: Event) -> str:
         news = [self.by_id[each] for each in turn.news if each in self.by_id]
-        asked = any(self.name in _to(event, "asked") for event in news)
+        asked = any(self.name in _routed_to(event, "asked") for event in news)
         cause = ", ".join(_shown(event.message) for event in news[:3]) + ", and more" * (len(news) > 3)
         start = f"was {'asked' if asked else 'woken by'} {cause}" if news else "was given work directly"
         end = self.ends.get(turn.key)
@@ -130,31 +135,32 @@ class _Story:
         waiting = [
             event
             for event in self.messages
-            if self.name in (*_to(event, "woke"), *_to(event, "asked")) and event.message.id not in read
+            if self.name in (*_routed_to(event, "woke"), *_routed_to(event, "asked"))
+            and event.message.id not in read
         ]
-        for event in waiting[:_MOST]:
+        for event in waiting[:_MAX_LINES]:
             yield f"{_shown(event.message)} reached it in round {event.round}, but its turn never came."
 
     def _open_join(self) -> Iterator[str]:
         wanted, arrived = self.profile.get("watch_all", ()), set[str]()
         for event in self.messages if wanted else ():
-            if self.name in (*_to(event, "joining"), *_to(event, "woke")):
+            if self.name in (*_routed_to(event, "joining"), *_routed_to(event, "woke")):
                 arrived |= _labels(event.message).intersection(wanted)
                 if len(arrived) == len(set(wanted)):
                     arrived = set()
         if arrived:
             have, missing = ([name for name in wanted if (name in arrived) is got] for got in (True, False))
             yield f"Its join is incomplete: it has {', '.join(have)} and waits for {', '.join(missing)}."
-            yield from filter(None, map(self._absent, missing) if self.turns else ())
+            yield from filter(None, map(self._why_unpublished, missing) if self.turns else ())
 
-    def _passed_by(self) -> Iterator[str]:
-        """The messages that were of interest and did not wake it."""
+    def _missed_messages(self) -> Iterator[str]:
+        """The messages that it watches for or heard, but that did not wake it."""
         wanted = {*self.profile.get("watch", ()), *self.profile.get("watch_all", ())}
         for event in self.messages if self.in_team else ():
             message, shown = event.message, _shown(event.message)
-            if any(self.name in _to(event, how) for how in ("woke", "joining", "asked")):
+            if any(self.name in _routed_to(event, how) for how in ("woke", "joining", "asked")):
                 continue
-            if self.name in _to(event, "heard"):
+            if self.name in _routed_to(event, "heard"):
                 if not message.wake:
                     yield f"{shown} was sent with wake=False, so it was only remembered."
                 elif not message.send_to and not self.turns:
@@ -166,15 +172,17 @@ class _Story:
             elif message.send_to:
                 yield f"{shown} was addressed to {', '.join(sorted(message.send_to))}, so it never got it."
 
-    def _never_came(self) -> Iterator[str]:
+    def _why_never_woken(self) -> Iterator[str]:
         if self.in_team:
-            yield from filter(None, map(self._absent, (*self.profile["watch"], *self.profile["watch_all"])))
+            yield from filter(
+                None, map(self._why_unpublished, (*self.profile["watch"], *self.profile["watch_all"]))
+            )
             kinds = list(dict.fromkeys(_kind(event.message) for event in self.messages))
-            yield f"What was published: {', '.join(_few(kinds, 'kinds')) or 'nothing'}."
+            yield f"What was published: {', '.join(_abridged(kinds, 'kinds')) or 'nothing'}."
         elif not self.own_steps and self.steps:
             yield "No step is given to it."
 
-    def _absent(self, label: str) -> str:
+    def _why_unpublished(self, label: str) -> str:
         published = {name for event in self.messages for name in _labels(event.message)}
         if label in published:
             return ""
@@ -195,7 +203,7 @@ class _Story:
         elif marks and marks[-1].data.get("early"):
             end, limits = marks[-1], {k: v for e in marks for k, v in e.data.get("limits", {}).items()}
             text = f"The run stopped early: {end.stop}"
-            if named := [f"{n}={limits[n]}" for n in _LIMITS.get(end.stop, ()) if limits.get(n) is not None]:
+            if named := [f"{n}={limits[n]}" for n in limit_fields(end.stop) if limits.get(n) is not None]:
                 text += f" ({', '.join(named)})"
             details = [
                 end.data.get("error"),
@@ -209,7 +217,7 @@ def _profiles(events: list[Event]) -> dict[str, dict[str, Any]]:
     return {role["name"]: role for target in targets for role in target.get("roles", ())}
 
 
-def _to(event: Event, how: str) -> list[str]:
+def _routed_to(event: Event, how: str) -> list[str]:
     return event.data.get(how, []) if event.kind == "message" else []
 
 
@@ -233,9 +241,9 @@ def _trouble(event: Event) -> str:
     return f"it was cut short by {event.reason}" + (f" ({text})" if text else "")
 
 
-def _few(lines: Iterable[str], what: str) -> list[str]:
-    """The first and the last, where there are many."""
-    every, half = list(lines), _MOST // 2
-    if len(every) <= _MOST + 1:
+def _abridged(lines: Iterable[str], what: str) -> list[str]:
+    """The lines, with the middle ones left out if there are many."""
+    every, half = list(lines), _MAX_LINES // 2
+    if len(every) <= _MAX_LINES + 1:
         return every
-    return [*every[:half], f"({len(every) - _MOST} more {what})", *every[-half:]]
+    return [*every[:half], f"({len(every) - _MAX_LINES} more {what})", *every[-half:]]

@@ -10,7 +10,7 @@ from rolecall import Action, ConfigError, Limits, Message, ReAct, Role, Team, Us
 
 __all__ = ["Verdict", "make_team"]
 
-WORDS = {
+PROMPTS = {
     "en": {
         "judge": "Judge",
         "sides": "For|Against",
@@ -46,7 +46,7 @@ class Speak(Action):
 
 class Decide(Action):
     sides: list[str]
-    words: dict[str, str]
+    prompts: dict[str, str]
 
     async def run(self, history: list[Message]) -> Message:
         said = "\n\n".join(
@@ -55,10 +55,10 @@ class Decide(Action):
         # With the names in the type, a winner who took no part is asked for again.
         winner: Any = Literal[(*self.sides, None)]
         form = create_model("Verdict", __base__=Verdict, winner=(winner, ...))
-        verdict = Verdict(**dict(await self._aask(f"{said}\n\n{self.words['decide']}", output=form)))
+        verdict = Verdict(**dict(await self._aask(f"{said}\n\n{self.prompts['decide']}", output=form)))
         if verdict.winner is None:
-            return Message(self.words["draw"].format(verdict.reasons), instruct_content=verdict)
-        return Message(self.words["won"].format(verdict.winner, verdict.reasons), instruct_content=verdict)
+            return Message(self.prompts["draw"].format(verdict.reasons), instruct_content=verdict)
+        return Message(self.prompts["won"].format(verdict.winner, verdict.reasons), instruct_content=verdict)
 
 
 class Participant(Role):
@@ -83,13 +83,14 @@ def make_team(
 
     `sides` are names, or a dict of names and positions. Each speaks `rounds` times, in this order.
     """
-    if language not in WORDS:
-        raise ConfigError(f"A debate is held in {' or '.join(WORDS)}, not {language!r}.")
-    words = WORDS[language]
-    names = [sides] if isinstance(sides, str) else list(sides or words["sides"].split("|"))
-    if len(names) < 2 or len({*names, words["judge"]}) <= len(names) or not all(map(str.strip, names)):
+    if language not in PROMPTS:
+        raise ConfigError(f"A debate is held in {' or '.join(PROMPTS)}, not {language!r}.")
+    prompts = PROMPTS[language]
+    names = [sides] if isinstance(sides, str) else list(sides or prompts["sides"].split("|"))
+    if len(names) < 2 or len({*names, prompts["judge"]}) <= len(names) or not all(map(str.strip, names)):
         raise ConfigError(
-            f"A debate needs two or more sides, with distinct names other than {words['judge']}. Got {names}."
+            f"A debate needs two or more sides, with distinct names other than {prompts['judge']}. "
+            f"Got {names}."
         )
     if rounds < 1:
         raise ConfigError(f"A debate needs at least one round, not {rounds}.")
@@ -97,8 +98,8 @@ def make_team(
     debaters = [
         Participant(
             name=name,
-            goal=words["goal"].format(sides.get(name, name) if isinstance(sides, Mapping) else name),
-            actions=[Speak(instruction=words["speak"])],
+            goal=prompts["goal"].format(sides.get(name, name) if isinstance(sides, Mapping) else name),
+            actions=[Speak(instruction=prompts["speak"])],
             watch=[names[place - 1]] if place else [UserRequirement, names[-1]],
             listen=[UserRequirement, Speak],
             mode=mode,
@@ -107,8 +108,8 @@ def make_team(
         for place, name in enumerate(names)
     ]
     judge = Participant(
-        name=words["judge"],
-        actions=[Decide(sides=names, words=words)],
+        name=prompts["judge"],
+        actions=[Decide(sides=names, prompts=prompts)],
         watch=[names[-1]],
         listen=[UserRequirement, Speak],
         mode=mode,

@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-_HOMES = {
+_MODULES = {
     "assertions": ("assert_message_sent", "assert_never_saw", "assert_stopped", "assert_tools_called"),
-    "exploring": ("OrderingBug", "explore"),
+    "ordering": ("OrderingBug", "explore"),
     "scripted": ("ScriptedLLM", "ScriptError", "call"),
     "server": ("FakeServer", "Fault"),
     "transcripts": ("transcript",),
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         assert_stopped,
         assert_tools_called,
     )
-    from rolecall.testing.exploring import OrderingBug, explore
+    from rolecall.testing.ordering import OrderingBug, explore
     from rolecall.testing.scripted import ScriptedLLM, ScriptError, call
     from rolecall.testing.server import FakeServer, Fault
     from rolecall.testing.transcripts import transcript
@@ -40,7 +40,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """pytest imports this package in every suite, so a name is imported at first use."""
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,7 +16,7 @@ from rolecall.journal.events import Event, is_under, prompt_of
 from rolecall.limits import StopReason
 from rolecall.messages import Message, json_text, name_of, names_of
 from rolecall.model_types import ToolCall
-from rolecall.observe.why import explain, role_names
+from rolecall.observe.why import explain, no_such_role, recipients, role_names
 from rolecall.runtime.result import RunResult
 from rolecall.testing.scripted import call
 from rolecall.testing.transcripts import call_text, excerpt
@@ -117,7 +117,7 @@ def assert_never_saw(result: RunResult, role: Any, text: Text) -> None:
 
 def _all_seen(result: RunResult, name: str) -> Iterator[tuple[str, Any]]:
     askers = {event.key: event.role for event in result._all_events if event.kind == "model_call"}
-    for event in result._all_events:  # what a resume set aside was seen all the same
+    for event in result._all_events:  # including those that a resume discarded
         if event.kind == "message" and (name == event.role or name in _reached(event)):
             yield f"a message from {event.role or 'the user'} [{event.message.cause_by}]", event.message
         elif event.role == name and event.kind == "model_call":
@@ -132,7 +132,7 @@ def _all_seen(result: RunResult, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _new_in_prompt(events: list[Event], event: Event, askers: dict[str, str]) -> Any:
-    """A call holds what it adds to an earlier one. The role's own earlier ones have been searched."""
+    """An event stores only what its prompt adds to an earlier one, which is enough if that was this role's."""
     if "base" in event.data and askers.get(event.base) != event.role:
         return prompt_of(events, event)
     return [event.data.get(part) for part in ("messages", "tools", "output_schema")]
@@ -173,9 +173,7 @@ def _known(result: RunResult, role: Any, *also: str) -> str | None:
         return None
     name = name_of(role)
     if name not in (*names, *also):
-        raise ConfigError(
-            f'This run has no role "{name}".{suggest(name, names)} Roles here: {", ".join(names) or "none"}.'
-        )
+        raise ConfigError(no_such_role(name, names))
     return name
 
 
@@ -186,8 +184,7 @@ def _pattern(text: Text) -> re.Pattern[str]:
 
 
 def _reached(event: Event) -> set[str]:
-    routes = (event.data.get(how, ()) for how in ("woke", "joining", "heard", "asked"))
-    return set(event.message.send_to).union(*routes)
+    return {*event.message.send_to, *recipients(event)}
 
 
 def _tool_calls(events: list[Event]) -> list[Event]:
@@ -216,7 +213,7 @@ def _in_order(wanted: Sequence[ToolCall], ran: list[Event]) -> bool:
 
 
 def _in_any_order(wanted: Sequence[ToolCall], ran: list[Event]) -> bool:
-    """A loose expectation gives way when a stricter one needs the same call."""
+    """Bipartite matching: an expectation is moved to another call when a stricter one needs its own."""
     taken: dict[int, ToolCall] = {}
 
     def place(each: ToolCall, tried: set[int]) -> bool:

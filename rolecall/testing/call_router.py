@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
     from rolecall.llm.embeddings import Embeddings
     from rolecall.llm.openai_chat import OpenAIChat
-    from rolecall.testing.recorded import Recorder, Replayer
+    from rolecall.testing.recorder import Recorder, Replayer
 
-_WAYS_OUT = (
+_ADVICE = (
     "Script the replies with the `llm` fixture or a FakeServer, mark the test @pytest.mark.recorded and "
     "run it once with --rolecall-record, or allow real calls with @pytest.mark.live."
 )
@@ -56,11 +56,11 @@ class CallRouter:
         __tracebackhide__ = True
         settings, ask = client._server.settings, partial(real, client, request, on_text)
         if self.script is not None:
-            return await (ask() if self._is_own(settings) else self.script.complete(request, on_text))
-        with self._keeping_errors():
+            return await (ask() if self._is_own_server(settings) else self.script.complete(request, on_text))
+        with self._collecting_errors():
             if self._recorded:
                 return await self._recording.complete(ask, client, request, on_text)
-            self._admit(settings, request.role or "The test")
+            self._refuse_real_model(settings, request.role or "The test")
         return await ask()
 
     async def embed(
@@ -69,18 +69,18 @@ class CallRouter:
         __tracebackhide__ = True
         if texts and not isinstance(texts, str):
             texts = list(texts)
-            with self._keeping_errors():
+            with self._collecting_errors():
                 if self._recorded:
                     return await self._recording.embed(partial(real, client, texts), client, texts)
-                self._admit(client._server.settings, "Embeddings")
+                self._refuse_real_model(client._server.settings, "Embeddings")
         return await real(client, texts)
 
     def take_problems(self, *, unused: bool) -> list[str]:
         """What must fail the test, since this was last asked."""
         problems, self._problems = self._problems, []
         if self.script is not None:
-            problems += self.script._shortfalls
-            self.script._shortfalls = []
+            problems += self.script._missing_replies
+            self.script._missing_replies = []
             if unused and self.script.unused:
                 problems.append(_unused(self.script))
         return list(dict.fromkeys(problems))[:5]
@@ -91,14 +91,14 @@ class CallRouter:
 
     @cached_property
     def _recording(self) -> Recorder | Replayer:
-        from rolecall.testing.recorded import Recorder, Replayer, path_for
+        from rolecall.testing.recorder import Recorder, Replayer, path_for
 
         names = [node.name for node in self._item.listchain() if node.path == self._item.path]
         path = path_for(self._item.path, names[1:])
         return Recorder(path) if self._item.config.getoption("rolecall_record") else Replayer(path)
 
     @contextmanager
-    def _keeping_errors(self) -> Iterator[None]:
+    def _collecting_errors(self) -> Iterator[None]:
         __tracebackhide__ = True
         try:
             yield
@@ -106,7 +106,7 @@ class CallRouter:
             self._problems.append(str(error))
             raise
 
-    def _is_own(self, settings: Settings) -> bool:
+    def _is_own_server(self, settings: Settings) -> bool:
         if not settings.is_loopback:
             return False
         port = _endpoint(settings)[1]
@@ -114,17 +114,17 @@ class CallRouter:
             self._own_ports.add(port)
         return port in self._own_ports
 
-    def _admit(self, settings: Settings, who: str) -> None:
+    def _refuse_real_model(self, settings: Settings, who: str) -> None:
         __tracebackhide__ = True
-        if self._live or self._is_own(settings):
+        if self._live or self._is_own_server(settings):
             return
         if _can_be_reached(settings):
             raise ScriptError(
                 f"{who} tried to call a real model in a test: {settings.model} at {settings.address}. "
-                f"Nothing was sent. {_WAYS_OUT}"
+                f"Nothing was sent. {_ADVICE}"
             )
         # The client's own error follows, which may be just what the test is about.
-        self.hints.add(f"This test tried to call a real model. {_WAYS_OUT}")
+        self.hints.add(f"This test tried to call a real model. {_ADVICE}")
 
 
 def _endpoint(settings: Settings) -> tuple[str, int]:

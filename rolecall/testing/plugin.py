@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from rolecall.testing.imports import AfterImport
+from rolecall.testing.import_hooks import AfterImport
 from rolecall.testing.ports import track_bound_sockets
 
 if TYPE_CHECKING:
@@ -43,36 +43,38 @@ def llm(request: pytest.FixtureRequest) -> ScriptedLLM:
 
     test = request.config.stash[_GUARD].test
     assert test is not None
-    script = test.board.script = ScriptedLLM()
+    script = test.router.script = ScriptedLLM()
     return script
 
 
-class _Test:
+class _TestState:
     def __init__(self, item: pytest.Item) -> None:
         self.item = item
         self.failed = False
 
     @cached_property
-    def board(self) -> CallRouter:
+    def router(self) -> CallRouter:
         from rolecall.testing.call_router import CallRouter
 
         return CallRouter(self.item)
 
     @property
     def uses_rolecall(self) -> bool:
-        return "board" in vars(self)
+        return "router" in vars(self)
 
 
 class _Guard:
-    """Sends the clients' calls to the switchboard of the test in progress, from any task or thread."""
+    """Sends the clients' calls to the CallRouter of the test in progress, from any task or thread."""
 
     def __init__(self) -> None:
-        self.test: _Test | None = None
+        self.test: _TestState | None = None
         self._patches = pytest.MonkeyPatch()
         self._imports = AfterImport(
             {
-                "rolecall.llm.openai_chat.client": lambda module: self._divert(module.OpenAIChat, "complete"),
-                "rolecall.llm.embeddings": lambda module: self._divert(module.Embeddings, "embed"),
+                "rolecall.llm.openai_chat.client": lambda module: self._intercept(
+                    module.OpenAIChat, "complete"
+                ),
+                "rolecall.llm.embeddings": lambda module: self._intercept(module.Embeddings, "embed"),
                 "rolecall.runtime.run": lambda module: self._pin_seeds(module.Run),
             }
         )
@@ -81,36 +83,36 @@ class _Guard:
         self._imports.close()
         self._patches.undo()
 
-    def _divert(self, client: type, method: str) -> None:
+    def _intercept(self, client: type, method: str) -> None:
         real = getattr(client, method)
 
         @wraps(real)
-        async def diverted(*args: Any, **kwargs: Any) -> Any:
+        async def intercepted(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             if self.test is None:
                 return await real(*args, **kwargs)
-            return await getattr(self.test.board, method)(real, *args, **kwargs)
+            return await getattr(self.test.router, method)(real, *args, **kwargs)
 
-        self._patches.setattr(client, method, diverted)
+        self._patches.setattr(client, method, intercepted)
 
     def _pin_seeds(self, run_class: Any) -> None:
         real = run_class.__init__
 
         def init(run: Any, run_id: str | None = None, seed: str | None = None) -> None:
-            real(run, run_id, seed or (self.test and self.test.board.next_seed()))
+            real(run, run_id, seed or (self.test and self.test.router.next_seed()))
 
         self._patches.setattr(run_class, "__init__", init)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> _Phase:
         __tracebackhide__ = True
-        self.test = _Test(item)
+        self.test = _TestState(item)
         return (yield from self._watch(self.test))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> _Phase:
         __tracebackhide__ = True
-        test = self.test or _Test(item)
+        test = self.test or _TestState(item)
         outcome = yield from self._watch(test)
         self._fail_on_problems(test, unused=True)
         return outcome
@@ -118,7 +120,7 @@ class _Guard:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> _Phase:
         __tracebackhide__ = True
-        test = self.test or _Test(item)
+        test = self.test or _TestState(item)
         try:
             outcome = yield from self._watch(test)
             if not test.failed:
@@ -127,9 +129,9 @@ class _Guard:
         finally:
             self.test = None
             if test.uses_rolecall:
-                test.board.close(passed=not test.failed)
+                test.router.close(passed=not test.failed)
 
-    def _watch(self, test: _Test) -> _Phase:
+    def _watch(self, test: _TestState) -> _Phase:
         """A failure may be only the symptom of an error that the code under test swallowed."""
         __tracebackhide__ = True
         try:
@@ -137,13 +139,13 @@ class _Guard:
         except BaseException as error:
             test.failed = True
             if test.uses_rolecall:
-                for note in (*test.board.take_problems(unused=False), *test.board.hints):
+                for note in (*test.router.take_problems(unused=False), *test.router.hints):
                     if note not in str(error):
                         error.add_note(note)
             raise
 
-    def _fail_on_problems(self, test: _Test, *, unused: bool) -> None:
-        if test.uses_rolecall and (problems := test.board.take_problems(unused=unused)):
+    def _fail_on_problems(self, test: _TestState, *, unused: bool) -> None:
+        if test.uses_rolecall and (problems := test.router.take_problems(unused=unused)):
             test.failed = True
             pytest.fail("\n\n".join(problems), pytrace=False)
 

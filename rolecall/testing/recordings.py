@@ -20,15 +20,15 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Call(_Strict):
+class RecordedToolCall(_Strict):
     name: str
     args: dict[str, Any] = {}
     raw: str | None = None
 
 
-class Reply(_Strict):
+class RecordedReply(_Strict):
     content: str = ""
-    tool_calls: list[Call] = []
+    tool_calls: list[RecordedToolCall] = []
     reasoning: str = ""
     finish_reason: str = "stop"
     input_tokens: int | None = None
@@ -53,7 +53,7 @@ class Exchange(_Strict):
     output_schema: dict[str, Any] | None = None
     stop: list[str] = []
     embed: list[str] = []
-    reply: Reply | None = None
+    reply: RecordedReply | None = None
     vectors: list[list[float]] | None = None
     error: Failure | None = None
     cancelled_after: int | None = None  # seconds
@@ -82,7 +82,7 @@ class Recording(_Strict):
 
     @model_validator(mode="after")
     def _filled_in(self) -> Self:
-        before = Exchange(reply=Reply())
+        before = Exchange(reply=RecordedReply())
         for place, exchange in enumerate(self.calls):
             if not 0 <= exchange.keep <= len(before.messages):
                 raise ValueError(f"call {place} cannot keep {exchange.keep} messages of the call before it")

@@ -55,7 +55,7 @@ class ScriptedLLM(LLM):
         self._always: dict[str, Any] = {}
         self._used: Counter[str] = Counter()
         self._ever_used: Counter[str] = Counter()  # before a rewind
-        self._shortfalls: list[str] = []
+        self._missing_replies: list[str] = []
         self._add(replies)
 
     def script(self, replies: Any) -> Self:
@@ -106,11 +106,11 @@ class ScriptedLLM(LLM):
             for m in request.messages[-6:]
         )
         left = f" Replies are left for: {', '.join(self.unused)}." if self.unused else ""
-        self._shortfalls.append(
+        self._missing_replies.append(
             f"The scripted model has no reply left for {request.role or 'this caller'} "
             f"(request {len(self.requests)}).{left} The request ends:\n{printable(shown)}"
         )
-        raise ScriptError(self._shortfalls[-1])
+        raise ScriptError(self._missing_replies[-1])
 
     def _response(self, reply: Any, request: ModelRequest) -> ModelResponse:
         match reply:
@@ -143,12 +143,12 @@ class Bookmark:
     def __init__(self, llm: ScriptedLLM) -> None:
         self._llm, self._used = llm, llm._used.copy()
         self._lengths = {role: len(replies) for role, replies in llm._replies.items()}
-        self._requests, self._shortfalls = len(llm.requests), len(llm._shortfalls)
+        self._requests, self._missing_replies = len(llm.requests), len(llm._missing_replies)
 
     @property
-    def shortfalls(self) -> list[str]:
+    def missing_replies(self) -> list[str]:
         """The errors for the requests since then that found no reply."""
-        return self._llm._shortfalls[self._shortfalls :]
+        return self._llm._missing_replies[self._missing_replies :]
 
     def rewind(self, *, keep_requests: bool) -> None:
         llm = self._llm
@@ -156,7 +156,7 @@ class Bookmark:
         llm._ever_used &= Counter(self._lengths)
         llm._used = self._used
         llm._replies = {role: llm._replies[role][:length] for role, length in self._lengths.items()}
-        del llm._shortfalls[self._shortfalls :]
+        del llm._missing_replies[self._missing_replies :]
         if not keep_requests:
             del llm.requests[self._requests :]
 

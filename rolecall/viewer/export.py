@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from rolecall.journal.connect import open_store
+from rolecall.viewer.api_data import insight, run_data
 from rolecall.viewer.page import build_page
-from rolecall.viewer.reading import insight, run_data
 
 
 def html_page(journal: str | os.PathLike[str], run_id: str) -> str:

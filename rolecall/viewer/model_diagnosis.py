@@ -8,7 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from rolecall.actions.fulltext import index_text, query_terms
 from rolecall.errors import ConfigError, ContextOverflow, OutputError
@@ -23,7 +23,7 @@ from rolecall.runtime.lifecycle import in_a_run
 from rolecall.text import brief, clip, estimate_tokens, fill
 
 _USUAL_BUDGET, _LARGEST_BUDGET, _SMALLEST_BUDGET = 12_000, 60_000, 300  # tokens
-_TOLD = ("message", "thought", "action", "observation", "note", "unreadable", "cut_short", "error",
+_SHOWN_KINDS = ("message", "thought", "action", "observation", "note", "unreadable", "cut_short", "error",
          "timed_out", "question", "answer", "graph", "step_finished", "run_finished")  # fmt: skip
 
 _SYSTEM = """\
@@ -44,14 +44,18 @@ The record, one numbered event a line:
 The symptom: {symptom}"""
 
 
-class Opinion(BaseModel):
+class ModelDiagnosis(BaseModel):
+    model_config = ConfigDict(title="Opinion")  # the schema, with its title, is part of the prompt
+
     seq: int = Field(description="The number of the event where the run first went astray.")
     wrong: str = Field(description="Which thought or arguments were wrong there, and why.")
     change: str = Field(description="What to change in the prompt or the tools.")
 
 
-async def ask_opinion(llm: LLM, events: list[Event], findings: Sequence[Finding], symptom: str) -> Opinion:
-    """The opinion's `seq` is always an event of the run: a model that invents one is asked again."""
+async def diagnose_with_model(
+    llm: LLM, events: list[Event], findings: Sequence[Finding], symptom: str
+) -> ModelDiagnosis:
+    """The result's `seq` is always an event of the run: a model that invents one is asked again."""
     if not symptom.strip():
         raise ConfigError("The symptom is empty. Say in words what went wrong.")
     events = in_force(events)
@@ -61,14 +65,14 @@ async def ask_opinion(llm: LLM, events: list[Event], findings: Sequence[Finding]
         try:
             return await _ask(llm, prompt, {event.seq for event in events})
         except ContextOverflow:
-            # Chosen again from the run, since cutting the prompt's middle would lose the evidence.
+            # Select fewer events. Cutting the middle out of the prompt might lose the evidence.
             budget = min(budget, estimate_tokens(prompt)) // 2
             if budget < _SMALLEST_BUDGET:
                 raise
 
 
-async def _ask(llm: LLM, prompt: str, known: set[int]) -> Opinion:
-    output, again = Output(Opinion), ""
+async def _ask(llm: LLM, prompt: str, known: set[int]) -> ModelDiagnosis:
+    output, again = Output(ModelDiagnosis), ""
     system = {"role": "system", "content": f"{_SYSTEM}\n\n{output.instructions()}"}
     for _ in range(OUTPUT_TRIES):
         request = ModelRequest(
@@ -76,10 +80,10 @@ async def _ask(llm: LLM, prompt: str, known: set[int]) -> Opinion:
         )
         reply = await in_a_run(partial(call_model, llm, request))
         try:
-            opinion: Opinion = output.read(reply.content)
-            if opinion.seq in known:
-                return opinion
-            reason = f"the record has no event {opinion.seq}"
+            diagnosis: ModelDiagnosis = output.read(reply.content)
+            if diagnosis.seq in known:
+                return diagnosis
+            reason = f"the record has no event {diagnosis.seq}"
         except ValueError as error:
             reason = brief(str(error), 300)
         again = f"\n\nAn earlier reply could not be used: {reason}"
@@ -89,14 +93,16 @@ async def _ask(llm: LLM, prompt: str, known: set[int]) -> Opinion:
 def _prompt(events: list[Event], findings: Sequence[Finding], symptom: str, budget: int) -> str:
     parts = {
         "symptom": clip(symptom, budget // 8),
-        "setup": _within(_setup(events), budget // 5),
-        "findings": _within((f"[{each.seq}] {brief(each.text, 240)}" for each in findings), budget // 6),
+        "setup": _lines_that_fit(_setup(events), budget // 5),
+        "findings": _lines_that_fit(
+            (f"[{each.seq}] {brief(each.text, 240)}" for each in findings), budget // 6
+        ),
     }
     room = budget - estimate_tokens(_PROMPT + "".join(parts.values()))
     return fill(_PROMPT, record=_record(events, findings, symptom, room), **parts)
 
 
-def _within(lines: Iterable[str], budget: int) -> str:
+def _lines_that_fit(lines: Iterable[str], budget: int) -> str:
     kept = []
     for line in lines:
         if (size := estimate_tokens(line)) <= budget:
@@ -132,22 +138,22 @@ def event_line(event: Event, length: int) -> str:
 
 def _record(events: list[Event], findings: Sequence[Finding], symptom: str, budget: int) -> str:
     """Every event if they fit, else those nearest the start, the end, a finding or the symptom's words."""
-    told = [event for event in events if event.kind in _TOLD]
+    listed = [event for event in events if event.kind in _SHOWN_KINDS]
     for length in (2000, 600, 240):
-        lines = [event_line(event, length) for event in told]
+        lines = [event_line(event, length) for event in listed]
         if sum(map(estimate_tokens, lines)) <= budget:
             return "\n".join(lines)
-    seqs = [event.seq for event in told]
+    seqs = [event.seq for event in listed]
     anchors = [bisect_left(seqs, finding.seq) for finding in findings if finding.problem][:10]
-    anchors += [0, len(told) - 1, *_mentions(told, symptom)]
+    anchors += [0, len(listed) - 1, *_mentions(listed, symptom)]
     kept, gap = [], estimate_tokens("(100000 events left out)")
-    for index in sorted(range(len(told)), key=lambda index: min(abs(index - anchor) for anchor in anchors)):
+    for index in sorted(range(len(listed)), key=lambda index: min(abs(index - anchor) for anchor in anchors)):
         budget -= estimate_tokens(lines[index]) + gap * (index in anchors)
         if budget < 0:
             break
         kept.append(index)
     shown = []
-    for before, index in pairwise([-1, *sorted(kept), len(told)]):
+    for before, index in pairwise([-1, *sorted(kept), len(listed)]):
         shown += [f"({index - before - 1} events left out)"] * (index - before > 1) + lines[index : index + 1]
     return "\n".join(shown)
 

@@ -17,8 +17,8 @@ from rolecall.errors import ConfigError, JournalError, MissingExtra, describe
 from rolecall.journal.events import in_force
 from rolecall.journal.store import RunInfo, Store
 from rolecall.questions import Answer, Approve, Refuse, Reply, answer_to_json
+from rolecall.viewer.api_data import insight, listing, run_data
 from rolecall.viewer.page import build_page
-from rolecall.viewer.reading import insight, listing, run_data
 
 try:
     import uvicorn
@@ -35,11 +35,11 @@ Wake = Callable[[RunInfo], Awaitable[bool]]
 _Handler = Callable[[Request], Awaitable[Response]]
 _LOOPBACK = "127.0.0.1"
 _POLL = 0.2  # seconds
-_BY_HAND = (
+_RESUME_BY_HAND = (
     "The answer is stored. To go on, call resume(target, {!r}, journal=...) "
     "in the program that started this run."
 )
-_STUCK = "The answer is stored, but the run did not go on.\n{}\nTo try again: rolecall resume {}"
+_RESUME_FAILED = "The answer is stored, but the run did not go on.\n{}\nTo try again: rolecall resume {}"
 
 
 class Viewer:
@@ -86,7 +86,7 @@ class Viewer:
 
     def _refusal(self, request: Request) -> str | None:
         host = request.headers.get("host", "")
-        # Any port will do, so that a tunnel works. It is the name that a rebinding page cannot have.
+        # Any port will do, so that a tunnel works. Checking the name is what stops DNS rebinding.
         name, _, port = host.partition(":")
         if name not in (_LOOPBACK, "localhost") or not (port or "0").isdigit():
             return "The viewer answers only as 127.0.0.1 or localhost."
@@ -137,12 +137,12 @@ class Viewer:
 
     async def _answer(self, request: Request) -> Response:
         run_id, question = request.query_params.get("id", ""), request.query_params.get("question", "")
-        answer = answer_to_json(_answer_in(await request.body()))
+        answer = answer_to_json(_parse_answer(await request.body()))
         if not await run_sync(self._is_open, run_id, question):
             raise JournalError("The run is not waiting for an answer to that question.")
         await run_sync(self._store.put_answer, run_id, question, answer)
         self._notices.pop(run_id, None)
-        self._tasks.start_soon(self._go_on, run_id, question)
+        self._tasks.start_soon(self._resume_when_idle, run_id, question)
         return await _json(lambda: answer)
 
     def _is_open(self, run_id: str, question: str) -> bool:
@@ -155,7 +155,7 @@ class Viewer:
                 return True
         return False
 
-    async def _go_on(self, run_id: str, question: str) -> None:
+    async def _resume_when_idle(self, run_id: str, question: str) -> None:
         """An owner reads the stored answers only when it starts, so wait for the present one to stop."""
         try:
             async with self._waking[run_id]:
@@ -164,9 +164,9 @@ class Viewer:
                 if info is None or not await run_sync(self._is_open, run_id, question):
                     return
                 if not (self._wake and await self._wake(info)):
-                    self._notices[run_id] = _BY_HAND.format(run_id)
+                    self._notices[run_id] = _RESUME_BY_HAND.format(run_id)
         except Exception as error:
-            self._notices[run_id] = _STUCK.format(describe(error), run_id)
+            self._notices[run_id] = _RESUME_FAILED.format(describe(error), run_id)
 
 
 async def _json(read: Callable[[], Any]) -> Response:
@@ -174,7 +174,7 @@ async def _json(read: Callable[[], Any]) -> Response:
     return Response(body, media_type="application/json")
 
 
-def _answer_in(body: bytes) -> Answer:
+def _parse_answer(body: bytes) -> Answer:
     try:
         sent = json.loads(body)
     except (ValueError, RecursionError):

@@ -7,15 +7,18 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 import anyio.lowlevel
 
+from rolecall.backoff import backoff_delay
 from rolecall.errors import ConfigError, JournalError, RolecallError, RunError, RunTaken
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event
+from rolecall.journal.reading import read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
@@ -28,8 +31,8 @@ from rolecall.runtime.runner import Journal
 from rolecall.runtime.scope import short_hash
 from rolecall.runtime.storage import opened
 from rolecall.text import brief
-from rolecall.workers.orders import QUEUED, UNDER_WAY, cancel, ending, look, new_order, place, requeue
-from rolecall.workers.temporal import DEFAULT_QUEUE, Link, Route, address_for, check_name
+from rolecall.workers import orders
+from rolecall.workers.temporal import DEFAULT_QUEUE, Route, TemporalConnection, address_for, check_name
 
 T = TypeVar("T")
 _WAIT_FOR_WORKER = 10.0  # seconds, as one may just be starting
@@ -56,11 +59,14 @@ class Client(anyio.AsyncContextManagerMixin):
         if not 1 <= takeover < math.inf:
             raise ConfigError(f"takeover= is 1 or more seconds, not {takeover!r}.")
         self._journal, self._takeover = journal, float(takeover)
-        self._queue, self._link = check_name("A queue's name", queue), Link(address, namespace)
+        self._queue, self._temporal = (
+            check_name("A queue's name", queue),
+            TemporalConnection(address, namespace),
+        )
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Client]:
-        await self._link.connect()
+        await self._temporal.connect()
         try:
             async with opened(self._journal, create=True) as self._store:
                 yield self
@@ -84,26 +90,29 @@ class Client(anyio.AsyncContextManagerMixin):
         if not isinstance(task, str | Message | None):
             raise ConfigError(f"A task is a text or a Message, not {type(task).__name__}.")
         run_id = new_run_id() if run_id is None else check_name("A run id", run_id, slash=True)
-        name, link, codec = check_name("A target's name", name), self._link, Codec()
-        route = Route(link.address, link.namespace, self._queue, name, self._takeover)
+        name, temporal, codec = check_name("A target's name", name), self._temporal, Codec()
+        route = Route(temporal.address, temporal.namespace, self._queue, name, self._takeover)
         message = Message(task) if isinstance(task, str) else task
-        order = new_order("start", _checked(limits), task=codec.encode(message))
+        order = orders.new_order("start", _checked_limits(limits), task=codec.encode(message))
         said = order["task"] and {key: value for key, value in order["task"]["v"].items() if key != "id"}
         meta = {
             "target": name,
             "task": brief(codec.scrub(message.content), 200) if message else "",
-            "temporal": route.to_json(),
+            "temporal": asdict(route),
             "submitted": short_hash(json.dumps([name, said], sort_keys=True), 16),
         }
-        if need_worker and not await link.is_served(route) and not await self._with(_find, run_id):
+        if need_worker and not await temporal.is_served(route) and not await self._exists(run_id):
             await self._await_worker(route)
-        if due := await self._with(_enter, run_id, meta, order):
+        if due := await self._in_store(_store_submission, run_id, meta, order):
             await self._wake(run_id, due)
         return run_id
 
+    async def _exists(self, run_id: str) -> bool:
+        return await self._in_store(lambda store: store.info(run_id)) is not None
+
     async def _await_worker(self, route: Route) -> None:
         with anyio.move_on_after(_WAIT_FOR_WORKER):
-            while not await self._link.is_served(route):
+            while not await self._temporal.is_served(route):
                 await anyio.sleep(0.25)
             return
         raise ConfigError(
@@ -116,7 +125,7 @@ class Client(anyio.AsyncContextManagerMixin):
         codec = Codec()
         async for info in self._follow(run_id, paused):
             if info.events > start:
-                for event in await self._with(lambda store, at: store.read(run_id, at), start):
+                for event in await self._in_store(lambda store, at: store.read(run_id, at), start):
                     start = event.seq + 1
                     yield codec.decode_event(event)
 
@@ -127,51 +136,52 @@ class Client(anyio.AsyncContextManagerMixin):
         """
         async for latest in self._follow(run_id, paused):
             info = latest
-        events = await self._with(_events, run_id)
+        events = await self._in_store(read_events, run_id)
         del events[info.events :]  # it may have been resumed since
         last, error = events[-1] if events else None, info.summary.get("error")
         if not last or last.kind != "run_finished" or last.stop != info.status:
-            events.append(ending(last, info.status, error=error))
+            events.append(orders.finished_event(last, info.status, error=error))
         result = RunResult._recorded(run_id, events)
         if info.status == "error":
             raise RunError(error or events[-1].data.get("error") or "The run failed.", result)
         return result
 
     async def _follow(self, run_id: str, paused: bool) -> AsyncIterator[RunInfo]:
-        """The run's state, again and again until it is at rest."""
-        delay, before, still_since = 0.0, None, time.monotonic()
+        """Poll the run's state until it has stopped."""
+        polls, before, still_since = 0, None, time.monotonic()
         while True:
-            info = await self._with(_submitted, run_id)
+            info = await self._in_store(_submitted, run_id)
             if (info.status, info.events) != before:
-                delay, before, still_since = 0.05, (info.status, info.events), time.monotonic()
+                polls, before, still_since = 0, (info.status, info.events), time.monotonic()
             is_slow = time.monotonic() - still_since > _CHECK_EVERY
-            due = info.status in UNDER_WAY
+            due = info.status in orders.UNDER_WAY
             if info.status == "paused" and (paused or is_slow):
-                due = (await self._with(look, info)).due
+                due = (await self._in_store(orders.read_state, info)).due
             yield info
             if not due and (paused or info.status != "paused"):
                 return
             if is_slow:
                 still_since = time.monotonic()
                 if due and info.status != "running":
-                    await self._check_on(info)
-            await anyio.sleep(delay := min(delay * 1.5, 1))
+                    await self._ensure_workflow(info)
+            await anyio.sleep(backoff_delay(polls, 0.08, 1))
+            polls += 1
 
-    async def _check_on(self, info: RunInfo) -> None:
-        """Whoever stored the work may have died before waking the run. An outage is waited out."""
+    async def _ensure_workflow(self, info: RunInfo) -> None:
+        """Start the run's workflow if its submitter died before doing so. Ignores a Temporal outage."""
         route, found = _route(info), None
         with suppress(RolecallError):
-            if not (found := await self._link.supervision(route, info.run_id)):
-                await self._link.wake(route, info.run_id)
+            if not (found := await self._temporal.workflow_status(route, info.run_id)):
+                await self._temporal.wake(route, info.run_id)
         if isinstance(found, str):
             raise RolecallError(f"Run {info.run_id} was given up. {found} Then resume the run.")
 
     async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
         """Answer a question that the run has asked, whether or not it has paused yet."""
-        info = await self._with(_submitted, run_id)
+        info = await self._in_store(_submitted, run_id)
         if info.status == "cancelled":
             raise ConfigError(f"Run {run_id} was cancelled. To go on, use resume(answers=...).")
-        await self._with(_put_answers, run_id, {question_id: answer})
+        await self._in_store(_put_answers, run_id, {question_id: answer})
         await self._wake(run_id, info)
 
     async def resume(
@@ -188,25 +198,30 @@ class Client(anyio.AsyncContextManagerMixin):
         `reworded` keeps recorded replies whose prompts have changed. The limits of a run that a worker has
         can only be changed with `force`, which cuts its calls off.
         """
-        info = await self._with(_submitted, run_id)
-        if info.status == "running" and _checked(limits) and not force:
+        info = await self._in_store(_submitted, run_id)
+        if info.status == "running" and _checked_limits(limits) and not force:
             raise RunTaken(f"Run {run_id} is still running. Change its limits when it has stopped.")
-        await self._with(_put_answers, run_id, answers or {})
+        await self._in_store(_put_answers, run_id, answers or {})
         if info.status != "finished":
-            await self._with(requeue, run_id, new_order("resume", _checked(limits), reworded=reworded), force)
+            await self._in_store(
+                orders.requeue,
+                run_id,
+                orders.new_order("resume", _checked_limits(limits), reworded=reworded),
+                force,
+            )
             await self._wake(run_id, info)
 
     async def cancel(self, run_id: str) -> bool:
         """Stop a queued, running or paused run: it starts no further call. False if it had ended already."""
-        return await self._with(cancel, await self._with(_submitted, run_id))
+        return await self._in_store(orders.cancel, await self._in_store(_submitted, run_id))
 
     async def _wake(self, run_id: str, info: RunInfo) -> None:
         try:
-            await self._link.wake(_route(info), run_id)
+            await self._temporal.wake(_route(info), run_id)
         except RolecallError as error:
             raise RolecallError(f"{error} All is stored: when it is back, resume run {run_id}.") from None
 
-    async def _with(self, work: Callable[..., T], *args: Any) -> T:
+    async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
         if self._store is None:
             raise ConfigError("The client is not open. Use `async with Client(journal) as client:`.")
         await anyio.lowlevel.checkpoint()
@@ -216,9 +231,9 @@ class Client(anyio.AsyncContextManagerMixin):
 async def wake(info: RunInfo) -> None:
     """Have the workers look at a submitted run, for which an answer has been stored."""
     route = _route(info)
-    link = Link(address_for(route), route.namespace)
-    await link.connect()
-    await link.wake(route, info.run_id)
+    temporal = TemporalConnection(address_for(route), route.namespace)
+    await temporal.connect()
+    await temporal.wake(route, info.run_id)
 
 
 def client_for(journal: Journal, info: RunInfo) -> Client:
@@ -233,17 +248,13 @@ def _route(info: RunInfo) -> Route:
     return Route(**{name: info.meta["temporal"][name] for name in Route.__dataclass_fields__})
 
 
-def _checked(limits: Limits | None) -> Limits | None:
+def _checked_limits(limits: Limits | None) -> Limits | None:
     if not isinstance(limits, Limits | None):
         raise ConfigError(f"limits= takes Limits(...), not {limits!r}.")
     return limits
 
 
 # These block, and take the store first.
-
-
-def _find(store: Store, run_id: str) -> RunInfo | None:
-    return store.info(run_id)
 
 
 def _submitted(store: Store, run_id: str) -> RunInfo:
@@ -254,11 +265,9 @@ def _submitted(store: Store, run_id: str) -> RunInfo:
     return info
 
 
-def _events(store: Store, run_id: str) -> list[Event]:
-    return list(map(Codec().decode_event, store.read(run_id)))
-
-
-def _enter(store: Store, run_id: str, meta: dict[str, Any], order: dict[str, Any]) -> RunInfo | None:
+def _store_submission(
+    store: Store, run_id: str, meta: dict[str, Any], order: dict[str, Any]
+) -> RunInfo | None:
     """Store a submission, or complete one that was cut off. Returns the run if it has yet to start."""
     try:
         writer = store.create(run_id, meta, [])
@@ -266,13 +275,13 @@ def _enter(store: Store, run_id: str, meta: dict[str, Any], order: dict[str, Any
         if not store.info(run_id):
             raise
     else:
-        writer.release(QUEUED)
+        writer.release(orders.QUEUED)
     info = store.info(run_id)
     if info is None or info.meta.get("submitted") != meta["submitted"]:
         raise ConfigError(f'The journal has a run "{run_id}" with another target or task. Choose another id.')
     if info.events:
         return None
-    place(store, run_id, order, first=True)
+    orders.add_order(store, run_id, order, first=True)
     return info
 
 
@@ -280,7 +289,9 @@ def _put_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> No
     if not answers:
         return
     scrub = Codec().scrub
-    for key, answer in checked_answers(RunResult._recorded(run_id, _events(store, run_id)), answers).items():
+    for key, answer in checked_answers(
+        RunResult._recorded(run_id, read_events(store, run_id)), answers
+    ).items():
         try:
             text = json.dumps(answer_to_json(answer), ensure_ascii=False)
         except (TypeError, ValueError) as error:

@@ -18,7 +18,7 @@ from typing import Any, Self
 from rolecall.errors import ConfigError
 
 HOST = "127.0.0.1"
-_PATIENCE = 60.0
+_START_TIMEOUT = 60.0
 
 
 def _program(name: str, package: str) -> str:
@@ -101,7 +101,7 @@ class _Server(ABC):
             raise
 
     def _wait(self, pid: int, offset: int) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _START_TIMEOUT
         while True:
             running = self.running
             output = self.log.read_bytes()[offset:].decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What the journal holds of a submitted run, from which alone a worker tells whether there is work.
+"""A submitted run's state in the journal, which is all that a worker needs to tell whether there is work.
 
 Orders (start, resume, cancel) are stored among the run's answers, as `@0`, `@1` and so on. A run has no
 events until a worker starts it. These functions block.
@@ -22,8 +22,8 @@ Order = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where a run stands. It is `due` if a worker has it, or should take it."""
+class RunState:
+    """A run is `due` if a worker has it, or should take it."""
 
     info: RunInfo
     orders: list[Order]
@@ -48,8 +48,8 @@ def _orders(answers: dict[str, Order]) -> list[Order]:
     return orders
 
 
-def place(store: Store, run_id: str, order: Order, *, first: bool = False) -> None:
-    """Add an order after the others. A `first` one is left out if another has got there."""
+def add_order(store: Store, run_id: str, order: Order, *, first: bool = False) -> None:
+    """Add an order after the others. With `first`, do nothing if the run has an order already."""
     count = 0 if first else len(_orders(store.answers(run_id)))
     while True:
         try:
@@ -63,16 +63,16 @@ def place(store: Store, run_id: str, order: Order, *, first: bool = False) -> No
             count = taken
 
 
-def look(store: Store, info: RunInfo) -> Standing:
+def read_state(store: Store, info: RunInfo) -> RunState:
     answers = store.answers(info.run_id)
     due = info.status in UNDER_WAY
     if info.status == "paused":
         end = store.read(info.run_id, info.events - 1)[-1]
         due = end.kind != "run_finished" or any(question["id"] in answers for question in end.pending)
-    return Standing(info, _orders(answers), due)
+    return RunState(info, _orders(answers), due)
 
 
-def note(store: Store, writer: Writer, run_id: str, **facts: Any) -> None:
+def update_summary(store: Store, writer: Writer, run_id: str, **facts: Any) -> None:
     """Change some of the summary of a run that `writer` owns. None removes an entry."""
     info = store.info(run_id)
     summary = info.summary if info else {}
@@ -81,23 +81,23 @@ def note(store: Store, writer: Writer, run_id: str, **facts: Any) -> None:
 
 
 def requeue(store: Store, run_id: str, order: Order, force: bool) -> None:
-    place(store, run_id, order)
+    add_order(store, run_id, order)
     try:
         writer = store.claim(run_id, force=force)
     except RunTaken:  # it is at work already
         return
     try:
         with suppress(RunTaken):
-            note(store, writer, run_id, error=None, crashes=None)
+            update_summary(store, writer, run_id, error=None, crashes=None)
     finally:
         writer.release(QUEUED)
 
 
 def cancel(store: Store, info: RunInfo) -> bool:
-    """Taking the run fences its worker off. A worker that takes it back finds the order."""
+    """Claiming the run blocks its worker's writes. A worker that claims it back finds the cancel order."""
     if info.status not in (*UNDER_WAY, "paused"):
         return False
-    place(store, info.run_id, new_order("cancel"))
+    add_order(store, info.run_id, new_order("cancel"))
     writer, status = store.claim(info.run_id, force=True), None
     try:
         with suppress(RunTaken):
@@ -108,17 +108,17 @@ def cancel(store: Store, info: RunInfo) -> bool:
 
 
 def end_as_cancelled(store: Store, writer: Writer, run_id: str) -> str:
-    """Returns the status to release the run with, which is another if it has just come to its own end."""
+    """Returns the status to release the run with: "cancelled", unless it has just finished by itself."""
     info = store.info(run_id)
     if info and info.events:
         last = store.read(run_id, info.events - 1)[-1]
         if last.kind == "run_finished" and not last.early:
             return str(last.stop)
-        writer.append([ending(last, "cancelled")], info.summary | {"pending": 0})
+        writer.append([finished_event(last, "cancelled")], info.summary | {"pending": 0})
     return "cancelled"
 
 
-def ending(last: Event | None, stop: str, **facts: Any) -> Event:
-    """It has the last event's time, since the wait that followed was no running time."""
+def finished_event(last: Event | None, stop: str, **facts: Any) -> Event:
+    """A `run_finished` event at the last event's time, so that the wait since is not counted as running."""
     data = {"stop": stop, "reply": None, "pending": [], "early": True, **facts}
     return Event(last.seq + 1 if last else 0, "run_finished", last.time if last else 0.0, "", "", data)

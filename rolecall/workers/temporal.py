@@ -7,13 +7,14 @@ import logging
 import re
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import anyio
 
 from rolecall.errors import ConfigError, MissingExtra, RolecallError
+from rolecall.redaction import redact
 from rolecall.runtime.threads import in_thread
 from rolecall.text import brief
 
@@ -33,8 +34,8 @@ from rolecall.workers.workflow import SIGNAL, WORKFLOW
 T = TypeVar("T")
 DEFAULT_QUEUE = "rolecall"
 _ADDRESS = "localhost:7233"
-_PATIENCE = timedelta(seconds=15)
-_TRUSTED_FOR = 30.0  # seconds for which a worker, once seen, is taken to be there
+_TIMEOUT = timedelta(seconds=15)
+_WORKER_SEEN_TTL = 30.0  # seconds for which a worker, once seen, is taken to be there
 
 
 def check_name(what: str, name: Any, *, slash: bool = False) -> str:
@@ -64,9 +65,6 @@ class Route:
     @property
     def task_queue(self) -> str:
         return task_queue(self.queue, self.name)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def task_queue(queue: str, name: str) -> str:
@@ -101,8 +99,8 @@ def address_for(route: Route) -> str:
     return address
 
 
-class Link:
-    """Arguments come first, then Temporal's own environment variables and profile."""
+class TemporalConnection:
+    """The address and namespace default to Temporal's own environment variables and profile."""
 
     def __init__(self, address: str | None, namespace: str | None) -> None:
         self._settings = settings = _settings()
@@ -115,49 +113,48 @@ class Link:
     async def connect(self) -> Client:
         async def connect() -> Client:
             options: Any = self._settings | {"target_host": self.address, "namespace": self.namespace}
-            async with asyncio.timeout(_PATIENCE.total_seconds()):
+            async with asyncio.timeout(_TIMEOUT.total_seconds()):
                 client = await Client.connect(**options)
                 await client.workflow_service.describe_namespace(
                     DescribeNamespaceRequest(namespace=self.namespace)
                 )
             return client
 
-        self._client = await self._ask(connect)
+        self._client = await self._request(connect)
         return self._client
 
-    async def _ask(self, request: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _request(self, request: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Temporal's SDK needs asyncio, so under trio a request gets a thread."""
         try:
             if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
                 return await request()
             return await in_thread(lambda: asyncio.run(request()))
         except (RPCError, RuntimeError, TimeoutError, ValueError) as error:
-            reason = str(error) or "no reply"
-            for secret in (self._settings.get("api_key"), *self._settings.get("rpc_metadata", {}).values()):
-                reason = reason.replace(secret, "[key]") if secret else reason
+            secrets = [self._settings.get("api_key") or "", *self._settings.get("rpc_metadata", {}).values()]
+            reason = redact(str(error) or "no reply", secrets, "[key]")
             raise RolecallError(
                 f'Cannot use Temporal at {self.address}, namespace "{self.namespace}": {brief(reason, 300)}. '
                 "Check that it is up, and the TEMPORAL_* settings. `rolecall services` starts one for development."
             ) from None
 
-    def _in(self, route: Route) -> Client:
+    def _client_for(self, route: Route) -> Client:
         return Client(self._client.service_client, namespace=route.namespace)
 
     async def wake(self, route: Route, run_id: str) -> None:
-        await self._ask(
-            lambda: self._in(route).start_workflow(
+        await self._request(
+            lambda: self._client_for(route).start_workflow(
                 WORKFLOW,
                 args=[run_id, route.takeover],
                 id=f"{route.task_queue}/{run_id}",
                 task_queue=route.task_queue,
                 task_timeout=timedelta(seconds=max(route.takeover / 2, 2)),  # a frozen worker may hold one
                 start_signal=SIGNAL,
-                rpc_timeout=_PATIENCE,
+                rpc_timeout=_TIMEOUT,
             )
         )
 
     async def is_served(self, route: Route) -> bool:
-        """Whether a worker has lately asked for this target's work. A full one still asks for workflows."""
+        """Whether a worker has lately asked for this target's work. A busy one still polls for workflows."""
         if time.monotonic() < self._seen.get(route.task_queue, 0):
             return True
         request = DescribeTaskQueueRequest(
@@ -166,20 +163,22 @@ class Link:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         service = self._client.workflow_service
-        found = await self._ask(lambda: service.describe_task_queue(request, retry=True, timeout=_PATIENCE))
+        found = await self._request(
+            lambda: service.describe_task_queue(request, retry=True, timeout=_TIMEOUT)
+        )
         if found.pollers:
-            self._seen[route.task_queue] = time.monotonic() + _TRUSTED_FOR
+            self._seen[route.task_queue] = time.monotonic() + _WORKER_SEEN_TTL
         return bool(found.pollers)
 
-    async def supervision(self, route: Route, run_id: str) -> bool | str:
+    async def workflow_status(self, route: Route, run_id: str) -> bool | str:
         """Whether Temporal is looking after a run, or else why a worker gave it up."""
-        handle = self._in(route).get_workflow_handle(f"{route.task_queue}/{run_id}")
+        handle = self._client_for(route).get_workflow_handle(f"{route.task_queue}/{run_id}")
 
         async def ask() -> bool | str:
             try:
-                found = await handle.describe(rpc_timeout=_PATIENCE)
+                found = await handle.describe(rpc_timeout=_TIMEOUT)
                 if found.status is WorkflowExecutionStatus.FAILED:
-                    await self._in(route).get_workflow_handle(handle.id, run_id=found.run_id).result()
+                    await self._client_for(route).get_workflow_handle(handle.id, run_id=found.run_id).result()
             except WorkflowFailureError as error:
                 cause = error.cause.__cause__ or error.cause
                 return str(getattr(cause, "message", cause))
@@ -189,4 +188,4 @@ class Link:
                 return False
             return found.status is WorkflowExecutionStatus.RUNNING
 
-        return await self._ask(ask)
+        return await self._request(ask)

@@ -1,4 +1,4 @@
-"""A process's share of the submitted runs.
+"""The worker, which carries out submitted runs.
 
 Runs use the caller's event loop. Temporal's side has a thread of its own, so that heartbeats go on while
 a role blocks that loop.
@@ -20,18 +20,16 @@ from functools import partial
 from typing import Any
 
 import anyio
-import anyio.abc
 from anyio.from_thread import BlockingPortal
 
 from rolecall.errors import ConfigError, RolecallError, describe
 from rolecall.limits import Limits
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.runner import Journal, RunOptions, check_call, release
-from rolecall.runtime.scope import leaf_error
 from rolecall.runtime.storage import opened
 from rolecall.runtime.threads import in_thread
-from rolecall.workers.attempt import Attempt, GaveUp, Post, log
-from rolecall.workers.temporal import DEFAULT_QUEUE, Link, check_name, task_queue
+from rolecall.workers.attempt import Attempt, GaveUp, WorkerContext, background_tasks, log
+from rolecall.workers.temporal import DEFAULT_QUEUE, TemporalConnection, check_name, task_queue
 
 # isort: split
 from temporalio import activity
@@ -45,7 +43,7 @@ from temporalio.worker import Worker as TemporalWorker
 
 from rolecall.workers.workflow import ACTIVITY, GAVE_UP, Supervisor
 
-_STUCK = 300.0  # seconds for which the runs' loop may be blocked before other workers get its runs
+_MAX_BLOCKED = 300.0  # seconds for which the runs' loop may be blocked before other workers get its runs
 _TICK = 0.1
 
 
@@ -77,13 +75,18 @@ class Worker(anyio.AsyncContextManagerMixin):
             raise ConfigError('A worker takes its targets by name, as in Worker({"review": team}, ...).')
         if type(concurrency) is not int or concurrency < 1 or not 0 <= grace < math.inf:
             raise ConfigError("concurrency= is a whole number from 1, and grace= is 0 or more seconds.")
-        self._makers = {check_name("A target's name", name): _maker(name, t) for name, t in targets.items()}
+        self._factories = {
+            check_name("A target's name", name): _factory_for(name, t) for name, t in targets.items()
+        }
         self._options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event)
         self._journal, self._concurrency, self._grace = journal, concurrency, grace
-        self._queue, self._link = check_name("A queue's name", queue), Link(address, namespace)
+        self._queue, self._temporal = (
+            check_name("A queue's name", queue),
+            TemporalConnection(address, namespace),
+        )
         self._attempts: set[Attempt] = set()
         self._stopping = threading.Event()
-        self._pulse = 0.0
+        self._loop_alive_at = 0.0
 
     async def serve(self) -> None:
         """Work until SIGTERM or SIGINT, and then hand over. A second signal ends the grace period."""
@@ -98,24 +101,24 @@ class Worker(anyio.AsyncContextManagerMixin):
                 stop.set()
 
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            async with _bare_group() as group:
+            async with background_tasks() as group:
                 group.start_soon(listen, signals)
                 async with self:
                     await stop.wait()
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Worker]:
-        for make in self._makers.values():  # so that a broken target stops the worker, and fails no run
+        for make in self._factories.values():  # so that a broken target stops the worker, and fails no run
             target = make()
             check_call(await target if hasattr(target, "__await__") else target, self._options)
-        client = await self._link.connect()
+        client = await self._temporal.connect()
         self._stopping.clear()
         async with opened(self._journal, create=True) as store:
-            post = Post(store, self._journal, self._makers, self._options, self._grace)
-            async with _bare_group() as group:
-                group.start_soon(self._host, client, post)
-                names = ", ".join(self._makers)
-                log.info('Serving %s on queue "%s" at %s.', names, self._queue, self._link.address)
+            context = WorkerContext(store, self._journal, self._factories, self._options, self._grace)
+            async with background_tasks() as group:
+                group.start_soon(self._host_temporal, client, context)
+                names = ", ".join(self._factories)
+                log.info('Serving %s on queue "%s" at %s.', names, self._queue, self._temporal.address)
                 try:
                     yield self
                 finally:
@@ -128,30 +131,30 @@ class Worker(anyio.AsyncContextManagerMixin):
         for attempt in self._attempts:
             attempt.leave(now=now)
 
-    async def _host(self, client: Client, post: Post) -> None:
+    async def _host_temporal(self, client: Client, context: WorkerContext) -> None:
         async def pulse() -> None:
             while True:
-                self._pulse = time.monotonic()
+                self._loop_alive_at = time.monotonic()
                 await anyio.sleep(1)
 
         with anyio.CancelScope(shield=True):
-            async with BlockingPortal() as portal, _bare_group() as group:
+            async with BlockingPortal() as portal, background_tasks() as group:
                 group.start_soon(pulse)
-                await in_thread(lambda: asyncio.run(self._poll(client, post, portal)))
+                await in_thread(lambda: asyncio.run(self._poll(client, context, portal)))
 
     async def _attempt(self, attempt: Attempt) -> bool:
         if self._stopping.is_set():
             return True
         self._attempts.add(attempt)
         try:
-            return await attempt.make()
+            return await attempt.execute()
         finally:
             self._attempts.discard(attempt)
 
     # The rest runs in Temporal's thread.
 
-    async def _poll(self, client: Client, post: Post, portal: BlockingPortal) -> None:
-        workers = [self._temporal_worker(client, name, post, portal) for name in self._makers]
+    async def _poll(self, client: Client, context: WorkerContext, portal: BlockingPortal) -> None:
+        workers = [self._temporal_worker(client, name, context, portal) for name in self._factories]
         polling = [asyncio.create_task(worker.run()) for worker in workers]
         while not (self._stopping.is_set() or any(task.done() for task in polling)):
             await asyncio.sleep(_TICK)
@@ -161,17 +164,20 @@ class Worker(anyio.AsyncContextManagerMixin):
             if outcome:
                 raise RolecallError(f"Temporal stopped this worker: {describe(outcome)}") from outcome
 
-    def _temporal_worker(self, client: Client, name: str, post: Post, portal: BlockingPortal) -> Any:
+    def _temporal_worker(
+        self, client: Client, name: str, context: WorkerContext, portal: BlockingPortal
+    ) -> Any:
         @activity.defn(name=ACTIVITY)
         async def attempt(run_id: str) -> bool:
             try:
-                return await self._supervised(client, name, run_id, post, portal)
+                return await self._supervised(client, name, run_id, context, portal)
             except Exception as error:
                 text = str(error) if isinstance(error, GaveUp) else f"Unexpected {type(error).__name__}."
                 log.error("Run %s was given up. %s", run_id, text, exc_info=not isinstance(error, GaveUp))
                 raise ApplicationError(text, type=GAVE_UP, non_retryable=True) from None
 
-        # Each poll that a frozen worker leaves open swallows a task, and so would its cache of workflows.
+        # One poller and no workflow cache: Temporal hands a frozen worker a task for each open poll or
+        # cached workflow, and those tasks wait for a timeout.
         return TemporalWorker(
             client,
             task_queue=task_queue(self._queue, name),
@@ -189,16 +195,16 @@ class Worker(anyio.AsyncContextManagerMixin):
         )
 
     async def _supervised(
-        self, client: Client, name: str, run_id: str, post: Post, portal: BlockingPortal
+        self, client: Client, name: str, run_id: str, context: WorkerContext, portal: BlockingPortal
     ) -> bool:
         info = activity.info()
         assert info.heartbeat_timeout
         takeover, began = info.heartbeat_timeout.total_seconds(), time.monotonic()
-        try:  # a worker that thaws is handed tasks that have long gone to another
+        try:  # after a freeze, this task may already have gone to another worker
             await client.get_async_activity_handle(task_token=info.task_token).heartbeat()
         except (RPCError, AsyncActivityCancelledError):
             return True
-        attempt = Attempt(post, name, run_id, takeover, began)
+        attempt = Attempt(context, name, run_id, takeover, began)
 
         async def outcome() -> bool:
             started: Callable[[], Future[bool]] = partial(portal.start_task_soon, self._attempt, attempt)
@@ -210,7 +216,7 @@ class Worker(anyio.AsyncContextManagerMixin):
                 await asyncio.wait([work], timeout=takeover / 5)
             except asyncio.CancelledError:  # Temporal no longer counts on this attempt
                 asyncio.get_running_loop().run_in_executor(None, lambda: portal.call(attempt.leave))
-            if time.monotonic() - self._pulse < _STUCK and not work.done():
+            if time.monotonic() - self._loop_alive_at < _MAX_BLOCKED and not work.done():
                 attempt.beat()
                 activity.heartbeat()
         promoting.cancel()
@@ -236,20 +242,8 @@ async def _promote(client: Client, info: activity.Info) -> None:
         await client.workflow_service.update_activity_options(request)
 
 
-def _maker(name: str, target: Any) -> Callable[[], Any]:
+def _factory_for(name: str, target: Any) -> Callable[[], Any]:
     maker = target.clone if hasattr(type(target), "_perform") else target
     if not callable(maker):
         raise ConfigError(f'Target "{name}" is neither a Role, Team or SOP nor a function that returns one.')
     return maker  # type: ignore[no-any-return]
-
-
-@asynccontextmanager
-async def _bare_group() -> AsyncIterator[anyio.abc.TaskGroup]:
-    """A task group that cancels its tasks on leaving, and does not wrap an error."""
-    try:
-        async with anyio.create_task_group() as group:
-            yield group
-            group.cancel_scope.cancel()
-    except BaseExceptionGroup as errors:
-        error = leaf_error(errors)
-        raise error from error.__cause__

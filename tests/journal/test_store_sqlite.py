@@ -89,7 +89,7 @@ def test_every_spelling_of_a_path_is_one_journal_with_one_owner(tmp_path):
 
 def test_the_stricter_setting_syncs_every_commit():
     for name, level in (("runs.db", 1), ("sqlite:///runs.db?sync=full", 2)):
-        with open_store(name) as store, store.db._using() as link:
+        with open_store(name) as store, store.db._connection() as link:
             assert link.execute("PRAGMA synchronous").fetchall() == [(level,)]
 
 
@@ -183,7 +183,7 @@ def test_a_flipped_byte_anywhere_gives_the_true_events_or_a_journal_error():
 def test_a_full_disk_loses_nothing_and_the_run_goes_on_once_there_is_room():
     with open_store("runs.db") as store:
         writer = store.create("a", {}, [event(0)])
-        with store.db._using() as link:
+        with store.db._connection() as link:
             link.execute("PRAGMA max_page_count = 12")
         big = event(1, text=noise(1, 100_000))
         with pytest.raises(JournalError, match="disk is full"):
@@ -290,10 +290,13 @@ def record(steps, result=noise, paste=False, pauses=False):
     return total
 
 
+def test_two_hundred_steps_fit_in_a_megabyte():
+    assert record(200) < 1_000_000
+
+
+@pytest.mark.slow
 def test_the_file_grows_linearly():
-    small = record(200)
-    assert small < 1_000_000
-    assert record(2000) <= 11 * small
+    assert record(2000) <= 11 * record(200)
 
 
 HISTORIES = {
@@ -305,7 +308,9 @@ HISTORIES = {
 }
 
 
-@pytest.mark.parametrize("kind", HISTORIES)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=() if kind == "Chinese" else pytest.mark.slow) for kind in HISTORIES]
+)
 def test_a_prompt_that_pastes_in_the_history_is_not_stored_again(kind):
     assert record(200, HISTORIES[kind], paste=True) < 1_000_000
 

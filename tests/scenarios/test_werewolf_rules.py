@@ -11,7 +11,7 @@ START = Game(DECK)
 
 def night(game=START, protect=None, kill=None, cure=None, poison=None, inspect=None):
     for target in (protect, kill, cure, poison, inspect):
-        game, facts = play(game, dict.fromkeys(game.call.options, target) if target else {})
+        game, facts = play(game, dict.fromkeys(game.options, target) if target else {})
     return game, facts
 
 
@@ -49,7 +49,7 @@ def test_the_guard_cannot_protect_one_player_twice_running():
     game = quiet_day(night(protect=SEER)[0])
     with pytest.raises(ValueError, match="cannot choose"):
         play(game, {GUARD: SEER})
-    assert SEER in quiet_day(night(game)[0]).call.options[GUARD]
+    assert SEER in quiet_day(night(game)[0]).options[GUARD]
 
 
 @pytest.mark.parametrize("second", ["cure", "poison"])
@@ -71,7 +71,7 @@ def test_only_the_seer_learns_a_vision():
 
 
 def test_the_dead_seer_is_still_called_but_has_no_choice():
-    assert replace(START, phase="inspect", alive=(1, 2, 3, 4, 6, 7)).call.options == {SEER: ()}
+    assert replace(START, phase="inspect", alive=(1, 2, 3, 4, 6, 7)).options == {SEER: ()}
 
 
 def test_the_lower_seat_decides_between_werewolves():
@@ -81,7 +81,7 @@ def test_the_lower_seat_decides_between_werewolves():
 def test_a_tie_goes_to_a_runoff_and_a_second_tie_spares_everyone():
     tie = {VILLAGER: WOLF, WOLF: SEER}
     game, _ = play(replace(START, phase="vote"), tie)
-    assert (game.call.options[GUARD], game.call.options[WOLF]) == ((WOLF, SEER), (SEER,))
+    assert (game.options[GUARD], game.options[WOLF]) == ((WOLF, SEER), (SEER,))
     assert WOLF not in play(game, {GUARD: WOLF})[0].alive
     game, _ = play(game, tie)
     assert (game.alive, game.phase, game.day) == (START.alive, "protect", 2)

@@ -20,6 +20,14 @@ def keep_imports(monkeypatch, tmp_path_factory):
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_suite)
 
 
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Without the plugins that take most of an inner run's time, such as by collecting all garbage."""
+    unused = ("unraisableexception", "hypothesispytest", "cacheprovider", "xdist", "xdist.looponfail")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unused))
+    return pytester
+
+
 # A scripted server in a process of its own, which is how a local model looks to the guard.
 OTHER_PROCESS = """
 import sys

@@ -130,7 +130,7 @@ def test_a_suite_without_rolecall_loads_none_of_it_and_a_late_import_is_guarded(
         def test_untouched(llm):
             assert llm == "ours"
             ours = {{name.removeprefix("rolecall") for name in sys.modules if name.startswith("rolecall")}}
-            assert ours == {{"", ".testing", ".testing.plugin", ".testing.imports", ".testing.ports"}}
+            assert ours == {{"", ".testing", ".testing.plugin", ".testing.import_hooks", ".testing.ports"}}
             assert not {{"pydantic", "openai", "yaml"}} & sys.modules.keys()
 
         def test_a_server_bound_before_the_first_test_is_our_own():

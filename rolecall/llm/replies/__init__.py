@@ -1,7 +1,7 @@
 """Pure functions that read what models write."""
 
 from rolecall.llm.replies.native import read_native
-from rolecall.llm.replies.readings import Calls, Final, Reading, Retry
+from rolecall.llm.replies.results import Calls, Final, Reading, Retry
 from rolecall.llm.replies.text import read_text
 from rolecall.llm.replies.thinking import split_thinking
 from rolecall.llm.replies.toolbox import Toolbox

@@ -16,7 +16,7 @@ from rolecall.llm.replies.literals import STRING, literal_at, literal_or_text
 from rolecall.llm.replies.markup import MARKUP
 from rolecall.llm.replies.objects import announced_calls, calls_in
 from rolecall.llm.replies.patterns import MAX_PARTS, ends_line, rx, skip
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.llm.replies.toolbox import FINISH, Signature, Toolbox
 from rolecall.model_types import ToolCall
 

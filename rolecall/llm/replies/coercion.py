@@ -1,4 +1,4 @@
-"""Gives sloppy values the type that their JSON Schema asks for, where there is one reading."""
+"""Gives sloppy values the type that their JSON Schema asks for, where that is unambiguous."""
 
 from __future__ import annotations
 

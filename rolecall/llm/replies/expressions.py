@@ -7,7 +7,7 @@ from typing import Any
 
 from rolecall.llm.replies.literals import QUOTES, literal_at, literal_or_text
 from rolecall.llm.replies.patterns import MAX_PARTS, ends_line, rx, skip
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.llm.replies.toolbox import Signature, Toolbox
 from rolecall.model_types import ToolCall
 

@@ -1,4 +1,4 @@
-"""Reads one JSON or Python literal at a position. Slips of spelling are forgiven; nothing is completed."""
+"""Reads one JSON or Python literal at a position. Sloppy syntax is accepted, a cut-off value is not."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from rolecall.llm.replies.patterns import rx, skip
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 
 QUOTES = "\"'“‘「"
 _MAX_DEPTH = 100
@@ -98,7 +98,7 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 def _extent(text: str, pos: int) -> int:
     if text[pos : pos + 1] not in _CLOSERS:
         if (end := skip(_SCALAR, text, pos)) == pos:
-            raise _stuck(text, pos)
+            raise _cut_or_invalid(text, pos)
         return end
     expected: list[str] = []
     run = rx(_UP_TO_BRACKET).match
@@ -107,7 +107,7 @@ def _extent(text: str, pos: int) -> int:
         if char in _CLOSERS and len(expected) < _MAX_DEPTH:
             expected.append(_CLOSERS[char])
         elif not char or char not in expected.pop():
-            raise _stuck(text, pos)
+            raise _cut_or_invalid(text, pos)
         if not expected:
             return pos + 1
         found = run(text, pos + 1)
@@ -115,7 +115,7 @@ def _extent(text: str, pos: int) -> int:
     raise _invalid(text, pos)
 
 
-def _stuck(text: str, pos: int) -> Unreadable:
+def _cut_or_invalid(text: str, pos: int) -> Unreadable:
     if text.startswith(tuple(QUOTES), pos) or rx(r"[\w-]*+\s*+\Z").match(text, pos):
         return Unreadable("cut", len(text))
     return _invalid(text, pos)

@@ -10,7 +10,7 @@ from rolecall.llm.replies.expressions import CALL_HEAD, call_list
 from rolecall.llm.replies.literals import literal_at, literal_or_text
 from rolecall.llm.replies.objects import announced_calls
 from rolecall.llm.replies.patterns import END_TOKEN, MAX_PARTS, rx, skip
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.llm.replies.toolbox import Signature, Toolbox
 from rolecall.model_types import ToolCall
 

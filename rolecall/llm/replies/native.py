@@ -9,8 +9,8 @@ from rolecall.llm.replies.literals import literal_at
 from rolecall.llm.replies.markup import MARKUP, read_markup
 from rolecall.llm.replies.objects import calls_in
 from rolecall.llm.replies.patterns import FENCE, MAX_PARTS, rx, skip, starts_line, unfenced
-from rolecall.llm.replies.readings import Calls, Final, Reading, Unreadable, joined
-from rolecall.llm.replies.text import MAY_START, QUOTED, Scan, looks_like_call, stands_alone, whole_call
+from rolecall.llm.replies.results import Calls, Final, Reading, Unreadable, joined
+from rolecall.llm.replies.text import MAY_START, QUOTED, Scanner, looks_like_call, stands_alone, whole_call
 from rolecall.llm.replies.thinking import split_thinking
 from rolecall.llm.replies.toolbox import Toolbox, object_in
 from rolecall.model_types import ModelResponse, ToolCall
@@ -93,7 +93,7 @@ def _calls_in_text(text: str, tools: Toolbox, cut: bool) -> Calls | None:
         return Calls("", tuple(calls), "")
     if (start := _first_call(inner, tools)) is None:
         return None
-    scan = Scan(inner, tools, cut=cut, start=start)
+    scan = Scanner(inner, tools, cut=cut, start=start)
     answer = scan.run()
     if answer:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rolecall.llm.replies.patterns import MAX_PARTS
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.llm.replies.toolbox import FINISH, Toolbox
 from rolecall.model_types import ToolCall
 

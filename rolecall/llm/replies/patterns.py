@@ -17,6 +17,7 @@ END_TOKEN = r"<[|｜](?:im_end|eot_id|eom_id|end|endoftext|return|end▁of▁sen
 
 @cache
 def rx(pattern: str) -> re.Pattern[str]:
+    """The compiled pattern, in multi-line mode."""
     return re.compile(pattern, re.MULTILINE)
 
 

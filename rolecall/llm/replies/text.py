@@ -11,7 +11,7 @@ from rolecall.llm.replies.literals import literal_at
 from rolecall.llm.replies.markup import MARKUP, read_markup
 from rolecall.llm.replies.objects import ARGUMENTS_IN_JSON, NAME_IN_JSON, answer_in, calls_in, thought_in
 from rolecall.llm.replies.patterns import CODE_SPAN, MAX_PARTS, ends_line, rx, skip, starts_line, unfenced
-from rolecall.llm.replies.readings import Calls, Final, Reading, Unreadable, joined
+from rolecall.llm.replies.results import Calls, Final, Reading, Unreadable, joined
 from rolecall.llm.replies.thinking import split_thinking
 from rolecall.llm.replies.toolbox import Toolbox
 from rolecall.model_types import ToolCall
@@ -39,7 +39,7 @@ _PART = (
 def read_text(reply: str, tools: Toolbox, *, finish_reason: str = "stop", language: str = "en") -> Reading:
     """What a reply in the text protocol asks for. Never raises."""
     thinking, text = split_thinking(reply)
-    scan = Scan(text, tools, cut=finish_reason == "length")
+    scan = Scanner(text, tools, cut=finish_reason == "length")
     try:
         answer = scan.run()
         for call in scan.calls:
@@ -67,7 +67,7 @@ def whole_call(text: str, tools: Toolbox) -> list[ToolCall]:
     return [call for call in calls if call.name] if end == len(text) else []
 
 
-class Scan:
+class Scanner:
     """Collects calls until an answer, an observation or the end. Each kind of part has a `_read_` method."""
 
     def __init__(self, text: str, tools: Toolbox, *, cut: bool, start: int = 0) -> None:

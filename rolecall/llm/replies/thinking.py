@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rolecall.llm.replies.patterns import CODE_SPAN, MAX_PARTS, rx, starts_line
-from rolecall.llm.replies.readings import joined
+from rolecall.llm.replies.results import joined
 
 _OPEN = (
     r"(?i:<(?:seed:)?think(?:ing)?>)|\[THINK\]|◁think▷"
@@ -16,7 +16,7 @@ _DATA = (
     r"|<(?:[^<>\s]{0,12}parameter[ =]|arg_value>)(?s:.*?)(?:parameter>|</arg_value>|\Z)"
     rf"|```\w*+\r?\n(?s:.*?)(?:^ {{0,8}}```|(?=```\w*+\r?\n))|{CODE_SPAN}|[\"'“](?:{_OPEN}|{_CLOSE})[\"'”]"
 )
-# Characters that the next few show to start neither a tag nor data, passed over for speed.
+# Characters that cannot start a tag or data, judging by the next one. Skipping them is faster.
 _HARMLESS = r"""[:=(,{](?![\s"'])|\[(?![\s"'/T])|["'“](?![<\[◁])|<(?![\w/|｜])"""
 _NEXT_TAG = (
     rf"(?>(?:[^:=(\[,{{<`\"'“◁]++|{_HARMLESS}|{_DATA}|(?!{_OPEN}|{_CLOSE})[\s\S])*)"

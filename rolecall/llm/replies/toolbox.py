@@ -9,7 +9,7 @@ from typing import Any
 from rolecall.llm.replies.coercion import Schema, Shape
 from rolecall.llm.replies.literals import whole_literal
 from rolecall.llm.replies.patterns import rx, unfenced
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.model_types import ToolCall
 
 _FINISH_WORDS = frozenset(
@@ -27,7 +27,7 @@ def _fold(name: str) -> str:
 
 
 class Signature:
-    """One tool's parameters."""
+    """One tool's parameters. `sole` is the one that a single unnamed value is for, if that is clear."""
 
     __slots__ = ("_shape", "name", "parameters", "required", "sole")
 
@@ -41,7 +41,7 @@ class Signature:
         self.sole = candidates[0] if len(candidates) == 1 and candidates[0] in self.parameters else None
 
     def fit(self, args: dict[str, Any]) -> dict[str, Any]:
-        """`args` with each value coerced. A null that only an omission could mean is left out."""
+        """`args` with each value coerced. A null for an optional parameter that allows none is dropped."""
         fitted = {}
         for key, value in args.items():
             if (shape := self.parameters.get(key)) is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rolecall.llm.replies.literals import literal_at, whole_literal
 from rolecall.llm.replies.patterns import MAX_PARTS, rx, unfenced
-from rolecall.llm.replies.readings import Unreadable
+from rolecall.llm.replies.results import Unreadable
 from rolecall.llm.replies.thinking import split_thinking
 
 # A bracket straight after a name is an index, as in items[0].

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rolecall import SOP, ConfigError, ReAct, Role, Step, tool
-from rolecall.scenarios.company import words
+from rolecall.scenarios.company import prompts
 from rolecall.scenarios.company.documents import Design, Report, Requirements, Tasks
 from rolecall.scenarios.company.engineering import TestAndRepair, WriteCode, listing
 from rolecall.scenarios.company.folder import Folder
@@ -24,15 +24,15 @@ def make_team(
     If the company made `folder` before, the task is a change request. Any other folder must be empty or
     missing. Failing tests go back to the engineers at most `repairs` times.
     """
-    if language not in words.WORDS:
-        raise ConfigError(f"The company works in {' or '.join(words.WORDS)}, not {language!r}.")
+    if language not in prompts.BY_LANGUAGE:
+        raise ConfigError(f"The company works in {' or '.join(prompts.BY_LANGUAGE)}, not {language!r}.")
     if repairs < 0 or test_seconds <= 0:
         raise ConfigError("repairs must be 0 or more, and test_seconds more than 0.")
     project = Folder(folder)
     project.record()  # a folder that is not ours is refused before any model call
 
     def hire(name: str, goal: str) -> Role:
-        constraints = f"{words.RULES} {words.WORDS[language]['language']}"
+        constraints = f"{prompts.RULES} {prompts.BY_LANGUAGE[language]['language']}"
         return Role(name=name, goal=goal, constraints=constraints, mode=ReAct(language=language))
 
     @tool(idempotent=True)
@@ -41,15 +41,17 @@ def make_team(
         record, others = project.record(), project.others()
         known = {key: record.model_dump_json(include={key}) for key in ("requirements", "design")}
         text = (
-            words.EXISTING.format(**known, sources=listing(project.sources())) if record.files else words.NEW
+            prompts.EXISTING.format(**known, sources=listing(project.sources()))
+            if record.files
+            else prompts.NEW
         )
-        return text + (words.OTHERS.format(", ".join(others)) if others else "")
+        return text + (prompts.OTHERS.format(", ".join(others)) if others else "")
 
     @tool(idempotent=True)
     def record_documents(request: str, requirements: Requirements, design: Design) -> str:
         """Keep the documents for a later change request, and give them as the engineers' brief."""
         project.note(request, requirements, design)
-        return words.BRIEF.format(
+        return prompts.BRIEF.format(
             requirements=requirements.model_dump_json(), design=design.model_dump_json()
         )
 
@@ -64,9 +66,9 @@ def make_team(
     documents = {"request": "${input}", "requirements": "${requirements}", "design": "${design}"}
     steps = [
         Step(id="project", tool=read_project),
-        Step(id="requirements", role=product, prompt=words.REQUIREMENTS, output=Requirements),
-        Step(id="design", role=architect, prompt=words.DESIGN, output=Design),
-        Step(id="tasks", role=manager, prompt=words.TASKS, output=Tasks),
+        Step(id="requirements", role=product, prompt=prompts.REQUIREMENTS, output=Requirements),
+        Step(id="design", role=architect, prompt=prompts.DESIGN, output=Design),
+        Step(id="tasks", role=manager, prompt=prompts.TASKS, output=Tasks),
         Step(id="brief", tool=record_documents, args=documents, needs=["tasks"]),
         Step(
             id="code",

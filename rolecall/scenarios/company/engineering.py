@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, create_model
 
 from rolecall import SOP, Action, Message, Role, RunContext, Step, Tool, ToolError, run
-from rolecall.scenarios.company import words
+from rolecall.scenarios.company import prompts
 from rolecall.scenarios.company.documents import TEST_FILE, FileTask, Report, Tasks, TestRun
 from rolecall.scenarios.company.folder import Folder
 
@@ -41,13 +41,13 @@ class WriteFile(Action):
         effect, file = RunContext().effect, self.file
         needed = file.needed(await effect(self.folder.names, idempotent=True))
         sources = listing(await effect(self.folder.sources, [*needed, file.path], idempotent=True))
-        prompt = words.WRITE.format(brief=self.brief, sources=sources, path=file.path, purpose=file.purpose)
+        prompt = prompts.WRITE.format(brief=self.brief, sources=sources, path=file.path, purpose=file.purpose)
         text = file_in(await self._aask(prompt), file.path)
         await effect(self.folder.save, file.path, text, idempotent=True)
         return f"{file.path}\n{text}"
 
 
-class Work(Action):
+class FileWritingAction(Action):
     folder: Folder
     engineer: Role
     tester: Role
@@ -68,17 +68,17 @@ class Work(Action):
         await run(SOP("files", steps, result="Written."), "Write the files.")
 
 
-class WriteCode(Work):
+class WriteCode(FileWritingAction):
     async def run(self, brief: str, tasks: Tasks) -> str:
         paths = [file.path for file in tasks.files]
         known = await RunContext().effect(self.folder.names, idempotent=True)
         await self.write(
-            [*tasks.files, FileTask(path=TEST_FILE, purpose=words.TESTS, needs=paths + known)], brief
+            [*tasks.files, FileTask(path=TEST_FILE, purpose=prompts.TESTS, needs=paths + known)], brief
         )
         return ", ".join([*paths, TEST_FILE])
 
 
-class TestAndRepair(Work):
+class TestAndRepair(FileWritingAction):
     run_tests: Tool
     repairs: int
     language: str
@@ -88,11 +88,11 @@ class TestAndRepair(Work):
         tests = await self._test()
         while tests.status in ("failed", "no tests") and len(repaired) < self.repairs:
             sources = await effect(self.folder.sources, idempotent=True)
-            failure = words.FAILURE.format(status=tests.status, output=tests.output)
-            paths, reason = [TEST_FILE], words.TESTS
+            failure = prompts.FAILURE.format(status=tests.status, output=tests.output)
+            paths, reason = [TEST_FILE], prompts.TESTS
             if tests.status == "failed":
                 paths, reason = await self._diagnose(brief, sources, failure)
-            purpose = words.REPAIR.format(reason=reason, failure=failure)
+            purpose = prompts.REPAIR.format(reason=reason, failure=failure)
             # One after another, so that each repair sees those before it.
             for path in paths:
                 await self.write([FileTask(path=path, purpose=purpose, needs=list(sources))], brief)
@@ -100,25 +100,25 @@ class TestAndRepair(Work):
             tests = await self._test()
         files = await effect(self.folder.names, idempotent=True)
         report = Report(folder=str(self.folder.path), files=files, tests=tests, repairs=repaired)
-        return Message(self._in_words(report), instruct_content=report)
+        return Message(self._report_text(report), instruct_content=report)
 
     async def _test(self) -> TestRun:
         try:
             outcome = await self.run_tests.run()
         except ToolError as refusal:
             outcome = refusal
-        # A person may also type a result in place of the run. That is no run.
+        # Text that a person typed in place of the tool's result does not count as a test run.
         return outcome if isinstance(outcome, TestRun) else TestRun(status="not run", output=str(outcome))
 
     async def _diagnose(self, brief: str, sources: dict[str, str], failure: str) -> tuple[list[str], str]:
         paths: Any = list[Literal[(*sources,)]]  # type: ignore[valid-type]
         form = create_model("Diagnosis", reason=(str, ...), files=(paths, Field(min_length=1)))
-        prompt = words.DIAGNOSE.format(brief=brief, sources=listing(sources), failure=failure)
+        prompt = prompts.DIAGNOSE.format(brief=brief, sources=listing(sources), failure=failure)
         found = dict(await self._aask(prompt, output=form))
         return list(dict.fromkeys(found["files"])), found["reason"]
 
-    def _in_words(self, report: Report) -> str:
-        say = words.WORDS[self.language]
+    def _report_text(self, report: Report) -> str:
+        say = prompts.BY_LANGUAGE[self.language]
         lines = [say[report.tests.status].format(**dict(report.tests))]
         lines += [say["folder"].format(report.folder, ", ".join(report.files))]
         lines += [say["repaired"].format(", ".join(paths)) for paths in report.repairs]

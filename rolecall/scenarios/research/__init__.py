@@ -26,7 +26,7 @@ from rolecall.scenarios.research.citations import Citation, Draft, Passage, chec
 __all__ = ["Report", "make_team"]
 
 SHOWN = 40_000  # characters of passages in the writer's prompt, shared among them
-WORDS = {
+PROMPTS = {
     "en": {
         "planner": "Plan searches that find sources for the answer, a separate step for each.",
         "executor": "Find sources with your tools, and report what they say. Never answer from memory.",
@@ -76,7 +76,7 @@ class Investigate(Action):
     """Runs a team inside this run, so that its events say what was retrieved, after a resume too."""
 
     team: Team
-    words: dict[str, str]
+    prompts: dict[str, str]
 
     async def run(self, history: list[Message]) -> Message:
         question = history[-1].content
@@ -84,7 +84,9 @@ class Investigate(Action):
         passages = retrieved(result.events)
         room = max(SHOWN // (len(passages) or 1), 400)
         listed = "\n\n".join(f"[{n}] {p.source}\n{p.text[:room]}" for n, p in enumerate(passages, 1))
-        text = self.words["findings"].format(question, result.answer or "", listed or self.words["nothing"])
+        text = self.prompts["findings"].format(
+            question, result.answer or "", listed or self.prompts["nothing"]
+        )
         return Message(text, instruct_content=Findings(passages=passages, stop=result.stop))
 
 
@@ -92,29 +94,29 @@ class CheckCitations(Action):
     """Sends a draft back to its writer, or publishes it."""
 
     rewrites: int
-    words: dict[str, str]
+    prompts: dict[str, str]
 
     async def run(self, history: list[Message]) -> Message:
-        words, drafts = self.words, []
+        prompts, drafts = self.prompts, []
         for message in reversed(history):
             if isinstance(findings := message.instruct_content, Findings):
                 break
             if isinstance(message.instruct_content, Draft):
                 drafts.append(message.instruct_content)
         assert isinstance(findings, Findings)
-        text, citations = check(drafts[0], findings.passages, words["mark"])
+        text, citations = check(drafts[0], findings.passages, prompts["mark"])
         faults = [f"- [{c.label}] {c.problem}" for c in citations if c.problem]
         if findings.passages and not citations:
-            faults.append(words["uncited"])
+            faults.append(prompts["uncited"])
         if faults and len(drafts) <= self.rewrites:
-            return Message(words["again"].format("\n".join(faults)), send_to=history[-1].sent_from)
+            return Message(prompts["again"].format("\n".join(faults)), send_to=history[-1].sent_from)
         sources = [
-            f"- [{c.label}] " + (f"{words['mark']}: {c.problem}" if c.problem else f"{c.source}")
+            f"- [{c.label}] " + (f"{prompts['mark']}: {c.problem}" if c.problem else f"{c.source}")
             for c in citations
         ]
-        ending = "\n".join([f"## {words['sources']}", *sources]) if sources else words["uncited"]
+        ending = "\n".join([f"## {prompts['sources']}", *sources]) if sources else prompts["uncited"]
         if findings.stop is not StopReason.finished:
-            ending = f"{words['early'].format(findings.stop.value)}\n\n{ending}"
+            ending = f"{prompts['early'].format(findings.stop.value)}\n\n{ending}"
         report = Report(text=f"{text.strip()}\n\n{ending}", citations=citations)
         return Message(report.text, instruct_content=report, cause_by="Report")
 
@@ -130,27 +132,27 @@ def make_team(
     It searches `documents` and uses `tools`; with neither, the web. A draft with a bad citation goes back
     to the writer at most `rewrites` times.
     """
-    if language not in WORDS:
-        raise ConfigError(f"Research is written in {' or '.join(WORDS)}, not {language!r}.")
+    if language not in PROMPTS:
+        raise ConfigError(f"Research is written in {' or '.join(PROMPTS)}, not {language!r}.")
     if rewrites < 0:
         raise ConfigError(f"rewrites must be 0 or more, not {rewrites}.")
-    words, mode = WORDS[language], ReAct(language=language)
+    prompts, mode = PROMPTS[language], ReAct(language=language)
     tools = [*builtin.documents(documents), tools or []] if documents is not None else tools
     tools = tools or [builtin.web_search, builtin.search_wiki, builtin.fetch_url]
     searchers = Team(
         [
-            Planner(goal=words["planner"], mode=PlanExecute(language=language, max_replans=3)),
-            Executor(goal=words["executor"], tools=tools),
+            Planner(goal=prompts["planner"], mode=PlanExecute(language=language, max_replans=3)),
+            Executor(goal=prompts["executor"], tools=tools),
             Replanner(),
         ]
     )
     return Team(
         [
-            Role(name="Researcher", actions=[Investigate(team=searchers, words=words)]),
-            Role(name="Writer", goal=words["writer"], output=Draft, watch=[Investigate], mode=mode),
+            Role(name="Researcher", actions=[Investigate(team=searchers, prompts=prompts)]),
+            Role(name="Writer", goal=prompts["writer"], output=Draft, watch=[Investigate], mode=mode),
             Role(
                 name="Checker",
-                actions=[CheckCitations(rewrites=rewrites, words=words)],
+                actions=[CheckCitations(rewrites=rewrites, prompts=prompts)],
                 watch=["Writer"],
                 listen=[Investigate],
             ),

@@ -116,7 +116,7 @@ def _fault(quote: str, text: str) -> str | None:
 
 
 def _letters(text: str) -> str:
-    """Case, spaces and punctuation are left out, but for what signs, divides or separates numbers."""
+    """Drop case, spaces and punctuation, but keep minus signs, decimal points and gaps between numbers."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     apart = re.sub(r"(?<=\d)(?![.,]\d)\W+(?=\d)", "|", folded.replace("|", " "))
     return "".join(re.findall(r"[^\W_]|\||(?<=\d)\.(?=\d)|(?<![^\s(])-(?=\d)", apart))

@@ -6,8 +6,8 @@ from random import Random
 from rolecall import LLM, ConfigError, ReAct, Role, Team
 from rolecall.scenarios.werewolf.moderator import AnnounceResult, Moderator, Outcome
 from rolecall.scenarios.werewolf.players import RulePlayer
+from rolecall.scenarios.werewolf.prompts import PROMPTS, Language
 from rolecall.scenarios.werewolf.rules import SEATS
-from rolecall.scenarios.werewolf.words import WORDS, Language
 
 __all__ = ["Outcome", "make_team"]
 
@@ -20,12 +20,12 @@ def make_team(
     `seats` is "rules" or "model" for all seven, or a list of seven: "rules", "model" (the run's), "human",
     or a model for that seat. `seed` fixes the deal and the play of the rule-based seats.
     """
-    if language not in WORDS:
-        raise ConfigError(f"Werewolf is played in {' or '.join(WORDS)}, not {language!r}.")
+    if language not in PROMPTS:
+        raise ConfigError(f"Werewolf is played in {' or '.join(PROMPTS)}, not {language!r}.")
     kinds = [seats] * len(SEATS) if isinstance(seats, str) else list(seats)
     if len(kinds) != len(SEATS):
         raise ConfigError(f"Werewolf has {len(SEATS)} seats, and {len(kinds)} were given.")
-    moderator = Moderator(name=WORDS[language].moderator, seed=seed, language=language)
+    moderator = Moderator(name=PROMPTS[language].moderator, seed=seed, language=language)
     players = [_player(seat, kind, seed, language) for seat, kind in zip(SEATS, kinds, strict=True)]
     for player in players:
         player.watch, player.listen = [], [moderator.name]
@@ -33,14 +33,14 @@ def make_team(
 
 
 def _player(seat: int, kind: str | LLM, seed: int | None, language: Language) -> Role:
-    words = WORDS[language]
-    name = words.name(seat)
+    prompts = PROMPTS[language]
+    name = prompts.name(seat)
     if kind == "rules":
         own_seed = None if seed is None else Random(f"{seed}/{seat}").getrandbits(48)
         return RulePlayer(name=name, seed=own_seed, language=language)
     if isinstance(kind, str) and kind not in ("model", "human"):
         raise ConfigError(f'A seat is "rules", "model" or "human", not {kind!r}.')
-    player = Role(name=name, goal=words.goal, mode=ReAct(language=language), is_human=kind == "human")
+    player = Role(name=name, goal=prompts.goal, mode=ReAct(language=language), is_human=kind == "human")
     if not isinstance(kind, str):
         player.llm = kind
     return player

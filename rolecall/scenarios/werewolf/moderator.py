@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from rolecall import Action, Message, ModelError, Role
+from rolecall.scenarios.werewolf.prompts import PROMPTS, Language, Prompts, abstains, seats_in
 from rolecall.scenarios.werewolf.rules import SEATS, Card, Fact, Game, Phase, Winner, deal, play
-from rolecall.scenarios.werewolf.words import WORDS, Language, Words, abstains, seats_in
 
 TRIES = 2
 LONGEST_SPEECH = 600
@@ -72,7 +72,7 @@ class Instruct(Action):
         try:
             moderator.moves = await moderator.collect_moves(game)
         except ModelError as error:
-            # Raised anew, or the run's error would name the player, and so a card that moves at night.
+            # The original error would name the player, revealing who acts at night.
             raise ModelError(f"A player could not move. {error}") from None
 
 
@@ -86,12 +86,12 @@ class Parse(Action):
 class AnnounceResult(Action):
     async def run(self, moderator: "Moderator", game: Game) -> Message:
         assert game.winner
-        words, moderator.game = moderator.words, None
-        cards = dict(zip(map(words.name, SEATS), game.cards, strict=True))
-        shown = words.comma.join(f"{name} {words.cards[card]}" for name, card in cards.items())
-        survivors = [words.name(seat) for seat in game.alive]
+        prompts, moderator.game = moderator.prompts, None
+        cards = dict(zip(map(prompts.name, SEATS), game.cards, strict=True))
+        shown = prompts.comma.join(f"{name} {prompts.cards[card]}" for name, card in cards.items())
+        survivors = [prompts.name(seat) for seat in game.alive]
         return Message(
-            words.say(game.winner, day=game.day, cards=shown),
+            prompts.say(game.winner, day=game.day, cards=shown),
             instruct_content=Outcome(winner=game.winner, days=game.day, cards=cards, survivors=survivors),
         )
 
@@ -109,8 +109,8 @@ class Moderator(Role):
         self.rc.max_react_loop = 1000  # more than the longest game needs
 
     @property
-    def words(self) -> Words:
-        return WORDS[self.language]
+    def prompts(self) -> Prompts:
+        return PROMPTS[self.language]
 
     async def _think(self) -> bool:
         if self.game is None:
@@ -132,32 +132,32 @@ class Moderator(Role):
         self.game, self.moves = game, None
         for seats, group in groupby(facts, key=lambda fact: fact.to):
             news = News(facts=list(group))
-            text = " ".join(self.words.say(fact.kind, fact.about, day=game.day) for fact in news.facts)
-            to = [self.words.name(seat) for seat in seats] or None
+            text = " ".join(self.prompts.say(fact.kind, fact.about, day=game.day) for fact in news.facts)
+            to = [self.prompts.name(seat) for seat in seats] or None
             self.publish_message(Message(text, send_to=to, instruct_content=news, wake=False))
 
     async def give_the_floor(self, seat: int) -> None:
-        name = self.words.name(seat)
-        question = Message(self.words.say("talk"), instruct_content=Request(phase="talk"))
-        # Typed like a move: a model that has just moved in JSON goes on in JSON, and may repeat its move.
+        name = self.prompts.name(seat)
+        question = Message(self.prompts.say("talk"), instruct_content=Request(phase="talk"))
+        # Ask for JSON here too: after a move in JSON a model stays in JSON, and might leak its move.
         reply = (await self.ask(question, name, output=Speech)).get(name)
         said = reply.instruct_content if reply else None
         speech = " ".join(said.speech.split())[:LONGEST_SPEECH] if isinstance(said, Speech) else ""
         # On one line and in quotes, so that a speech cannot pass for an announcement.
         quoted = json.dumps(speech, ensure_ascii=False)
-        text = self.words.say("said" if speech else "silent", [seat], speech=quoted)
+        text = self.prompts.say("said" if speech else "silent", [seat], speech=quoted)
         news = News(facts=[Fact("said", (seat,))], speech=speech)
         self.publish_message(Message(text, instruct_content=news, wake=False))
 
     async def collect_moves(self, game: Game) -> dict[int, int]:
         """Ask all who move at once. Nobody learns another's choice before making their own."""
-        call, moves = game.call, {}
+        allowed, moves = game.options, {}
         # Those asked together get the same words, so the question lists what any of them may choose.
-        options = tuple(sorted({target for own in call.options.values() for target in own}))
-        question = self.words.say(call.phase if options else "idle", options)
-        request = Request(phase=call.phase, options=options)
-        waiting = {self.words.name(seat): seat for seat in call.options}
-        for text in [question, *[self.words.say("again", question=question)] * (TRIES - 1)]:
+        options = tuple(sorted({target for own in allowed.values() for target in own}))
+        question = self.prompts.say(game.phase if options else "idle", options)
+        request = Request(phase=game.phase, options=options)
+        waiting = {self.prompts.name(seat): seat for seat in allowed}
+        for text in [question, *[self.prompts.say("again", question=question)] * (TRIES - 1)]:
             # `ask` itself asks again for a reply that it cannot read, and then leaves that player out.
             replies = await self.ask(Message(text, instruct_content=request), list(waiting), output=Move)
             asked, waiting = waiting, {}
@@ -167,7 +167,7 @@ class Moderator(Role):
                 named = set(seats_in(choice))
                 if abstains(choice) or not options:
                     continue
-                if len(named) == 1 and named <= set(call.options[seat]):
+                if len(named) == 1 and named <= set(allowed[seat]):
                     moves[seat] = named.pop()
                 else:
                     waiting[name] = seat

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from rolecall import Action, Message, Role
 from rolecall.scenarios.werewolf.moderator import Move, News, Request, Speech
+from rolecall.scenarios.werewolf.prompts import PROMPTS, Language, Prompts, seats_in
 from rolecall.scenarios.werewolf.rules import DECK, SEATS
-from rolecall.scenarios.werewolf.words import WORDS, Language, Words, seats_in
 
 
 class Beliefs(BaseModel):
@@ -20,7 +20,7 @@ class Beliefs(BaseModel):
     seers: set[int] = set()  # as they claim
     suspicion: Counter[int] = Counter()
 
-    def learn(self, news: News, words: Words) -> None:
+    def learn(self, news: News, prompts: Prompts) -> None:
         for fact in news.facts:
             match fact.kind:
                 case card if card in DECK:
@@ -32,11 +32,11 @@ class Beliefs(BaseModel):
                 case "died" | "exiled":
                     self.alive.difference_update(fact.about)
                 case "said":
-                    self._hear(fact.about[0], news.speech, words)
+                    self._hear(fact.about[0], news.speech, prompts)
 
-    def _hear(self, speaker: int, speech: str, words: Words) -> None:
+    def _hear(self, speaker: int, speech: str, prompts: Prompts) -> None:
         accused = [seat for seat in seats_in(speech) if seat != speaker]
-        claims = words.cards["seer"] in speech.lower() and speaker != self.seat
+        claims = prompts.cards["seer"] in speech.lower() and speaker != self.seat
         if claims:
             self.seers.add(speaker)
         if claims and (self.card == "seer" or accused[-1:] == [self.seat]):
@@ -55,21 +55,21 @@ class Beliefs(BaseModel):
 
 
 class Play(Action):
-    async def run(self, beliefs: Beliefs, request: Request, random: Random, words: Words) -> Message:
+    async def run(self, beliefs: Beliefs, request: Request, random: Random, prompts: Prompts) -> Message:
         options = sorted(request.options or beliefs.alive)
         random.shuffle(options)
         if request.phase == "talk":
-            speech = self._speech(beliefs, options, random, words)
+            speech = self._speech(beliefs, options, random, prompts)
             return Message(speech, instruct_content=Speech(speech=speech))
         target = self._target(beliefs, request, options, random) if request.options else None
-        choice = words.name(target) if target else words.abstain
+        choice = prompts.name(target) if target else prompts.abstain
         return Message(choice, instruct_content=Move(target=choice))
 
-    def _speech(self, beliefs: Beliefs, alive: list[int], random: Random, words: Words) -> str:
+    def _speech(self, beliefs: Beliefs, alive: list[int], random: Random, prompts: Prompts) -> str:
         suspect = beliefs.suspect(alive)
         bluffs = beliefs.card == "werewolf" and random.random() < 0.2
         line = "claim" if bluffs or suspect in beliefs.wolves else "suspect"
-        return words.say(line, [suspect]) if suspect else ""
+        return prompts.say(line, [suspect]) if suspect else ""
 
     def _target(self, beliefs: Beliefs, request: Request, options: list[int], random: Random) -> int | None:
         match request.phase:
@@ -96,7 +96,7 @@ class RulePlayer(Role):
             if isinstance(news := message.instruct_content, News):
                 if news.facts[0].kind == "rules":  # a new game
                     self.beliefs = Beliefs()
-                self.beliefs.learn(news, WORDS[self.language])
+                self.beliefs.learn(news, PROMPTS[self.language])
         self.read, self.rc.todo = len(self.rc.memory), Play()
         return True
 
@@ -104,4 +104,4 @@ class RulePlayer(Role):
         request = self.rc.news[-1].instruct_content
         assert isinstance(request, Request)
         random = self.rc.run.random if self.seed is None else Random(self.seed + self.read)
-        return await Play().run(self.beliefs, request, random, WORDS[self.language])
+        return await Play().run(self.beliefs, request, random, PROMPTS[self.language])

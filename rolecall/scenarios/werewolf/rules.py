@@ -1,4 +1,4 @@
-"""The rules, as a pure state machine: `deal` a Game, read its `call`, and `play` the moves.
+"""The rules, as a pure state machine: `deal` a Game, read its `options`, and `play` the moves.
 
 Nothing here knows of roles, messages, models or words. A player is a seat number.
 """
@@ -29,14 +29,6 @@ class Fact:
 
 
 @dataclass(frozen=True)
-class Call:
-    """Who moves now, and the seats that each of them may choose. Abstaining is always allowed."""
-
-    phase: Phase
-    options: dict[int, tuple[int, ...]]
-
-
-@dataclass(frozen=True)
 class Game:
     cards: tuple[Card, ...]
     alive: tuple[int, ...] = SEATS
@@ -60,15 +52,18 @@ class Game:
         return tuple(seat for seat in self.holders("werewolf") if seat in self.alive)
 
     @property
-    def call(self) -> Call:
-        """The guard, witch and seer are called even when dead, or a shorter night would give them away."""
+    def options(self) -> dict[int, tuple[int, ...]]:
+        """Who moves now, and the seats that each may choose. Abstaining is always allowed.
+
+        The guard, witch and seer are called even when dead, or a shorter night would give them away.
+        """
         if self.phase in _CALLED:
             movers = self.holders(_CALLED[self.phase])
         else:
             movers = self.wolves if self.phase == "kill" else self.alive
-        return Call(self.phase, {seat: self._options(seat) for seat in movers})
+        return {seat: self._targets(seat) for seat in movers}
 
-    def _options(self, seat: int) -> tuple[int, ...]:
+    def _targets(self, seat: int) -> tuple[int, ...]:
         def allowed(target: int) -> bool:
             match self.phase:
                 case "protect":
@@ -97,10 +92,10 @@ def deal(random: Random) -> Change:
 
 
 def play(game: Game, moves: Moves) -> Change:
-    """The game after the moves of its current call, and what they make known."""
+    """The game after the moves of its current phase, and what they make known."""
     if game.winner:
         raise ValueError("The game is over.")
-    options = game.call.options
+    options = game.options
     for seat, target in moves.items():
         if target not in options.get(seat, ()):
             raise ValueError(f"Seat {seat} cannot choose {target} in the {game.phase} phase.")

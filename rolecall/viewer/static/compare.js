@@ -2,9 +2,9 @@ import { emptyNote, fill, h, longList } from "./dom.js";
 import { badge, counted, usageFigures } from "./format.js";
 import { eventLine, messageCard } from "./lanes.js";
 import { readRun } from "./model.js";
-import { link } from "./place.js";
+import { link } from "./location.js";
 import { Feed } from "./source.js";
-import { wordsOf } from "./words.js";
+import { describeEvent } from "./labels.js";
 
 // Two runs side by side, from where they part.
 
@@ -61,7 +61,7 @@ function storyOf(run) {
   };
   return run.events
     .filter(tells)
-    .map((event) => ({ run, event, words: wordsOf(event), alike: false }))
+    .map((event) => ({ run, event, words: describeEvent(event), alike: false }))
     .filter((item) => item.words);
 }
 

@@ -1,7 +1,7 @@
 import { emptyNote, fill, h } from "./dom.js";
 import { badge, roleName, shorten, toneOf } from "./format.js";
 import { isUnder, parentKey, stateOf } from "./model.js";
-import { go, pick } from "./place.js";
+import { go, pick } from "./location.js";
 
 // Plans and SOPs: each version as a graph, and what a replan changed.
 

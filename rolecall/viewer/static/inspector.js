@@ -13,9 +13,9 @@ import {
   shorten,
 } from "./format.js";
 import { isWork, promptOf, stateOf, workOf } from "./model.js";
-import { go } from "./place.js";
+import { go } from "./location.js";
 import { withInsight } from "./reports.js";
-import { spanTitle, wordsOf } from "./words.js";
+import { spanTitle, describeEvent } from "./labels.js";
 
 // The side panel: all that is known of one event, turn, call or role.
 
@@ -86,7 +86,7 @@ function seeAs(role, moment) {
 }
 
 function aboutEvent(run, event) {
-  const [span, work, words] = [run.spanOf.get(event), workOf(run, event), wordsOf(event)];
+  const [span, work, words] = [run.spanOf.get(event), workOf(run, event), describeEvent(event)];
   const details = { model: modelCall, tool: toolCall, effect: toolCall, question: asked }[span?.type];
   const own =
     event.kind === "message"
@@ -154,7 +154,7 @@ function aboutWork(run, work, chosen) {
 }
 
 function traceItem(run, event, chosen) {
-  const [span, words] = [run.spanOf.get(event), wordsOf(event)];
+  const [span, words] = [run.spanOf.get(event), describeEvent(event)];
   if (span && span.type !== "question") {
     const result = span.end?.data;
     const tokens =
@@ -181,7 +181,7 @@ function traceItem(run, event, chosen) {
     event === chosen
       ? h("p.muted", "Shown above.")
       : longText(words.text, event.kind === "action" ? "pre.text" : "p.text");
-  const answer = span?.end && h("p.text.muted", wordsOf(span.end).text);
+  const answer = span?.end && h("p.text.muted", describeEvent(span.end).text);
   return h(
     `li.${event.kind}${words.tone && `.${words.tone}`}`,
     h("span.label", words.label, event.kind === "observation" && ` · ${event.data.name}`),
@@ -268,7 +268,7 @@ function toolCall(run, span) {
 function asked(run, span) {
   return [
     h("div.quote", longText(span.start.data.question.text)),
-    span.end && part("Answer", longText(wordsOf(span.end).text)),
+    span.end && part("Answer", longText(describeEvent(span.end).text)),
   ];
 }
 

@@ -1,8 +1,8 @@
 import { emptyNote, fill, h, longList, show } from "./dom.js";
 import { asText, badge, counted, duration, roleName, senderName, shorten, tint } from "./format.js";
 import { stateOf, workOf } from "./model.js";
-import { go, pick } from "./place.js";
-import { wordsOf } from "./words.js";
+import { go, pick } from "./location.js";
+import { describeEvent } from "./labels.js";
 
 // The conversation: a lane for each role, and a row for each message.
 
@@ -116,7 +116,7 @@ function rowsOf(run, withTrace, query) {
           text: state === "done" ? "ended without a message" : state,
           tone: state === "running" ? "live" : "",
         }
-      : wordsOf(event);
+      : describeEvent(event);
     if (event.kind === "step_finished" && event.data.status === "done" && !withTrace) continue;
     if (!words || (TRACE_KINDS.has(event.kind) && !withTrace && !query)) continue;
     if (query && !`${event.role} ${words.label} ${words.text}`.toLowerCase().includes(query)) continue;

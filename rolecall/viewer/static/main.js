@@ -1,6 +1,6 @@
 import { compareScreen } from "./compare.js";
 import { emptyNote, fill, h } from "./dom.js";
-import { go, place } from "./place.js";
+import { go, place } from "./location.js";
 import { runScreen } from "./run.js";
 import { runsScreen } from "./runs.js";
 import { exported } from "./source.js";

@@ -1,6 +1,6 @@
 import { emptyNote, fill, h, table } from "./dom.js";
 import { badge, counted, duration, money, number, roleName, tint } from "./format.js";
-import { go, pick } from "./place.js";
+import { go, pick } from "./location.js";
 
 // Where the tokens went, and what looks wrong.
 

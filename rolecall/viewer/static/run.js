@@ -4,7 +4,7 @@ import { graphView } from "./graph.js";
 import { inspect } from "./inspector.js";
 import { lanesView } from "./lanes.js";
 import { narrowed, openQuestions, readRun, workOf } from "./model.js";
-import { go, link } from "./place.js";
+import { go, link } from "./location.js";
 import { questionCard } from "./questions.js";
 import { findingsView, rolesView } from "./reports.js";
 import { Feed, exported } from "./source.js";

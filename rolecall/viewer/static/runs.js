@@ -1,6 +1,6 @@
 import { emptyNote, fill, h, longList } from "./dom.js";
 import { badge, duration, money, number, when } from "./format.js";
-import { go, link } from "./place.js";
+import { go, link } from "./location.js";
 import { fetchRuns } from "./source.js";
 
 // The list of runs. With `versus`, choosing one compares it with that run.

@@ -1,8 +1,8 @@
 import { emptyNote, fill, h } from "./dom.js";
 import { duration, roleName, tint } from "./format.js";
 import { isWork, stateOf } from "./model.js";
-import { go, pick } from "./place.js";
-import { spanTitle } from "./words.js";
+import { go, pick } from "./location.js";
+import { spanTitle } from "./labels.js";
 
 // What ran when: a band for each role, with a track for each thing that it did at the same time.
 

@@ -20,12 +20,12 @@ from rolecall.runtime.runner import RunOptions, start
 from rolecall.runtime.threads import in_thread
 from rolecall.testing.scripted import Bookmark, ScriptError, bookmarks
 from rolecall.testing.transcripts import excerpt
-from rolecall.testing.virtual import VirtualLoop, blocking, sleepers, virtual_sleep
+from rolecall.testing.virtual_time import VirtualLoop, blocking, namespaces_with_sleep, virtual_sleep
 
 _DELAY = 0.001  # virtual seconds
-_MOST_LAGS = 16
-_SHARE_OF_TIMEOUT = 0.002  # the most that one delay takes of the time left, so that it sets none off
-_ONE_AT_A_TIME = threading.Lock()  # `random` and `time.sleep` belong to the whole process
+_MAX_LAGS = 16
+_SHARE_OF_TIMEOUT = 0.002  # a delay takes at most this share of the nearest timeout, so as not to trigger it
+_GLOBALS_LOCK = threading.Lock()  # `random` and `time.sleep` belong to the whole process
 
 
 class OrderingBug(RolecallError, AssertionError):
@@ -57,24 +57,26 @@ async def explore(
         raise ConfigError("explore takes two functions, make_team and check. For a team, pass team.clone.")
     if options.get("journal"):
         raise ConfigError("explore keeps its runs in memory, and takes no journal=.")
-    wants_team = _needs_two(check)
-    with _ONE_AT_A_TIME:
-        spaces = sleepers()
+    wants_team = _takes_two_arguments(check)
+    with _GLOBALS_LOCK:
+        namespaces = namespaces_with_sleep()
     previous = None
     for passed, seed in enumerate(chosen):
         marks: dict[int, Bookmark] = {}
         token, last = bookmarks.set(marks), True
         try:
-            with _ONE_AT_A_TIME, _seeded(seed):
+            with _GLOBALS_LOCK, _seeded(seed):
                 made = make_team()
-            team = await _settled(made)
+            team = await _resolved(made)
             if team is previous is not None:
                 raise ConfigError("make_team must build a new team each time. For this one, pass team.clone.")
             previous = team
-            result, error = await in_thread(partial(_run, team, task, await _own(options), seed, spaces))
-            shortfalls = [text for mark in marks.values() for text in mark.shortfalls]
-            error = error or (ScriptError(shortfalls[0]) if shortfalls else None)
-            if error := error or await _verdict(check, (result, team) if wants_team else (result,)):
+            result, error = await in_thread(
+                partial(_run, team, task, await _with_fresh_llm(options), seed, namespaces)
+            )
+            missing_replies = [text for mark in marks.values() for text in mark.missing_replies]
+            error = error or (ScriptError(missing_replies[0]) if missing_replies else None)
+            if error := error or await _check_error(check, (result, team) if wants_team else (result,)):
                 raise OrderingBug(_report(seed, passed, error, result), seed, result) from error
             last = passed == len(chosen) - 1
         finally:
@@ -83,7 +85,7 @@ async def explore(
                 mark.rewind(keep_requests=last)
 
 
-def _needs_two(function: Callable[..., Any]) -> bool:
+def _takes_two_arguments(function: Callable[..., Any]) -> bool:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # a built-in
@@ -91,21 +93,21 @@ def _needs_two(function: Callable[..., Any]) -> bool:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 1
 
 
-async def _settled(value: Any) -> Any:
+async def _resolved(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def _own(options: RunOptions) -> RunOptions:
+async def _with_fresh_llm(options: RunOptions) -> RunOptions:
     llm = options.get("llm")
     is_factory = callable(llm) and (isinstance(llm, type) or not hasattr(llm, "complete"))
-    return {**options, "llm": await _settled(llm())} if llm and is_factory else options
+    return {**options, "llm": await _resolved(llm())} if llm and is_factory else options
 
 
-async def _verdict(check: Callable[..., Any], args: tuple[Any, ...]) -> BaseException | None:
+async def _check_error(check: Callable[..., Any], args: tuple[Any, ...]) -> BaseException | None:
     pytest = sys.modules.get("pytest")
     failures: tuple[type[BaseException], ...] = (Exception, pytest.fail.Exception) if pytest else (Exception,)
     try:
-        verdict = await _settled(check(*args))
+        verdict = await _resolved(check(*args))
     except failures as error:
         return error
     return None if verdict is None or verdict else AssertionError(f"check returned {verdict!r}")
@@ -122,19 +124,21 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _run(
-    team: Any, task: Any, options: RunOptions, seed: int, spaces: list[dict[str, Any]]
+    team: Any, task: Any, options: RunOptions, seed: int, namespaces: list[dict[str, Any]]
 ) -> tuple[RunResult | None, BaseException | None]:
     """Always on asyncio, whose order is repeatable: trio shuffles its tasks."""
     loop, results = VirtualLoop(), list[RunResult]()
 
     async def main() -> None:
         await loop.begin()
-        await start(team, task, options, adjust=partial(_take_over, loop, seed), on_result=results.append)
+        await start(
+            team, task, options, adjust=partial(_control_timing, loop, seed), on_result=results.append
+        )
 
     with (
-        _ONE_AT_A_TIME,
+        _GLOBALS_LOCK,
         _seeded(seed),
-        virtual_sleep(spaces),
+        virtual_sleep(namespaces),
         asyncio.Runner(loop_factory=lambda: loop) as runner,
     ):
         try:
@@ -147,15 +151,15 @@ def _run(
     return results[0], loop.stuck
 
 
-def _take_over(loop: VirtualLoop, seed: int, run: Run) -> None:
+def _control_timing(loop: VirtualLoop, seed: int, run: Run) -> None:
     paced: Counter[str] = Counter()
 
     async def pace(key: str) -> None:
         paced[key] += 1
         draws = random.Random(f"{seed} {key} {paced[key]}")
         await pause(draws.random() * _DELAY)
-        # A few calls lag behind, each time until all that sleeps has woken, to outlast a chain of others.
-        for _ in range(int(draws.random() ** 6 * _MOST_LAGS)):
+        # Delay a few calls past every current sleep, several times, so that a chain of others ends first.
+        for _ in range(int(draws.random() ** 6 * _MAX_LAGS)):
             await pause(loop.longest_sleep() + draws.uniform(1, 2) * _DELAY)
 
     async def pause(seconds: float) -> None:
@@ -163,7 +167,7 @@ def _take_over(loop: VirtualLoop, seed: int, run: Run) -> None:
         await loop.pause(seconds / (1 + seconds / most))  # not min(), which would make them all equal
 
     async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return await _settled(await blocking(partial(function, *args, **kwargs)))
+        return await _resolved(await blocking(partial(function, *args, **kwargs)))
 
     run.seed, run.pace, run.use_threads = f"explore-{seed}", pace, False
     run.call = call  # type: ignore[method-assign]

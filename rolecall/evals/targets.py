@@ -23,7 +23,7 @@ MODES = ("direct", "cot", "act_only", "react", "plan_and_act")
 Modes = str | Sequence[str] | Mapping[str, Any] | None
 
 _PARAGRAPHS_FOUND = 3
-_WANTS = {
+_ANSWER_FORMATS = {
     ("en", "number"): "The final answer is only a number.",
     ("en", "short"): "The final answer is as few words as possible, such as a name, a number, yes or no.",
     ("zh", "number"): "最终答案只写一个数。",
@@ -38,12 +38,12 @@ def plain_role(data: Dataset, wants: str, language: Any, protocol: Any) -> Role:
         tools.append(builtin.calculate)
     if data.format == "humaneval":  # each call has an empty folder, so one that a crash cut off can run again
         tools.append(tool(builtin.python, idempotent=True))
-    constraints = _WANTS.get((language, wants), "")
+    constraints = _ANSWER_FORMATS.get((language, wants), "")
     return Role("Assistant", constraints=constraints, tools=tools, mode=ReAct(protocol, language))
 
 
 @dataclass(frozen=True)
-class Subject:
+class TargetFactory:
     """`target` is a Role, Team or SOP, or a function that makes one. `tools` are added to a Role's own."""
 
     target: Any
@@ -73,7 +73,7 @@ class Subject:
         if not isinstance(target, Role):
             return target, "\n\n".join([*(f"{title}: {text}" for title, text in item.paragraphs), item.task])
         if mode is not None:
-            target.mode = _like(target.mode, mode) if mode in MODES else mode
+            target.mode = _named_mode(target.mode, mode) if mode in MODES else mode
         if item.paragraphs:
             target.tools = [*_tools(target), _search(item.paragraphs)]
         return target, item.task
@@ -109,8 +109,8 @@ def _tools(target: Any) -> list[Any]:
     return [*tools] if isinstance(tools, list | tuple) else [tools] if tools else []
 
 
-def _like(own: Any, name: Any) -> Any:
-    """A named mode in the role's own language and protocol. Its prompts stay with the mode they are for."""
+def _named_mode(own: Any, name: Any) -> Any:
+    """A named mode in the role's own language and protocol. A custom prompt is kept only for its own mode."""
     if isinstance(own, PlanExecute):
         if name == "plan_and_act":
             return own

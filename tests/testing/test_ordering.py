@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from rolecall import SOP, ConfigError, Limits, Repeat, Role, Step, Team, tool
-from rolecall.testing import FakeServer, OrderingBug, ScriptedLLM, call, explore, transcript, virtual
+from rolecall.testing import FakeServer, OrderingBug, ScriptedLLM, call, explore, transcript, virtual_time
 
 pytestmark = pytest.mark.anyio
 
@@ -149,8 +149,8 @@ class Polls(Role):
     ],
 )
 async def test_each_way_to_fail_names_its_seed(team, check, message, monkeypatch):
-    monkeypatch.setattr(virtual, "_STUCK", 0.01)
-    monkeypatch.setattr(virtual, "_MOST_SLEEPS", 100)
+    monkeypatch.setattr(virtual_time, "_THREAD_WAIT", 0.01)
+    monkeypatch.setattr(virtual_time, "_MAX_SLEEPS", 100)
     with pytest.raises(OrderingBug, match=f"Seed 7 fails: .*{message}"):
         await explore(team, "go", check, seeds=[7], llm=ScriptedLLM(["hi"]))
 

@@ -32,7 +32,7 @@ from rolecall import (
 from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 from rolecall.workers import Client, Worker
-from rolecall.workers.temporal import Link
+from rolecall.workers.temporal import TemporalConnection
 from tests.workers import shop
 from tests.workers.conftest import PATIENCE
 from tests.workers.shop import calling, traced
@@ -313,7 +313,7 @@ async def test_large_tasks_answers_and_results_stay_out_of_temporal(site, client
         await client.answer(run_id, question.id, Reply(reply))
         done = await result(client, run_id)
     assert (done.messages[0].content, done.answer) == (task, reply)
-    temporal = await Link(None, None).connect()
+    temporal = await TemporalConnection(None, None).connect()
     sizes = []
     async for found in temporal.list_workflows(f'WorkflowId = "{site["queue"]}/ask/{run_id}"'):
         history = await temporal.get_workflow_handle(found.id, run_id=found.run_id).fetch_history()

@@ -25,12 +25,12 @@ from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnTex
 from rolecall.redaction import Secrets
 from rolecall.runtime.scope import short_hash
 from rolecall.testing import recordings
-from rolecall.testing.recordings import RECORD_AGAIN, VERSION, Exchange, Failure, Recording, Reply
+from rolecall.testing.recordings import RECORD_AGAIN, VERSION, Exchange, Failure, RecordedReply, Recording
 from rolecall.testing.scripted import ScriptError, stream_words, with_ids
 from rolecall.text import clip, printable
 
 _TICK = 0.005
-_PATIENCE = 400  # ticks that a reply waits for a call which was asked before it in the recording
+_MAX_WAIT_TICKS = 400  # ticks that a reply waits for a call which was asked before it in the recording
 _in_a_call: ContextVar[bool] = ContextVar("rolecall_recording_a_call", default=False)
 
 
@@ -59,25 +59,27 @@ class Recorder:
     ) -> ModelResponse:
         if _in_a_call.get():  # a fallback model
             return await ask()
-        with self._noting(_asked(client, request), client) as exchange:
+        with self._recording_call(_exchange_for(client, request), client) as exchange:
             response = await ask()
             fields = {name: value for name, value in asdict(response).items() if name != "echo"}
             fields["tool_calls"] = [
                 {"name": c.name, "args": c.args, "raw": c.raw} for c in response.tool_calls
             ]
-            exchange.reply = Reply(**_clean(fields, client))
+            exchange.reply = RecordedReply(**_sanitised(fields, client))
         return response
 
     async def embed(
         self, ask: Callable[[], Awaitable[list[list[float]]]], client: Any, texts: Sequence[str]
     ) -> list[list[float]]:
-        with self._noting(Exchange.model_construct(embed=_clean(texts, client)), client) as exchange:
+        with self._recording_call(
+            Exchange.model_construct(embed=_sanitised(texts, client)), client
+        ) as exchange:
             vectors = await ask()
             exchange.vectors = [list(vector) for vector in vectors]
         return vectors
 
     @contextmanager
-    def _noting(self, exchange: Exchange, client: Any) -> Iterator[Exchange]:
+    def _recording_call(self, exchange: Exchange, client: Any) -> Iterator[Exchange]:
         self._timeline.append(exchange)
         token, began = _in_a_call.set(True), time.monotonic()
         try:
@@ -85,7 +87,7 @@ class Recorder:
         except errors.ModelError as error:
             kind: Any = next(k.__name__ for k in type(error).__mro__ if k.__module__ == errors.__name__)
             window = getattr(client, "context_window", None) if kind == "ContextOverflow" else None
-            exchange.error = Failure(kind=kind, text=_clean(str(error), client), context_window=window)
+            exchange.error = Failure(kind=kind, text=_sanitised(str(error), client), context_window=window)
             raise
         except anyio.get_cancelled_exc_class():
             exchange.cancelled_after = math.ceil(time.monotonic() - began)
@@ -109,7 +111,7 @@ class Recorder:
         if calls != earlier:
             places = {id(exchange): place for place, exchange in enumerate(calls)}
             order = [places[id(exchange)] for exchange in timeline]
-            order = order if _can_matter(order) and not kept else []
+            order = order if _order_matters(order) and not kept else []
             recordings.save(self._path, Recording(rolecall_recording=VERSION, calls=calls, order=order))
 
 
@@ -140,7 +142,7 @@ class Replayer:
         self, _: object, client: Any, request: ModelRequest, on_text: OnText | None
     ) -> ModelResponse:
         __tracebackhide__ = True
-        reply = (await self._play(_asked(client, request), client)).reply
+        reply = (await self._play(_exchange_for(client, request), client)).reply
         assert reply is not None
         fields = reply.model_dump()
         fields["tool_calls"] = with_ids((ToolCall(**call) for call in fields["tool_calls"]), request)
@@ -149,7 +151,9 @@ class Replayer:
 
     async def embed(self, _: object, client: Any, texts: Sequence[str]) -> list[list[float]]:
         __tracebackhide__ = True
-        return (await self._play(Exchange.model_construct(embed=_clean(texts, client)), client)).vectors or []
+        return (
+            await self._play(Exchange.model_construct(embed=_sanitised(texts, client)), client)
+        ).vectors or []
 
     def close(self, *, passed: bool) -> None:
         """A replay changes no file."""
@@ -181,7 +185,7 @@ class Replayer:
 
     @cached_property
     def _timeline(self) -> list[tuple[int, set[int]]]:
-        """The recorded order: each call, with the set that it joins at that point."""
+        """The recorded order: each call, with the set (asked or answered) that it must be in by then."""
         first = {place: at for at, place in reversed(list(enumerate(self._recording.order)))}
         return [
             (p, self._asked if first[p] == at else self._answered)
@@ -191,14 +195,14 @@ class Replayer:
     async def _wait_for_turn(self, place: int) -> None:
         timeline, waited = self._timeline, 0
         mine = max((at for at, (each, _) in enumerate(timeline) if each == place), default=0)
-        while self._passed < mine and waited < _PATIENCE:
+        while self._passed < mine and waited < _MAX_WAIT_TICKS:
             each, done = timeline[passed := self._passed]
             if each in done:
                 self._passed, waited = max(passed + 1, self._passed), 0
             else:
                 await anyio.sleep(_TICK)
                 waited = waited + 1 if self._passed == passed else 0
-        if waited >= _PATIENCE:  # the code no longer asks as it did
+        if waited >= _MAX_WAIT_TICKS:  # the code no longer asks as it did
             self._passed = len(timeline)
         await anyio.sleep(_TICK if timeline else 0)  # for the reply before to be published
 
@@ -225,7 +229,7 @@ class Replayer:
         return printable(clip("\n".join([head, "It differs from the nearest like this:", *diff]), 8000))
 
 
-def _asked(client: Any, request: ModelRequest) -> Exchange:
+def _exchange_for(client: Any, request: ModelRequest) -> Exchange:
     parts = {
         "role": request.role,
         "messages": [_without_ids(message) for message in request.messages],
@@ -233,7 +237,7 @@ def _asked(client: Any, request: ModelRequest) -> Exchange:
         "output_schema": request.output_schema,
         "stop": list(request.stop),
     }
-    return Exchange.model_construct(**_clean(parts, client))
+    return Exchange.model_construct(**_sanitised(parts, client))
 
 
 def _without_ids(message: ChatMessage) -> ChatMessage:
@@ -244,7 +248,7 @@ def _without_ids(message: ChatMessage) -> ChatMessage:
     return plain
 
 
-def _clean(value: Any, client: Any) -> Any:
+def _sanitised(value: Any, client: Any) -> Any:
     """Plain JSON, without keys, and with a hash in place of each picture."""
     secrets = Secrets()
     secrets.update(client._server.secrets() | getattr(client, "_secrets", set)())
@@ -253,7 +257,7 @@ def _clean(value: Any, client: Any) -> Any:
 
 
 def _key(exchange: Exchange) -> str:
-    """What other roles said may have arrived in another order."""
+    """Identifies a request. Adjacent user messages are sorted, as other roles may finish in any order."""
     messages = [
         sorted(json.dumps(message, sort_keys=True) for message in run) if from_users else list(run)
         for from_users, run in groupby(exchange.messages, lambda message: message.get("role") == "user")
@@ -276,7 +280,7 @@ def _in_stable_order(calls: list[Exchange]) -> list[Exchange]:
     return sorted(calls, key=rank)
 
 
-def _can_matter(order: list[int]) -> bool:
+def _order_matters(order: list[int]) -> bool:
     """Whether anything was asked after an answer that had raced with another call."""
     under_way: set[int] = set()
     raced = False

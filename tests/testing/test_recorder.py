@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rolecall.errors import ContextOverflow, ToolsRejected
 from rolecall.testing import FakeServer, ScriptError, call, recordings
-from rolecall.testing.recorded import path_for
-from rolecall.testing.recordings import Exchange, Recording, Reply
+from rolecall.testing.recorder import path_for
+from rolecall.testing.recordings import Exchange, RecordedReply, Recording
 from tests.model_server import model_server  # noqa: F401
 
 pytest_plugins = ["pytester"]
@@ -172,7 +172,7 @@ def test_asking_more_often_than_was_recorded_fails_even_if_swallowed(suite):
 @given(st.text(st.sampled_from("a好 \t\r\n\x00\x1b\x85\u2028\ud800\ufeff#:-|'\"0"), max_size=12))
 def test_any_text_comes_back_from_the_file(tmp_path_factory, text):
     path, message = tmp_path_factory.getbasetemp() / "any.yaml", {"role": "user", "content": text}
-    calls = [Exchange(messages=[message] * n, reply=Reply(content=text)) for n in (1, 2)]
+    calls = [Exchange(messages=[message] * n, reply=RecordedReply(content=text)) for n in (1, 2)]
     recordings.save(path, Recording(rolecall_recording=1, calls=calls, order=[]))
     assert recordings.load(path).calls == calls
 

@@ -7,7 +7,7 @@ import pytest
 
 from rolecall import SOP, Approve, ConfigError, Limits, ModelError, ReAct, Role, Team, resume, tool
 from rolecall.evals import evaluate
-from rolecall.evals.identity import digest
+from rolecall.evals.digests import digest
 from rolecall.evals.report import read_results
 from rolecall.testing import FakeServer, Fault, ScriptedLLM, call
 

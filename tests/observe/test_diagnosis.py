@@ -11,7 +11,7 @@ from rolecall.model_types import ModelResponse
 from rolecall.observe.diagnosis import diagnose
 from rolecall.scenarios import werewolf
 from rolecall.testing import FakeServer, ScriptedLLM, call
-from rolecall.viewer.model_diagnosis import ask_opinion
+from rolecall.viewer.model_diagnosis import diagnose_with_model
 
 pytestmark = pytest.mark.anyio
 
@@ -156,7 +156,7 @@ async def test_a_long_run_fits_the_context_and_keeps_its_start_its_end_and_the_e
 
     llm = ScriptedLLM(reply)
     llm.context_window = 4096 if window_is_known else None
-    given = await ask_opinion(llm, events, diagnose(events), "为什么记了榴莲？")
+    given = await diagnose_with_model(llm, events, diagnose(events), "为什么记了榴莲？")
     prompt = llm.requests[-1].messages[-1]["content"]
     assert events[given.seq].args == {"text": "榴莲"} and (len(llm.requests) == 1) is window_is_known
     assert all(part in prompt for part in ("记录水果", "记完了", "events left out", "Take a note."))
@@ -164,9 +164,11 @@ async def test_a_long_run_fits_the_context_and_keeps_its_start_its_end_and_the_e
 
 async def test_an_opinion_about_an_event_that_does_not_exist_is_not_passed_on():
     events = (await run(clerk(), "Go", llm=ScriptedLLM(["No."]))).events
-    assert (await ask_opinion(ScriptedLLM([opinion(99), "Hmm", opinion(1)]), events, [], "Rude")).seq == 1
+    assert (
+        await diagnose_with_model(ScriptedLLM([opinion(99), "Hmm", opinion(1)]), events, [], "Rude")
+    ).seq == 1
     with pytest.raises(OutputError, match="no event 99"):
-        await ask_opinion(ScriptedLLM([opinion(99)] * 3), events, [], "Rude")
+        await diagnose_with_model(ScriptedLLM([opinion(99)] * 3), events, [], "Rude")
 
 
 def test_the_command_prints_findings_as_text_or_json_and_asks_a_model_only_with_a_symptom(capsys):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rolecall.llm.replies import Calls, Retry, Toolbox, json_values, read_json, read_native, read_text
 from rolecall.model_types import ModelResponse, ToolCall
-from tests.llm.test_replies_tools import TOOLS, outcome
+from tests.llm.replies.test_toolbox import TOOLS, outcome
 
 PIECES = [
     *"{}[]()（）【】\"'“”`,:=\\ \n\r\0\ud800",

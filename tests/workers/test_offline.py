@@ -11,11 +11,11 @@ from rolecall.cli import main
 from rolecall.cli.worker import _by_name
 from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo
-from rolecall.viewer.reading import run_data
+from rolecall.viewer.api_data import run_data
 from rolecall.workers import Client, Worker
-from rolecall.workers.attempt import Attempt, GaveUp, Post
+from rolecall.workers.attempt import Attempt, GaveUp, WorkerContext
 from rolecall.workers.client import wake
-from rolecall.workers.orders import look
+from rolecall.workers.orders import read_state
 from tests.workers import shop
 
 pytestmark = pytest.mark.anyio
@@ -45,43 +45,43 @@ def store():
 
 
 def attempt(store, name="echo", age=0):
-    post = Post(store, "runs.db", {name: shop.echo.clone}, {}, 1)
-    return Attempt(post, name, "r", 30, time.monotonic() - age)
+    context = WorkerContext(store, "runs.db", {name: shop.echo.clone}, {}, 1)
+    return Attempt(context, name, "r", 30, time.monotonic() - age)
 
 
 async def test_a_submission_in_format_1_is_carried_out_once(store):
-    assert look(store, store.info("r")).limits == Limits(max_steps=None, max_rounds=5)
-    assert not await attempt(store).make()
+    assert read_state(store, store.info("r")).limits == Limits(max_steps=None, max_rounds=5)
+    assert not await attempt(store).execute()
     done = store.info("r")
     assert done.status == "finished" and done.summary["answer"].endswith("你好")
-    assert not await attempt(store).make()
+    assert not await attempt(store).execute()
     assert store.info("r") == done
     assert run_data(store, "r")["answers"] == {}
 
 
 async def test_a_worker_finishes_a_cancellation_that_was_cut_off(store):
     store.put_answer("r", "@3", VERSION_1[1])
-    await attempt(store).make()
+    await attempt(store).execute()
     assert (store.info("r").status, store.info("r").events) == ("cancelled", 0)
 
 
 async def test_an_attempt_that_has_missed_its_heartbeats_takes_no_run(store):
     owner = store.claim("r")
-    assert await attempt(store, age=31).make()
+    assert await attempt(store, age=31).execute()
     owner.append([])
     assert store.info("r").events == 0
 
 
 async def test_a_run_of_another_target_is_never_started(store):
     with pytest.raises(GaveUp, match="no such run"):
-        await attempt(store, "other").make()
+        await attempt(store, "other").execute()
     assert store.info("r").status == "queued"
 
 
 def test_an_order_from_a_newer_release_is_refused(store):
     store.put_answer("r", "@3", {"version": 2})
     with pytest.raises(JournalError, match="Upgrade"):
-        look(store, store.info("r"))
+        read_state(store, store.info("r"))
 
 
 @pytest.mark.parametrize("command", ["show", "replay", "fork", "diagnose", "export"])
@@ -134,7 +134,9 @@ def test_a_wrong_set_up_is_explained(make, complaint):
 
 async def test_a_key_is_not_sent_to_an_address_that_only_the_journal_names(monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "k3y-0123456789abcdef")
-    monkeypatch.setattr("rolecall.workers.temporal.Link.connect", lambda self: pytest.fail("it connected"))
+    monkeypatch.setattr(
+        "rolecall.workers.temporal.TemporalConnection.connect", lambda self: pytest.fail("it connected")
+    )
     with pytest.raises(ConfigError, match="Set TEMPORAL_ADDRESS"):
         await wake(RunInfo("r", "paused", 0, 0, 1, {"temporal": ROUTE}, {}))
 

@@ -7,17 +7,19 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from rolecall.cli import options
 from rolecall.cli.targets import TARGET_HELP, Factory
-from rolecall.errors import ConfigError, JournalError
+from rolecall.errors import ConfigError
 from rolecall.journal.connect import open_store
+from rolecall.journal.reading import read_events, require_started
+from rolecall.journal.store import RunInfo, Store
+from rolecall.questions import Question
+from rolecall.settings import load_settings
 
 if TYPE_CHECKING:
-    from rolecall.journal.store import RunInfo, Store
     from rolecall.llm.base import LLM
-    from rolecall.questions import Question
     from rolecall.runtime.result import RunResult
 
 
@@ -48,26 +50,15 @@ def find_run(store: Store, typed: str) -> RunInfo:
     return runs[run_id]
 
 
-def started(info: RunInfo) -> RunInfo:
-    """A submitted run has no events until a worker starts it."""
-    if not info.events:
-        why = info.summary.get("error", "")
-        raise JournalError(
-            f"Run {info.run_id} has not started, and its status is {info.status}. {why}".strip()
-        )
-    return info
-
-
 def read_run(args: argparse.Namespace, *, any_run: bool = False) -> tuple[RunInfo, RunResult]:
     """The run that `add_run`'s arguments name. Only with `any_run` may it have no events yet."""
-    from rolecall.journal.codec import Codec
     from rolecall.runtime.result import RunResult
 
     with open_store(options.journal_of(args), create=False) as store:
         info = find_run(store, args.run)
         if not any_run:
-            started(info)
-        events = list(map(Codec().decode_event, store.read(info.run_id)))
+            require_started(info)
+        events = read_events(store, info.run_id)
     return info, RunResult._recorded(info.run_id, events)
 
 
@@ -81,22 +72,16 @@ def all_runs(journal: str) -> list[RunInfo]:
 
 def open_questions(result: RunResult) -> list[Question]:
     """Those without an answer, also in a run that crashed before it could pause."""
-    from rolecall.questions import Question
-
     answered = {event.data.get("id") for event in result.events if event.kind == "answer"}
     asked = {e.question["id"]: e.question for e in result.events if e.kind == "question"}
     return [Question(**fields) for key, fields in asked.items() if key not in answered]
 
 
-class Rebuilt(NamedTuple):
-    factory: Factory
-    llm: LLM | None
-    journal: str
-
-
 @contextmanager
-def rebuilt(args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True) -> Iterator[Rebuilt]:
-    """Inside the block, the working folder is the one that the run was started in."""
+def rebuilt(
+    args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
+) -> Iterator[tuple[Factory, LLM | None, str]]:
+    """The run's target, model and journal. The block runs in the folder that the run was started in."""
     recipe = {"factory": args.target} if args.target else info.meta.get("recipe")
     if not recipe:
         raise ConfigError(
@@ -105,7 +90,7 @@ def rebuilt(args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
         )
     journal, folder = absolute(options.journal_of(args)), recipe.get("cwd", "")
     given = {flag: getattr(args, flag.replace("-", "_"), None) for flag in ("target", "model", "base-url")}
-    args.carried = [
+    args.carried_flags = [
         word for flag, value in given.items() if value for word in (f"--{flag}", options.public_url(value))
     ]
     with chdir(folder if os.path.isdir(folder) else os.curdir):
@@ -120,15 +105,13 @@ def rebuilt(args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
             raise ConfigError(f"{error}{hint}") from error.__cause__
         if calls_model:
             recall_model(args, info.meta)
-        yield Rebuilt(factory, options.llm_of(args) if calls_model else None, journal)
+        yield factory, options.llm_of(args) if calls_model else None, journal
 
 
 def recall_model(args: argparse.Namespace, meta: dict[str, Any]) -> None:
     """Fill in the model flags that were left out, from a run's meta."""
-    from rolecall.settings import load_settings
-
     now, address = load_settings(), meta.get("base_url")
-    # Where the settings still name the server, they also have its password.
+    # The stored address has no password, so prefer the settings' own if it is the same server.
     if address and not args.base_url and address != now.address:
         if now.api_key and not meta.get("base_url_given"):
             raise ConfigError(

@@ -7,11 +7,11 @@ import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, read_native, read_text
 from rolecall.model_types import ModelResponse
-from tests.llm.test_replies_tools import TOOLS, outcome
+from tests.llm.replies.test_toolbox import TOOLS, outcome
 
 
 def load(name):
-    lines = (Path(__file__).parents[1] / "cases" / name).read_text(encoding="utf-8").splitlines()
+    lines = (Path(__file__).parents[2] / "cases" / name).read_text(encoding="utf-8").splitlines()
     return {case["id"]: case for case in map(json.loads, lines)}
 
 

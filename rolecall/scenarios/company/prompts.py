@@ -44,7 +44,7 @@ DIAGNOSE = """{brief}
 Which files must change? Name a test file only if the test itself is wrong by the requirements."""
 REPAIR = "correct it. QA says: {reason}{failure}"
 
-WORDS = {
+BY_LANGUAGE = {
     "en": {
         "language": "Write in the language of the user's request.",
         "passed": "The tests pass: {passed} passed, {skipped} skipped.",

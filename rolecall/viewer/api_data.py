@@ -6,9 +6,8 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from rolecall.errors import JournalError
-from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event, in_force
+from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
 from rolecall.observe.diagnosis import diagnose
 from rolecall.observe.why import explain, role_names
@@ -17,7 +16,7 @@ from rolecall.observe.why import explain, role_names
 _META = ("target", "kind", "task", "forked_from", "at")
 _INTERNAL = ("state", "digest", "echo")
 _EXACT_IN_JS = 2**53
-_WORTH_SHARING = 200  # characters
+_MIN_SHARED_LENGTH = 200  # characters
 
 
 def plain(value: Any) -> Any:
@@ -43,38 +42,36 @@ def listing(info: RunInfo) -> dict[str, Any]:
 
 
 def run_data(store: Store, run_id: str, start: int = 0) -> dict[str, Any]:
-    """The run's events from seq `start` on, set-aside ones included: they were paid for too."""
+    """The run's events from seq `start` on, including those that a resume discarded, as they cost tokens too."""
     # The status is read first, so that a page which sees that the run has ended has all its events.
     info = store.info(run_id)
     events = store.read(run_id, start)
     info = info or store.info(run_id)
     assert info, "reading an unknown run has raised"
-    if not info.events:  # it was submitted to workers; the page shows this, and keeps asking
-        why = info.summary.get("error", "")
-        raise JournalError(f"Run {run_id} has not started, and its status is {info.status}. {why}".strip())
+    require_started(info)  # the page shows the error, and keeps polling
     answers = {key: answer for key, answer in store.answers(run_id).items() if not key.startswith("@")}
     latest: dict[tuple[str, str], str] = {}
     return {
         "info": listing(info),
-        "events": [_shown(event, latest) for event in events if event.kind != "checkpoint"],
+        "events": [_event_json(event, latest) for event in events if event.kind != "checkpoint"],
         "next": start + len(events),
         "answers": plain(answers),
     }
 
 
-def _shown(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, Any]:
+def _event_json(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, Any]:
     data = {name: plain(value) for name, value in event.data.items() if name not in _INTERNAL}
-    # A prompt that pastes in the whole history is sent as what it adds to the role's last such prompt.
+    # A long message often repeats the role's previous one, so send only what follows the shared prefix.
     for message in data["messages"] if event.kind == "model_call" else ():
         text, place = message.get("content"), (event.role, message["role"])
-        if isinstance(text, str) and len(text) > _WORTH_SHARING:
-            shared = _shared_start(latest.get(place, ""), text)
+        if isinstance(text, str) and len(text) > _MIN_SHARED_LENGTH:
+            shared = _common_prefix_length(latest.get(place, ""), text)
             message["content"], latest[place] = text[shared:], text
             message["_shared"] = len(text[:shared].encode("utf-16-le", "surrogatepass")) // 2
     return event._asdict() | {"data": data}
 
 
-def _shared_start(old: str, new: str) -> int:
+def _common_prefix_length(old: str, new: str) -> int:
     low, high = 0, min(len(old), len(new))
     while low < high:
         middle = (low + high + 1) // 2
@@ -82,15 +79,9 @@ def _shared_start(old: str, new: str) -> int:
     return low
 
 
-def load(store: Store, run_id: str) -> list[Event]:
-    """All of a run's events, decoded. A value of a class that is not loaded here keeps its fields."""
-    codec = Codec()
-    return [codec.decode_event(event) for event in store.read(run_id)]
-
-
 def insight(store: Store, run_id: str) -> dict[str, Any]:
     """The diagnosis, and why each role did or did not act."""
-    info, events = store.info(run_id), load(store, run_id)
+    info, events = store.info(run_id), read_events(store, run_id)
     current = in_force(events)
     return {
         "findings": [asdict(finding) for finding in diagnose(events, info.status if info else "")],

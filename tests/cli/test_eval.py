@@ -80,6 +80,7 @@ def test_a_bad_key_or_no_model_prints_the_reason_and_no_score(server, capsys, mo
     assert "--model" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_after_a_kill_no_finished_call_is_repeated_and_after_an_edit_nothing_is_reused(
     server, capsys, monkeypatch
 ):

@@ -29,15 +29,15 @@ from rolecall.sops import SOP
 from rolecall.testing.scripted import ScriptedLLM
 
 _ATOMS = (str, bytes, Number, type(None), PurePath, date, timedelta)
-_DEEPEST = 60
+_MAX_DEPTH = 60
 
 
 def digest(*values: Any) -> str:
-    """Of the values' settings, and of the code and source files of the user's functions and classes in them."""
-    return hashlib.sha256(json.dumps(_Walk().outline(values, 0)).encode()).hexdigest()[:16]
+    """A hash of the values' settings, and of the code and source files of the user's functions and classes."""
+    return hashlib.sha256(json.dumps(_Outliner().outline(values, 0)).encode()).hexdigest()[:16]
 
 
-def _is_users(module: str | None) -> bool:
+def _is_user_module(module: str | None) -> bool:
     top = (module or "builtins").partition(".")[0]
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
     installed = top in sys.stdlib_module_names or re.search(r"[\\/](site|dist)-packages[\\/]", file)
@@ -52,7 +52,7 @@ def _attributes(value: Any, *left_out: str) -> dict[str, Any]:
 
 
 def _settings(value: Any) -> Any:
-    """What an object was given, without what it has gathered in use. Of a library's objects, nothing."""
+    """An object's configuration, without its run-time state. None for another library's objects."""
     match value:
         case OpenAIChat():
             place = value.model, value._server.settings.address
@@ -78,25 +78,25 @@ def _settings(value: Any) -> Any:
         case MethodType():
             return value.__func__, value.__self__
     module = type(value).__module__
-    if _is_users(module) or module.startswith("rolecall."):
+    if _is_user_module(module) or module.startswith("rolecall."):
         return _attributes(value)
     return getattr(value, "__wrapped__", None)
 
 
-class _Walk:
+class _Outliner:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id from being used again
 
     def outline(self, value: Any, depth: int) -> Any:
         if isinstance(value, (*_ATOMS, Enum)):
             return repr(value)
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             return None
         inner = partial(self.outline, depth=depth + 1)
         if isinstance(value, tuple):
             return [inner(item) for item in value]
         if isinstance(value, set | frozenset):
-            return sorted(json.dumps(_Walk().outline(item, depth + 1)) for item in value)
+            return sorted(json.dumps(_Outliner().outline(item, depth + 1)) for item in value)
         if id(value) in self._seen:
             return self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
@@ -123,7 +123,7 @@ def _function(function: FunctionType) -> tuple[Any, ...]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             held.append(cell.cell_contents)
-    if not _is_users(function.__module__):
+    if not _is_user_module(function.__module__):
         return function.__qualname__, *held
     # In a notebook there is no source file to show that a constant or a helper has changed.
     used = [function.__globals__.get(name) for name in function.__code__.co_names]
@@ -133,7 +133,7 @@ def _function(function: FunctionType) -> tuple[Any, ...]:
 
 
 def _class(cls: type) -> tuple[Any, ...]:
-    if not _is_users(cls.__module__):
+    if not _is_user_module(cls.__module__):
         return (cls.__qualname__,)
     methods = [thing for thing in vars(cls).values() if isinstance(thing, FunctionType | Tool)]
     fields = [(name, field.annotation) for name, field in getattr(cls, "model_fields", {}).items()]
@@ -143,12 +143,12 @@ def _class(cls: type) -> tuple[Any, ...]:
 def _module(module: ModuleType) -> tuple[Any, ...]:
     """A source file of the user's, and those of theirs that it imports from."""
     file = getattr(module, "__file__", None)
-    if not (file and _is_users(module.__name__) and os.path.isfile(file)):
+    if not (file and _is_user_module(module.__name__) and os.path.isfile(file)):
         return ()
     things = list(vars(module).values())
     names = {thing.__name__ for thing in things if isinstance(thing, ModuleType)}
     names |= {thing.__module__ for thing in things if isinstance(thing, FunctionType | type)}
     source = Path(file).read_bytes()
     names |= set(re.findall(r"^from ([\w.]+) import", source.decode(errors="replace"), re.M))
-    imported = [sys.modules.get(name) for name in sorted(names) if _is_users(name)]
+    imported = [sys.modules.get(name) for name in sorted(names) if _is_user_module(name)]
     return hashlib.sha256(source).hexdigest(), *imported

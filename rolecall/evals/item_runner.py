@@ -1,4 +1,4 @@
-"""One item's run: started, taken up where it stopped, or read from the journal if it is over."""
+"""Runs one item, resumes it, or reads its result from the journal if it has finished."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rolecall.errors import ConfigError, Diverged, ModelError, RunError
-from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event
+from rolecall.journal.reading import read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store
 from rolecall.runtime.result import RunResult
@@ -20,42 +20,44 @@ _NOT_SET_UP = f"{ConfigError.__module__}:{ConfigError.__name__}"
 
 
 @dataclass(frozen=True)
-class Attempts:
-    """Runs with the same options, kept in `store` if there is one."""
+class ItemRunner:
+    """Runs items with the same options, and stores them in `store` if there is one."""
 
     store: Store | None
     options: RunOptions
 
-    async def over(self, run_id: str) -> RunResult | None:
-        """The run as it first ended for good. What a later `rolecall resume` made of it had other limits."""
+    async def stored_result(self, run_id: str) -> RunResult | None:
+        """The run's first final result. A later one came from `rolecall resume`, under other limits."""
         events = await self._events(run_id)
         for end in (event for event in events if event.kind == "run_finished"):
             result = RunResult._recorded(run_id, events[: end.seq + 1])
-            if end.stop not in ("cancelled", "paused") and not (server_failed(result) or _faults(result)):
+            retryable = server_failed(result) or _setup_errors(result)
+            if end.stop not in ("cancelled", "paused") and not retryable:
                 return result
         return None
 
-    async def make(self, run_id: str, build: Any, meta: dict[str, Any]) -> RunResult:
+    async def run(self, run_id: str, build: Any, meta: dict[str, Any]) -> RunResult:
         """Raises if the model is set up so that no item could succeed."""
         if stored := len(await self._events(run_id)):
             assert self.store and self.options["journal"]
             try:
                 target, _ = await build()
-                result = await _ended(take_up(target, run_id, self.options["journal"], self.options, {}))
+                result = await _result_of(take_up(target, run_id, self.options["journal"], self.options, {}))
             except Diverged:
                 result = None
-            if result and all(event.seq >= stored for event in _faults(result)):
-                return _checked(result)
-            # The run is built on a failure that has been mended since, or on what its code no longer does.
+            if result and all(event.seq >= stored for event in _setup_errors(result)):
+                return _unless_setup_failed(result)
+            # Start again: the stored run holds a set-up error that may be fixed now, or no longer replays.
             await call_store(self.store, self.store.delete, run_id)
         target, task = await build()
-        return _checked(await _ended(start(target, task, {**self.options, "run_id": run_id}, meta=meta)))
+        result = await _result_of(start(target, task, {**self.options, "run_id": run_id}, meta=meta))
+        return _unless_setup_failed(result)
 
     async def _events(self, run_id: str) -> list[Event]:
         store = self.store
         if store is None or await call_store(store, store.info, run_id) is None:
             return []
-        return list(map(Codec().decode_event, await call_store(store, store.read, run_id)))
+        return await call_store(store, read_events, store, run_id)
 
 
 def server_failed(result: RunResult) -> bool:
@@ -70,7 +72,7 @@ def error_of(result: RunResult) -> str:
     return str(result.events[-1].data.get("error") or next(cuts, ""))
 
 
-async def _ended(running: Any) -> RunResult:
+async def _result_of(running: Any) -> RunResult:
     try:
         result: RunResult = await running
     except RunError as error:
@@ -80,13 +82,13 @@ async def _ended(running: Any) -> RunResult:
     return result
 
 
-def _faults(result: RunResult) -> list[Event]:
+def _setup_errors(result: RunResult) -> list[Event]:
     """The model calls that failed by their set-up. A plan or a team may have gone on without them."""
     failed: Iterable[Event] = (e for e in result.events if e.kind == "model_result" and "raised" in e.data)
     return [event for event in failed if event.raised == _NOT_SET_UP or event.attributes.get("_by_setup")]
 
 
-def _checked(result: RunResult) -> RunResult:
-    for event in _faults(result):
+def _unless_setup_failed(result: RunResult) -> RunResult:
+    for event in _setup_errors(result):
         raise (ConfigError if event.raised == _NOT_SET_UP else ModelError)(event.error)
     return result

@@ -17,12 +17,14 @@ import anyio.to_thread
 
 from rolecall.errors import RolecallError
 
-_STUCK = 2.0  # real seconds to wait for a thread that the loop knows nothing of
-_BUSY = 1000  # passes without a pause, after which the clock moves anyway
-_MOST_SLEEPS = 100_000
+_THREAD_WAIT = 2.0  # real seconds to wait for a thread that the loop knows nothing of
+_MAX_BUSY_PASSES = 1000  # passes without a pause, after which the clock moves anyway
+_MAX_SLEEPS = 100_000
 
 # Where a `time.sleep` is noted instead of slept.
-_naps: contextvars.ContextVar[list[float] | None] = contextvars.ContextVar("rolecall_naps", default=None)
+_skipped_sleeps: contextvars.ContextVar[list[float] | None] = contextvars.ContextVar(
+    "rolecall_naps", default=None
+)
 
 
 class Stuck(RolecallError):
@@ -49,14 +51,14 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._main = asyncio.current_task()
         self._threads = anyio.to_thread.current_default_thread_limiter()
         self._blocked: list[float] = []
-        _naps.set(self._blocked)
+        _skipped_sleeps.set(self._blocked)
 
     def time(self) -> float:
         return self._now
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:  # type: ignore[override]
         handle = super().call_at(when, callback, *args, context=context)
-        (self._sleeps if _is_sleep_of_work() else self._deadlines).append(handle)
+        (self._sleeps if _is_user_sleep() else self._deadlines).append(handle)
         return handle
 
     def longest_sleep(self) -> float:
@@ -73,7 +75,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return [timer.when() - self._now for timer in timers]
 
     async def pause(self, seconds: float) -> None:
-        """A sleep that counts as neither."""
+        """A sleep that `longest_sleep` and `first_timeout` do not see."""
         over = asyncio.Event()
         super().call_at(self._now + seconds, over.set)
         await over.wait()
@@ -90,25 +92,27 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._blocked.clear()
         if timeout == 0:
             self._passes += 1
-            self._now += 0.001 * (self._passes > _BUSY)
+            self._now += 0.001 * (self._passes > _MAX_BUSY_PASSES)
             return self._poll(0)
         self._passes = 0
-        if self._threads.borrowed_tokens and (ready := self._poll(_STUCK)):
+        if self._threads.borrowed_tokens and (ready := self._poll(_THREAD_WAIT)):
             return ready  # the clock stood still for a thread, so its speed decides nothing
-        if self._threads.borrowed_tokens or len(self._watched.get_map()) > 1:  # the one is the loop's own
+        if (
+            self._threads.borrowed_tokens or len(self._watched.get_map()) > 1
+        ):  # the loop has one socket itself
             began, ready = time.monotonic(), self._poll(timeout)
             self._now += time.monotonic() - began
             return ready
         if timeout is None or timeout >= 86400:  # asyncio asks for a day at most, even before `inf`
             timers = (timer.when() for timer in self._scheduled if not timer.cancelled())  # type: ignore[attr-defined]
             timeout = min(timers, default=math.inf) - self._now
-        if ready := self._poll(_STUCK if timeout == math.inf else 0):
+        if ready := self._poll(_THREAD_WAIT if timeout == math.inf else 0):
             return ready
         self._jumps += 1
         if timeout == math.inf:
             self._give_up("Every task waits for another: the run is deadlocked.")
-        elif self._jumps == _MOST_SLEEPS:
-            self._give_up(f"The run has slept {_MOST_SLEEPS} times: it waits for something that never comes.")
+        elif self._jumps == _MAX_SLEEPS:
+            self._give_up(f"The run has slept {_MAX_SLEEPS} times: it waits for something that never comes.")
         else:
             self._now = math.nextafter(self._now + timeout, math.inf)
         return []
@@ -120,7 +124,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._main.cancel()
 
 
-def _is_sleep_of_work() -> bool:
+def _is_user_sleep() -> bool:
     """Whether the timer being set is a sleep, other than those with which the runtime times a limit."""
     sleeps = False
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
@@ -133,7 +137,7 @@ def _is_sleep_of_work() -> bool:
 
 async def blocking(function: Callable[[], Any]) -> Any:
     """Call a blocking function in one go, and then sleep for as long as it meant to."""
-    blocked = _naps.get()
+    blocked = _skipped_sleeps.get()
     before = len(blocked or ())
     try:
         return function()
@@ -143,29 +147,29 @@ async def blocking(function: Callable[[], Any]) -> Any:
             await asyncio.sleep(seconds)
 
 
-def sleepers() -> list[dict[str, Any]]:
+def namespaces_with_sleep() -> list[dict[str, Any]]:
     """The namespaces that have `time.sleep`, by `from time import sleep` too."""
-    spaces = (vars(module) for module in list(sys.modules.values()) if type(module) is type(sys))
-    return [space for space in spaces if space.get("sleep") is time.sleep]
+    namespaces = (vars(module) for module in list(sys.modules.values()) if type(module) is type(sys))
+    return [namespace for namespace in namespaces if namespace.get("sleep") is time.sleep]
 
 
 @contextmanager
-def virtual_sleep(spaces: list[dict[str, Any]]) -> Iterator[None]:
+def virtual_sleep(namespaces: list[dict[str, Any]]) -> Iterator[None]:
     """Make `time.sleep` return at once inside a `VirtualLoop`. Elsewhere it sleeps as ever."""
     real = time.sleep
 
     def sleep(seconds: float) -> None:
-        naps = _naps.get()
-        if naps is None or seconds < 0:
+        skipped = _skipped_sleeps.get()
+        if skipped is None or seconds < 0:
             return real(seconds)
-        if len(naps) >= _MOST_SLEEPS:
+        if len(skipped) >= _MAX_SLEEPS:
             raise Stuck("A blocking function waits for another, and explore runs them one at a time.")
-        return naps.append(seconds)
+        return skipped.append(seconds)
 
-    for space in spaces:
-        space["sleep"] = sleep
+    for namespace in namespaces:
+        namespace["sleep"] = sleep
     try:
         yield
     finally:
-        for space in spaces:
-            space["sleep"] = real
+        for namespace in namespaces:
+            namespace["sleep"] = real

@@ -4,8 +4,8 @@ import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, Toolbox, read_native
 from rolecall.model_types import ModelResponse, ToolCall
-from tests.llm.test_replies_text import ARGS, CALL, OSLO, STEP
-from tests.llm.test_replies_tools import TOOLS, outcome
+from tests.llm.replies.test_text import ARGS, CALL, OSLO, STEP
+from tests.llm.replies.test_toolbox import TOOLS, outcome
 
 TAG = f"<tool_call>{CALL}</tool_call>"
 

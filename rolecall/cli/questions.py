@@ -42,7 +42,7 @@ def question_text(question: Question) -> str:
     return textwrap.indent(text, "  ").lstrip(" ")
 
 
-class Person:
+class TerminalPrompter:
     """Its `answer` is an `on_question`. Ctrl-D leaves this question, and those after it, for later."""
 
     def __init__(self, display: Display | None = None) -> None:

@@ -12,7 +12,7 @@ _PASS = re.compile(r"^\W*$|\b(pass|abstain|skip|no|not|none|nobody|null)\b|[弃�
 
 
 @dataclass(frozen=True)
-class Words:
+class Prompts:
     """In `lines`, `{0}` and `{1}` are the players that a line is about, and `{all}` lists them."""
 
     moderator: str
@@ -42,7 +42,7 @@ def abstains(text: str) -> bool:
     return bool(_PASS.search(text))
 
 
-ENGLISH = Words(
+ENGLISH = Prompts(
     moderator="Moderator",
     player="Player{}",
     comma=", ",
@@ -91,7 +91,7 @@ ENGLISH = Words(
     },
 )
 
-CHINESE = Words(
+CHINESE = Prompts(
     moderator="主持人",
     player="{}号",
     comma="、",
@@ -139,4 +139,4 @@ CHINESE = Words(
     },
 )
 
-WORDS: dict[Language, Words] = {"en": ENGLISH, "zh": CHINESE}
+PROMPTS: dict[Language, Prompts] = {"en": ENGLISH, "zh": CHINESE}

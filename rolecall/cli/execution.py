@@ -11,24 +11,26 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import anyio
+from pydantic_core import to_jsonable_python
 
 from rolecall.cli import options
 from rolecall.cli.display import Display, usage_text
+from rolecall.cli.questions import TerminalPrompter, question_text
 from rolecall.cli.targets import Factory, Recipe
 from rolecall.cli.terminal import complain, emit, emit_json, say, stdout_to_stderr
 from rolecall.cli.tracing import traced
 from rolecall.errors import ConfigError, RunError, describe
+from rolecall.messages import Message
+from rolecall.runtime.result import RunResult
+from rolecall.runtime.runner import RunOptions, start
 
-if TYPE_CHECKING:
-    from rolecall.messages import Message
-    from rolecall.runtime.result import RunResult
-    from rolecall.runtime.runner import RunOptions
+OnResult = Callable[[RunResult], None]
+Job = Callable[[RunOptions, OnResult], Awaitable[RunResult]]
 
-Keep = Callable[["RunResult"], None]
-Job = Callable[["RunOptions", Keep], Awaitable["RunResult"]]
-
-_RAISE = {
+_LIMIT_FLAGS = {
     "max_steps": "--max-steps N",
     "max_rounds": "--max-rounds N",
     "max_tool_calls": "--max-tool-calls N",
@@ -37,7 +39,7 @@ _RAISE = {
 
 
 @dataclass
-class Outcome:
+class ResultWithError:
     """A run's result, and the error that ended it if one did."""
 
     result: RunResult
@@ -50,26 +52,22 @@ def run_target(
     task: str | Message | None,
     *,
     meta: dict[str, Any] | None = None,
-    llm: Any = None,
     display: Display | None = None,
 ) -> int:
     """Build the recipe's target, run it, report, and return the exit code.
 
     The run's meta gets `stored_meta` and `meta`, so that `rolecall resume ID` is enough. With
-    `meta={"seen_by": name}` the view shows only what that role may know, on resume too. `llm` stands in
-    for the model flags.
+    `meta={"seen_by": name}` the view shows only what that role may know, on resume too.
     """
-    from rolecall.runtime.runner import start
-
     factory = Factory(recipe.factory, recipe.kwargs, fresh=False)
     journal = options.journal_of(args)
     stored = stored_meta(args, recipe) | (meta or {})
 
-    async def job(given: RunOptions, keep: Keep) -> RunResult:
+    async def job(given: RunOptions, on_result: OnResult) -> RunResult:
         given["journal"] = journal or None
-        return await start(await factory.build(), task, given, meta=stored, on_result=keep)
+        return await start(await factory.build(), task, given, meta=stored, on_result=on_result)
 
-    outcome = drive(args, job, llm or options.llm_of(args), display or new_display(args, stored))
+    outcome = execute(args, job, options.llm_of(args), display or new_display(args, stored))
     return report(args, outcome, meta)
 
 
@@ -84,41 +82,37 @@ def new_display(
     """The view that the flags ask for, of a new run or one that goes on `after` another."""
     if args.quiet or args.log_json:
         return None
-    display = Display(seen_by=meta.get("seen_by"), hide=(*hide, "question"))  # each is asked, or reported
+    display = Display(seen_by=meta.get("seen_by"), hide=(*hide, "question"))  # those are printed elsewhere
     if after:
         display.introduce(after.events[0].target)
     return display
 
 
-def drive(args: argparse.Namespace, job: Job, llm: Any, display: Display | None) -> Outcome:
+def execute(args: argparse.Namespace, job: Job, llm: Any, display: Display | None) -> ResultWithError:
     """Call a job with the run's options and an `on_result`. Raises only if no run came of it."""
-    import anyio
-
-    from rolecall.cli.prompts import Person
-
-    kept: list[RunResult] = []
+    results: list[RunResult] = []
 
     async def work(listener: Any) -> RunResult:
         given: RunOptions = {"llm": llm, "limits": options.limits_of(args), "on_event": listener}
         if sys.stdin.isatty():
-            given["on_question"] = Person(display).answer
-        return await job(given, kept.append)
+            given["on_question"] = TerminalPrompter(display).answer
+        return await job(given, results.append)
 
     options.start_logging(args)
     try:
         with stdout_to_stderr(), display or nullcontext(), traced(args, display) as listener:
-            return Outcome(anyio.run(work, listener))
+            return ResultWithError(anyio.run(work, listener))
     except KeyboardInterrupt:
-        if not kept:
+        if not results:
             raise
-        return Outcome(kept[-1])
+        return ResultWithError(results[-1])
     except RunError as error:
         if error.result is None:
             raise
-        return Outcome(error.result, error)
+        return ResultWithError(error.result, error)
 
 
-def report(args: argparse.Namespace, outcome: Outcome, meta: dict[str, Any] | None = None) -> int:
+def report(args: argparse.Namespace, outcome: ResultWithError, meta: dict[str, Any] | None = None) -> int:
     """Print the answer to stdout, then the stop reason, usage and what to do next. Returns the exit code."""
     result, error = outcome.result, outcome.error
     if not (args.quiet or args.log_json):
@@ -134,10 +128,10 @@ def report(args: argparse.Namespace, outcome: Outcome, meta: dict[str, Any] | No
         if error:
             complain(error, args)
         if not args.log_json and not (args.quiet and result.ok):
-            telling = "seen_by" in (meta or {}) and not result.ok  # a count of calls gives away hidden moves
-            line = result.stop.value if telling else summary(result, bool(options.journal_of(args)))
+            secret = "seen_by" in (meta or {}) and not result.ok  # a count of calls gives away hidden moves
+            line = result.stop.value if secret else summary(result, bool(options.journal_of(args)))
             say(line, "dim" if result.ok else "yellow")
-            advise(args, result)
+            print_next_steps(args, result)
     if error and isinstance(error.__cause__, ConfigError):
         return 2
     # The company's run finishes even when its project's tests fail.
@@ -149,10 +143,8 @@ def summary(result: RunResult, stored: bool = True) -> str:
     return f"{result.stop.value}: {usage_text(result.usage)}" + (f" (run {result.run_id})" if stored else "")
 
 
-def advise(args: argparse.Namespace, result: RunResult) -> None:
+def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
     """Say how to go on with a run that has stopped."""
-    from rolecall.cli.prompts import question_text
-
     stored = bool(options.journal_of(args))
     resume = command_for(args, "resume", result.run_id) if stored else ""
     for question in result.pending:
@@ -167,29 +159,29 @@ def advise(args: argparse.Namespace, result: RunResult) -> None:
                 say(f"  {resume} {way}")
     if result.pending and not stored:
         say("\nNothing was stored, so this run cannot go on. Run it at a terminal, or with a journal.")
-    elif stored and (flag := _way_on(result)) is not None:
+    elif stored and (flag := _flag_to_resume(result)) is not None:
         say(f"To go on: {resume} {flag}".rstrip())
 
 
-def _way_on(result: RunResult) -> str | None:
+def _flag_to_resume(result: RunResult) -> str | None:
     if result.stop == "max_steps" and result.events[0].target["kind"] != "role":
         return None  # others have built on the turn that was cut short
     if (
         result.stop in ("cancelled", "error", "timeout", "max_rounds")
         and result.events[-1].data.get("early") is False
     ):
-        return None  # a step or a turn ended so, and the run came to its own end
+        return None  # only a step or a turn stopped for this reason, and the run itself completed
     if result.stop == "budget":
         limits = next(
             e.limits for e in reversed(result.events) if e.kind[:4] == "run_" and "limits" in e.data
         )
         return "--max-tokens N" if limits.get("max_cost") is None else "--max-cost N"
-    return "" if result.stop in ("cancelled", "error") else _RAISE.get(result.stop)
+    return "" if result.stop in ("cancelled", "error") else _LIMIT_FLAGS.get(result.stop)
 
 
 def command_for(args: argparse.Namespace, *words: str) -> str:
     """A command to paste, on the same journal, without the journal's password."""
-    flags = list(getattr(args, "carried", ()))
+    flags = list(getattr(args, "carried_flags", ()))
     if args.journal:
         flags += ["--journal", options.public_url(args.journal)]
     return shlex.join(["rolecall", *words, *flags])
@@ -197,7 +189,6 @@ def command_for(args: argparse.Namespace, *words: str) -> str:
 
 def result_json(result: RunResult) -> dict[str, Any]:
     """What `--json` prints."""
-    from pydantic_core import to_jsonable_python
 
     def plain(value: Any) -> Any:
         try:

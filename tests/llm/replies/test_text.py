@@ -4,7 +4,7 @@ import pytest
 
 from rolecall.llm.replies import Calls, Final, Retry, Toolbox, read_text, split_thinking
 from rolecall.model_types import ToolCall
-from tests.llm.test_replies_tools import TOOLS, outcome
+from tests.llm.replies.test_toolbox import TOOLS, outcome
 
 OSLO = ("weather", {"city": "Oslo"})
 NOW = ("now", {})

@@ -1,7 +1,7 @@
 import { asText, callText, counted, toneOf } from "./format.js";
 
 // An event in words: a label, its text, and a tone if it calls for attention.
-const WORDS = {
+const EVENT_LABELS = {
   message: (data) => ["Message", data.message.content],
   thought: (data) => ["Thought", data.text],
   action: (data) => ["Action", callText(data.name, data.args)],
@@ -38,9 +38,9 @@ const WORDS = {
 };
 
 /** Null for an event that is only bookkeeping, or of a kind that a later version added. */
-export function wordsOf(event) {
-  if (!Object.hasOwn(WORDS, event.kind)) return null;
-  const [label, text, tone] = WORDS[event.kind](event.data);
+export function describeEvent(event) {
+  if (!Object.hasOwn(EVENT_LABELS, event.kind)) return null;
+  const [label, text, tone] = EVENT_LABELS[event.kind](event.data);
   return { label, text: asText(text ?? ""), tone: tone || "" };
 }
 
