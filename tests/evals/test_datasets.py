@@ -116,6 +116,7 @@ def test_a_column_that_looks_like_part_of_the_task_is_not_dropped_in_silence():
         ("humaneval", 20, "tests", "HumanEval/0"),
     ],
 )
+@pytest.mark.usefixtures("sandbox_optional")
 def test_the_known_formats_choose_their_scorer(shared, name, count, scorer, first):
     data = load(shared / "data" / f"{name}.jsonl")
     assert (data.format, len(data.items), scorer_for(None, data, None).name) == (name, count, scorer)

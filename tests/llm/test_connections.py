@@ -95,6 +95,7 @@ async def test_a_later_request_has_the_key_its_own_role_and_the_servers_cookie()
     ("name", "trusted", "works"),
     [("IP:127.0.0.1", True, True), ("IP:127.0.0.1", False, False), ("DNS:other.test", True, False)],
 )
+@pytest.mark.slow  # needs openssl
 async def test_https_needs_a_trusted_certificate_for_that_host(name, trusted, works, tmp_path, monkeypatch):
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 1"
     subprocess.run(

@@ -24,6 +24,11 @@ async def observed(servers, *calls, **options):
 
 
 def alive(pid):
+    if sys.platform == "linux":  # which may have no ps
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        except (FileNotFoundError, ProcessLookupError):
+            return False
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
 

@@ -129,7 +129,9 @@ async def test_asyncios_own_cancellation_stops_the_server_too(brief_grace):
 @pytest.mark.parametrize("cancelled", [False, True])
 async def test_a_server_that_never_answers_is_given_up_and_stopped(brief_grace, cancelled):
     server = MCPServer(
-        "sh", ["-c", "echo $$ > pids; exec sleep 600"], start_timeout=None if cancelled else 0.2
+        "sh",
+        ["-c", "echo $$ > pids; while read line; do :; done; kill -STOP $$"],
+        start_timeout=None if cancelled else 0.2,
     )
     if cancelled:
         async with anyio.create_task_group() as group:
@@ -152,7 +154,12 @@ async def test_a_server_that_never_answers_is_given_up_and_stopped(brief_grace, 
         (
             MCPServer(
                 "sh",
-                ["-c", 'seq 9999 >&2; echo "bad $T $1" >&2; exit 7', "--token", KEY],
+                [
+                    "-c",
+                    'i=0; while [ $i -lt 9999 ]; do echo $((i+=1)) >&2; done; echo "bad $T $1" >&2; exit 7',
+                    "--token",
+                    KEY,
+                ],
                 env={"T": "long-enough", "LEVEL": "9999"},
             ),
             r"(?s)status 7.*9999\nbad \*\*\* \*\*\*$",
