@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rolecall.errors import ConfigError
 from rolecall.llm.openai_chat.decode import JsonReader
@@ -12,9 +12,12 @@ from rolecall.llm.openai_chat.encode import encode_json
 from rolecall.llm.openai_chat.failures import Failure, judge
 from rolecall.llm.openai_chat.transport import Server, require
 
+if TYPE_CHECKING:
+    import httpx2
+
 
 class Embeddings:
-    """Turns texts into vectors. The server, key and retries are found as for `OpenAIChat`.
+    """Turns texts into vectors. The server, key, retries and `http_client` work as for `OpenAIChat`.
 
     `batch_size` texts go in one request, and fewer once the server has refused that many.
     """
@@ -31,6 +34,7 @@ class Embeddings:
         max_concurrency: int | None = None,
         headers: Mapping[str, str] | None = None,
         batch_size: int = 64,
+        http_client: httpx2.AsyncClient | None = None,
     ) -> None:
         if not isinstance(model, str) or not model.strip():
             raise ConfigError(
@@ -40,7 +44,7 @@ class Embeddings:
         self.model = model.strip()
         self._batch_size = batch_size
         self._server = Server(
-            model, base_url, api_key, headers, timeout, max_retries, backoff, max_concurrency
+            model, base_url, api_key, headers, timeout, max_retries, backoff, max_concurrency, http_client
         )
 
     def _secrets(self) -> set[str]:
@@ -74,6 +78,7 @@ class Embeddings:
                 failure = caught
             too_many = failure.status == 413 or failure.says(r"batch|too many inputs|tokens per request")
             if failure.status in (400, 413, 422) and too_many and len(batch) > 1:
+                self._server.log("model_adapted", failure)
                 self._batch_size = len(batch) // 2
             else:
                 await self._server.wait_or_raise(failure, judge(failure), next(retries))

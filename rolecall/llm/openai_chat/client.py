@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from rolecall.errors import ConfigError, ContextOverflow, ModelError, ToolsRejected
@@ -18,6 +18,9 @@ from rolecall.llm.openai_chat.quirks import Params, Quirks, history_quirks, leas
 from rolecall.llm.openai_chat.transport import Server, require
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
 
+if TYPE_CHECKING:
+    import httpx2
+
 ROLE_HEADER = "X-Rolecall-Role"
 
 
@@ -28,6 +31,7 @@ class OpenAIChat(LLM):
     `timeout` is the longest wait, in seconds, for a reply or for the next piece of a stream.
     `fallback` takes models of the same server by name, or other `LLM`s. `prices` is US dollars for
     a million input and output tokens. `stream=None` streams when somebody listens.
+    `http_client` is passed to the openai SDK in place of our own connections, and is never closed here.
     """
 
     def __init__(
@@ -48,12 +52,13 @@ class OpenAIChat(LLM):
         max_tokens: int | None = None,
         extra_body: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
+        http_client: httpx2.AsyncClient | None = None,
     ) -> None:
         require("context_window", context_window, int, above=0)
         require("temperature", temperature, float)
         require("max_tokens", max_tokens, int, above=0)
         self._server = Server(
-            model, base_url, api_key, headers, timeout, max_retries, backoff, max_concurrency
+            model, base_url, api_key, headers, timeout, max_retries, backoff, max_concurrency, http_client
         )
         self._own = _own_params(extra_body, temperature=temperature, max_tokens=max_tokens)
         self.max_tokens = least(self._own.get("max_tokens"), self._own.get("max_completion_tokens"))
@@ -79,6 +84,7 @@ class OpenAIChat(LLM):
                 stream=stream,
                 extra_body=self._own,
                 headers=headers,
+                http_client=http_client,
             )
 
         others = fallback if isinstance(fallback, list | tuple) else [] if fallback is None else [fallback]
@@ -115,7 +121,7 @@ class OpenAIChat(LLM):
             try:
                 return await ask(request, on_text)
             except ModelError as error:
-                # The subclasses are for the caller to cure, by changing the request.
+                # A subclass, such as ContextOverflow, asks the caller to change the request.
                 if type(error) is not ModelError or not self._fallbacks:
                     raise
                 errors.append(error)
@@ -151,7 +157,8 @@ class OpenAIChat(LLM):
                 await server.post("/chat/completions", body, reader, headers)
                 return self._accept(reader.response(settings.address), reader, params, quirks)
             except Failure as caught:
-                failure = caught  # handled below, so that no error has the server's raw words as its context
+                # Handled outside this block: an error raised here would chain the server's text, keys and all.
+                failure = caught
             if reader.streamed and (restart := getattr(on_text, "restart", None)):
                 restart()
             verdict = judge(failure, tools=bool(request.tools), images=images)
@@ -188,7 +195,7 @@ class OpenAIChat(LLM):
             if not content.strip():  # vLLM matches stop words inside the reasoning
                 quirks = quirks.plus("drop stop")
             content = _without_stop_piece(content, sent["stop"])
-        # Only now is it known that the changes were the cure.
+        # The request worked, so remember the adaptations that it took.
         if quirks is not self._quirks:
             self._quirks = self._quirks.learn(quirks)
         if cost is None and reply.input_tokens is not None and reply.output_tokens is not None:

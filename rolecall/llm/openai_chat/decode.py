@@ -28,10 +28,16 @@ class JsonReader:
     """A reply that is one JSON object."""
 
     def __init__(self) -> None:
-        self.linger: float | None = None
+        # Set once a stream has given the whole reply: the seconds to wait for its usage and its end.
+        self.grace_period: float | None = None
         self._buffer = bytearray()
 
+    @property
+    def is_complete(self) -> bool:
+        return self.grace_period is not None
+
     def feed(self, data: bytes) -> bool:
+        """Take more bytes. Returns False if they are only keep-alive padding."""
         self._buffer += data
         return not data.isspace()
 
@@ -107,7 +113,7 @@ class ChatReader(JsonReader):
         if name != "data" or not value.strip():
             return False
         if value.strip() == "[DONE]":
-            self.linger = 0.25
+            self.grace_period = 0.25
             return True
         # An event may span several lines, and not every server ends one with a blank line.
         self._event.append(value)
@@ -137,7 +143,7 @@ class ChatReader(JsonReader):
                 self._add_message(_dict(choice.get(part)))
             self._finish = _text(choice.get("finish_reason")) or self._finish
         if self._finish and self._is_stream:
-            self.linger = self.linger or 5.0
+            self.grace_period = self.grace_period or 5.0
 
     def _add_message(self, message: dict[str, Any]) -> None:
         for name in _REASONING:
@@ -211,8 +217,8 @@ class ChatReader(JsonReader):
             self._add(body)
         else:
             self._line(bytes(self._buffer))
-            # What follows a finish reason is only the usage, and may be lost.
-            if self.linger is None or (self._event and (not self._finish or len(self._event) > 1)):
+            # A stream may break off after its finish reason, since only the usage comes later.
+            if not self.is_complete or (self._event and (not self._finish or len(self._event) > 1)):
                 raise Failure("the stream was cut off")
         finish = "length" if self._finish.lower() in _LENGTH else self._finish or "stop"
         if finish in _BROKEN_OFF:
@@ -245,7 +251,7 @@ class ChatReader(JsonReader):
         calls, ids = [], {""}
         for call in self._calls:
             if call.id in ids:
-                call.id = os.urandom(5).hex()[:9]  # the one shape that Mistral takes
+                call.id = os.urandom(5).hex()[:9]  # Mistral takes only ids of nine letters and digits
             ids.add(call.id)
             text = _whole("".join(call.arguments))
             # Cut off just after its name, a call looks like one that takes no arguments.
@@ -295,7 +301,7 @@ def _tokens(usage: dict[str, Any]) -> tuple[int | None, int | None]:
     total = number(usage.get("total_tokens"))
     if prompt and total and total - prompt > (reply or 0):
         reply = total - prompt  # Gemini and xAI count thinking only in the total
-    # Servers that do not count say 0.
+    # A server that does not count tokens reports 0, so 0 means unknown.
     return int(prompt) if prompt else None, int(reply) if reply else None
 
 

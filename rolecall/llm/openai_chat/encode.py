@@ -10,7 +10,7 @@ from rolecall.llm.openai_chat.decode import ECHO_VERSION, read_arguments
 from rolecall.model_types import ChatMessage
 
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-# Google's documented stand-in for a call that Gemini did not write.
+# The signature that Google says to send with a tool call that Gemini did not write.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -18,8 +18,11 @@ def encode_json(value: Any) -> bytes:
     return _dumps(value).encode("utf-8", "replace")
 
 
-class _Mark(NamedTuple):
-    """The state after some message. The last message stays open, as the next may be merged into it."""
+class _Snapshot(NamedTuple):
+    """The encoder's state after one message, to go back to when a later message changes.
+
+    `size` is the length of the JSON so far. `last` is not in it yet, as the next message may be merged in.
+    """
 
     size: int = 0
     last: ChatMessage | None = None
@@ -34,7 +37,7 @@ class History:
         self._origin = origin
         self._quirks = quirks
         self._seen: list[ChatMessage] = []
-        self._marks = [_Mark()]
+        self._snapshots = [_Snapshot()]
         self._json = bytearray()
         self._last: ChatMessage | None = None
         self._unanswered: tuple[str, ...] = ()
@@ -43,16 +46,16 @@ class History:
     def encode(self, messages: list[ChatMessage]) -> bytes:
         """The items of the `messages` array."""
         kept = len(self._seen)
-        if messages[:kept] != self._seen:  # the same objects compare at once, by identity
+        if messages[:kept] != self._seen:  # fast, as lists compare their items by identity first
             pairs = enumerate(zip(self._seen, messages, strict=False))
             kept = next((at for at, (old, new) in pairs if old is not new and old != new), len(messages))
-        del self._seen[kept:], self._marks[kept + 1 :]
-        size, self._last, self._unanswered, self.images = self._marks[kept]
+        del self._seen[kept:], self._snapshots[kept + 1 :]
+        size, self._last, self._unanswered, self.images = self._snapshots[kept]
         del self._json[size:]
         for message in messages[kept:]:
             self._add(message)
             self._seen.append(message)
-            self._marks.append(_Mark(len(self._json), self._last, self._unanswered, self.images))
+            self._snapshots.append(_Snapshot(len(self._json), self._last, self._unanswered, self.images))
         self._answer_the_rest()
         if self._last is None or self._last["role"] not in ("user", "tool"):
             self._push({"role": "user", "content": "Continue."})

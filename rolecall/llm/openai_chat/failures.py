@@ -12,13 +12,13 @@ from typing import Any
 
 from rolecall.errors import ContextOverflow, ModelError, ModelSlip, ToolsRejected
 
-# Validation errors repeat the request, whose words must not be taken for the server's.
+# Fields in which an error quotes our request. Their text is not searched for the cause.
 _QUOTED_BACK = {"input", "failed_generation", "body", "request", "url"}
 _CODE_FIELDS = ("code", "type", "status")
 
 
 class Failure(Exception):
-    """One request that gave no usable reply. `status` is 0 where the server gave no verdict.
+    """One request that gave no usable reply. `status` is the HTTP error status, or 0 without one.
 
     `message` is for people. `said` is all the text of the server's error, for matching.
     """
@@ -36,7 +36,11 @@ class Failure(Exception):
         return re.search(pattern, self.said, re.IGNORECASE | re.DOTALL) is not None
 
 
-class Unreachable(Failure):
+class BrokenConnection(Failure):
+    """The connection failed, and the server gave no HTTP error."""
+
+
+class Unreachable(BrokenConnection):
     """No connection could be made."""
 
 
@@ -58,7 +62,7 @@ def from_response(status: int, text: str, headers: Mapping[str, str]) -> Failure
 
 
 def from_body(body: Any, status: int = 0) -> Failure:
-    """An error in JSON. Without `status` it came inside a 200, and is judged by its own code."""
+    """Read an error in JSON. One that came in a 200 reply has no `status`, so its own code stands in."""
     if isinstance(body, list) and body:
         body = body[0]
     error = body.get("error") or body if isinstance(body, dict) else body
@@ -109,11 +113,15 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`adaptable` failures may be cured by a change to the request; `passing` ones by waiting."""
+    """What to do about a failure: `error` and `advice` are for when the call gives up.
+
+    A `retryable` failure may be cured by waiting, and an `adaptable` one by a change to the request.
+    `by_setup` means that the key, credit, model name or address is at fault.
+    """
 
     error: type[ModelError] = ModelError
     advice: str = ""
-    passing: bool = False
+    retryable: bool = False
     adaptable: bool = False
     by_setup: bool = False
 
@@ -155,11 +163,11 @@ _URL_ADVICE = "Check OPENAI_BASE_URL or base_url= (it usually ends in /v1), and 
 
 
 def judge(failure: Failure, *, tools: bool = False, images: bool = False) -> Verdict:
-    """The first rule that fits. `tools` and `images` say what the request held."""
+    """Classify a failure by the first rule that fits. `tools` and `images` say what the request held."""
     status = failure.status
     if not status:
         return Verdict(
-            advice=failure.advice, passing=failure.retry, by_setup=isinstance(failure, Unreachable)
+            advice=failure.advice, retryable=failure.retry, by_setup=isinstance(failure, Unreachable)
         )
 
     def says(pattern: str) -> bool:
@@ -170,7 +178,7 @@ def judge(failure: Failure, *, tools: bool = False, images: bool = False) -> Ver
             advice="The account's credit or quota is spent. Add credit, or use another key.", by_setup=True
         )
     if status in (408, 409, 429) or says(_THROTTLED):
-        return Verdict(advice="Raise max_retries=, or set max_concurrency=.", passing=failure.retry)
+        return Verdict(advice="Raise max_retries=, or set max_concurrency=.", retryable=failure.retry)
     rules = (
         (status == 403 and says(_MODERATED), Verdict(advice="The provider refused this content.")),
         (status in (401, 403) or says(_BAD_KEY), Verdict(advice=_KEY_ADVICE, by_setup=True)),
@@ -183,7 +191,7 @@ def judge(failure: Failure, *, tools: bool = False, images: bool = False) -> Ver
         ),
         (says(_NO_MODEL), Verdict(advice="Check the model's name in OPENAI_MODEL or model=.", by_setup=True)),
         (status in (404, 405) or status < 400, Verdict(advice=_URL_ADVICE, by_setup=True)),
-        (status >= 500, Verdict(passing=failure.retry and status != 501, adaptable=True)),
+        (status >= 500, Verdict(retryable=failure.retry and status != 501, adaptable=True)),
     )
     return next((verdict for fits, verdict in rules if fits), Verdict(adaptable=status in (400, 422)))
 

@@ -14,7 +14,7 @@ from rolecall.settings import Settings
 # Input tokens, output tokens and how many of the input tokens were cached, to US dollars.
 Pricing = Callable[[int, int, int], float | None]
 
-# A local server with one of these names is a gateway. With any other, it may well run the model itself.
+# Models that cannot be self-hosted. A local server that offers one is a gateway to a paid provider.
 _HOSTED_ONLY = re.compile(
     r"(.*/)?(gpt-(?!oss)|chatgpt|o\d|claude|gemini|grok|deepseek-(chat|reasoner))", re.I
 )
@@ -45,7 +45,7 @@ def _from_table(name: str, address: str) -> Pricing:
     rates: dict[tuple[int, int], tuple[Decimal, ...]] = {}
 
     def pricing(tokens_in: int, tokens_out: int, cached: int) -> float | None:
-        """The table's own sum is slow. Within a tier it is linear, so it is only asked for the rates."""
+        """`calc_price` is slow. Within a price tier the cost is linear, so each tier's rates are cached."""
         prices = found.model.get_prices(datetime.now(UTC))
         tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
         floor = max((t.start + 1 for price in tiered for t in price.tiers if t.start < tokens_in), default=0)

@@ -20,7 +20,7 @@ _REFUSED = (
 )
 _TOO_LARGE = r"too (large|big|high)|at most|less than|range|exceed|maximum|greater than|between|<=|>|范围"
 
-# Changes to the history, by what the server said. encode.py carries them out.
+# Each flag names a change that encode.py makes to the history, with the error text that calls for it.
 _HISTORY = {
     "need_reasoning": r"missing.{0,4}reasoning_content|reasoning_content.{0,40}(passed back|is missing)",
     "need_signature": r"missing.{0,6}thought.?signature",
@@ -32,38 +32,48 @@ _HISTORY = {
     "fold_system": r"system\W? (role|message|prompt)s? .{0,12}(not |un)support|support \W?system"
     r"|roles must alternate|developer instruction is not enabled|only user and assistant roles",
 }
-# These belong to one request, and say nothing about the next.
+# Flags that last for one call, and are not remembered for the next.
 _THIS_CALL = frozenset({"bad_schema", "no_cap", "skip_stop"})
 
 
 @dataclass(frozen=True)
 class Quirks:
-    """`most_tokens` is the largest reply limit that the server takes. One of `idle_cap` or more is
-    beyond what the model can write, and so is left out.
+    """The changes that a server needs made to requests.
+
+    `most_tokens` is the largest `max_tokens` that it takes. A `max_tokens` of `omit_cap_from` or more is
+    more than the model can write, so it is not sent.
     """
 
     flags: frozenset[str] = frozenset()
     most_tokens: int | None = None
-    idle_cap: int | None = None
+    omit_cap_from: int | None = None
 
     def plus(self, flag: str) -> Quirks:
         return replace(self, flags=self.flags | {flag})
 
     def learn(self, other: Quirks) -> Quirks:
-        """These, and what is lasting in `other`."""
+        """These quirks and those of `other`, without the flags that last for one call."""
         return Quirks(
             (self.flags | other.flags) - _THIS_CALL,
             least(self.most_tokens, other.most_tokens),
-            least(self.idle_cap, other.idle_cap),
+            least(self.omit_cap_from, other.omit_cap_from),
         )
 
     def params(self, request: ModelRequest, own: Mapping[str, Any], stream: bool) -> Params:
-        """The body, but for model, messages and tools. `own` is what the user set."""
+        """The request's body, except model, messages and tools. `own` is what the user set on the model."""
         flags, params = self.flags, dict(own)
         name = _CAPS[(_CAPS[1] in params) != ("rename_cap" in flags)]
         cap = least(request.max_tokens, self.most_tokens, *(params.pop(each, None) for each in _CAPS))
-        if cap is not None and "no_cap" not in flags and (self.idle_cap is None or cap < self.idle_cap):
+        if (
+            cap is not None
+            and "no_cap" not in flags
+            and (self.omit_cap_from is None or cap < self.omit_cap_from)
+        ):
             params[name] = max(cap, 1)
+        if request.temperature is not None:
+            params["temperature"] = request.temperature
+        if request.tools and request.tool_choice is not None:
+            params["tool_choice"] = _tool_choice(request.tool_choice)
         if request.stop and "skip_stop" not in flags:
             params["stop"] = list(request.stop)
         schema = request.output_schema
@@ -88,7 +98,7 @@ class Quirks:
         cures: tuple[Cure, ...] = (_smaller_cap, _history, _format, _streaming, _rename_cap, _drop)
         if verdict.error is ContextOverflow:
             cures = (_cap_overflows,)
-        elif verdict.error is ToolsRejected:  # unless it is only their use with something else
+        elif verdict.error is ToolsRejected:  # it may reject tools only along with another parameter
             cures = (_streaming, _drop)
         tried = (cure(self, failure, sent) for cure in cures if verdict.adaptable)
         return next((quirks for quirks in tried if quirks and quirks != self), None)
@@ -101,12 +111,18 @@ def least(*limits: int | None) -> int | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
+def _tool_choice(choice: str | dict[str, Any]) -> str | dict[str, Any]:
+    if isinstance(choice, dict) or choice in ("auto", "none", "required"):
+        return choice
+    return {"type": "function", "function": {"name": choice}}
+
+
 def _cap(sent: Params) -> int | None:
     return least(*(sent.get(name) for name in _CAPS))
 
 
 def _refuses(failure: Failure, name: str) -> bool:
-    """A name that is also a plain word counts only where it is written as a name."""
+    """Whether the error rejects this parameter. A plain word, such as "stop", must be marked as a name."""
     word = re.escape(name)
     if "_" in name or name == "temperature":
         named = rf"(?<!\w){word}(?!\w)"
@@ -118,12 +134,14 @@ def _refuses(failure: Failure, name: str) -> bool:
 
 
 def _cap_overflows(quirks: Quirks, failure: Failure, sent: Params) -> Quirks | None:
-    """The prompt and the limit together pass the window, so the window is the tighter limit."""
+    """Leave out `max_tokens` if the error says that it and the prompt together exceed the context window."""
     blamed = failure.says(
         r"max_(completion_|new_)?tokens|[1-9]\d* (tokens )?(in|for) the (completion|output)|output tokens"
     )
     if _cap(sent) and blamed:
-        return replace(quirks.plus("no_cap"), idle_cap=least(quirks.idle_cap, stated_window(failure)))
+        return replace(
+            quirks.plus("no_cap"), omit_cap_from=least(quirks.omit_cap_from, stated_window(failure))
+        )
     return None
 
 
@@ -137,8 +155,12 @@ def _smaller_cap(quirks: Quirks, failure: Failure, sent: Params) -> Quirks | Non
         return None
     numbers = map(int, re.findall(r"(?<![\w.-])\d{3,9}(?![\w-])", failure.message, re.ASCII))
     if most := max((number for number in numbers if 512 <= number < cap), default=None):
-        return replace(quirks, most_tokens=most) if not quirks.most_tokens else replace(quirks, idle_cap=most)
-    return replace(quirks, idle_cap=cap) if cap > 512 else None
+        return (
+            replace(quirks, most_tokens=most)
+            if not quirks.most_tokens
+            else replace(quirks, omit_cap_from=most)
+        )
+    return replace(quirks, omit_cap_from=cap) if cap > 512 else None
 
 
 def _rename_cap(quirks: Quirks, failure: Failure, sent: Params) -> Quirks | None:
@@ -179,7 +201,7 @@ def _streaming(quirks: Quirks, failure: Failure, sent: Params) -> Quirks | None:
 
 
 def _drop(quirks: Quirks, failure: Failure, sent: Params) -> Quirks | None:
-    # Without its cap, a reply could pass the run's budget.
+    # `max_tokens` is never dropped here: without it, a reply could exceed the run's budget.
     names = (name for name in sent if name not in (*_CAPS, "stream") and _refuses(failure, name))
     return next((quirks.plus(f"drop {name}") for name in names), None)
 

@@ -1,169 +1,186 @@
-"""All that touches the `openai` package, which is slow to import. It is loaded by the first call."""
+"""All that touches the `openai` and `httpx2` packages. They are slow to import, so the first call loads it."""
 
 from __future__ import annotations
 
 import os
 import ssl
-from collections.abc import AsyncGenerator, Mapping
+import sys
+import time
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache
+from http.cookiejar import CookieJar
 from typing import Any, cast
-from urllib.parse import parse_qsl, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import parse_qsl
 
 import anyio
 import httpx2
 import openai
 
 from rolecall.errors import ConfigError
-from rolecall.llm.openai_chat.failures import Failure, Unreachable, from_response
-from rolecall.llm.openai_chat.lane import DirectLane
-from rolecall.llm.openai_chat.transport import CONNECT_TIMEOUT, KEEP_ALIVE
+from rolecall.llm.openai_chat.failures import BrokenConnection, Failure, Unreachable, from_response
 from rolecall.settings import Settings
 
-# A lane is a pool of one connection. A shared pool scans all its connections at every request.
-Lane = httpx2.AsyncBaseTransport
-_ONE_CONNECTION = httpx2.Limits(max_connections=1, keepalive_expiry=KEEP_ALIVE)
-_UNSENT = {f"X-Stainless-{name}": openai.Omit() for name in ("Async", "Retry-Count", "Read-Timeout")}
-# Left out, these would be deep-copied or made up at every request.
+# httpx2 scans a whole pool at every request, so many small pools are much faster than one large one.
+_POOL_SIZE = 8
+_KEEP_ALIVE = 30.0
+_LIMITS = httpx2.Limits(max_connections=_POOL_SIZE, keepalive_expiry=_KEEP_ALIVE)
+# The caller retries, and has a deadline for the reply.
 _OPTIONS: openai.RequestOptions = {
     "max_retries": 0,
-    "timeout": httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-    "idempotency_key": "",
+    "timeout": httpx2.Timeout(None, connect=10),
+    "follow_redirects": False,
 }
-_lane: ContextVar[Lane] = ContextVar("rolecall_lane")
+# The SDK's headers that describe this machine. No server needs them, and each one costs time to send.
+_TELEMETRY = "Lang Package-Version OS Arch Runtime Runtime-Version Async Retry-Count Read-Timeout"
+_NO_TELEMETRY = {f"X-Stainless-{name}": openai.omit for name in _TELEMETRY.split()}
 
 
-class _CallersLane(httpx2.AsyncBaseTransport):
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        return await _lane.get().handle_async_request(request)
+def check_http_client(http_client: Any) -> None:
+    try:
+        openai.AsyncOpenAI(api_key="unused", base_url="http://localhost", http_client=http_client)
+    except TypeError:
+        raise ConfigError(
+            "http_client= takes an httpx2.AsyncClient, such as openai.DefaultAioHttpClient(), "
+            f"not {type(http_client).__name__}."
+        ) from None
 
 
-class _Client(openai.AsyncOpenAI):
-    """Working out a request's URL and headers is a sixth of a step, so it is done once for each path."""
+@dataclass
+class Pool:
+    """An SDK client with a few connections of its own, for one event loop."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._blanks: dict[str, httpx2.Request] = {}
-        self._platform = "Unknown"  # it is not sent, and finding it out takes a thread
-
-    def platform_headers(self) -> dict[str, str]:
-        return {}
-
-    def _build_request(self, options: Any, **more: Any) -> httpx2.Request:
-        if options.url not in self._blanks:
-            blank = super()._build_request(options.model_copy(update={"headers": _UNSENT}), **more)
-            self._blanks[options.url] = blank
-        blank = self._blanks[options.url]
-        request = httpx2.Request(
-            blank.method,
-            blank.url,
-            headers=blank.headers,
-            cookies=self._client.cookies,
-            stream=httpx2.ByteStream(options.content),
-            extensions=blank.extensions,
-        )
-        for name, value in (*options.headers.items(), ("Content-Length", str(len(options.content)))):
-            request.headers[name] = value
-        return request
+    client: openai.AsyncOpenAI
+    requests: int = 0
+    last_used: float = 0
 
 
 class Sdk:
-    """The SDK's client for one server. It holds no connection, so any event loop can use it."""
+    """Sends requests to one server, through the user's HTTP client or through pools that it opens."""
 
-    errors = (openai.APIError, httpx2.HTTPError)
-
-    def __init__(self, settings: Settings, headers: Mapping[str, str]) -> None:
-        url, _, query = settings.base_url.partition("?")
-        self._proxy = None if settings.is_loopback else _proxy_for(url)
-        self._tls = _tls(url.startswith("https:"), os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+    def __init__(
+        self, settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None
+    ) -> None:
+        self._settings, self._headers = settings, headers
+        self._url, _, self._query = settings.base_url.partition("?")
+        self._cookies = CookieJar()
         try:
-            self._client = _Client(
-                base_url=url,
-                api_key=settings.api_key or "no-key",
-                default_headers=headers,
-                default_query=dict(parse_qsl(query)),
-                http_client=httpx2.AsyncClient(transport=_CallersLane(), trust_env=False),
-            )
+            httpx2.URL(self._url)
         except httpx2.InvalidURL as error:
             raise ConfigError(f"The base URL {settings.address!r} is not valid: {error}") from None
-
-    def new_lane(self) -> Lane:
-        if not self._proxy:
-            return DirectLane(self._tls)
-        try:
-            return httpx2.AsyncHTTPTransport(verify=self._tls, limits=_ONE_CONNECTION, proxy=self._proxy)
-        except (ImportError, ValueError, httpx2.InvalidURL):
-            raise ConfigError(
-                "Cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. It must start with http://, "
-                "https:// or, with the socksio package installed, socks5://. NO_PROXY exempts a host."
-            ) from None
+        self._given = None if http_client is None else self._client_on(http_client)
 
     async def post(
-        self, lane: Lane, path: str, body: bytes, headers: Mapping[str, str]
-    ) -> AsyncGenerator[bytes, None]:
-        token = _lane.set(lane)
+        self,
+        pools: list[Pool],
+        path: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        on_data: Callable[[bytes], None],
+    ) -> None:
+        """Pass the reply's bytes to `on_data`, or raise `Failure`. `pools` grows and shrinks with the load."""
+        if self._given:
+            return await self._send(self._given, path, body, headers, on_data)
+        pool = next((pool for pool in pools if pool.requests < _POOL_SIZE), None)
+        if pool is None:
+            pools.append(pool := Pool(self._client_on(self._new_http_client())))
+        pool.requests += 1
         try:
-            response: httpx2.Response = await self._client.post(
-                path,
+            await self._send(pool.client, path, body, headers, on_data)
+        finally:
+            pool.requests -= 1
+            pool.last_used = time.monotonic()
+        if not pools[-1].requests and pool.last_used - pools[-1].last_used > _KEEP_ALIVE:
+            with anyio.CancelScope(shield=True):
+                await pools.pop().client.close()
+
+    async def _send(
+        self,
+        client: openai.AsyncOpenAI,
+        path: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        on_data: Callable[[bytes], None],
+    ) -> None:
+        try:
+            response: httpx2.Response = await client.post(
+                self._url + path,  # a whole URL, which the SDK need not parse again to join it
                 cast_to=httpx2.Response,
                 content=body,
-                options={"headers": headers, **_OPTIONS},
+                options={"headers": {**_NO_TELEMETRY, **headers}, **_OPTIONS},
                 stream=cast(Any, True),
             )
-        finally:
-            _lane.reset(token)
-        try:
-            async with aclosing(response.aiter_bytes()) as pieces:
-                async for data in pieces:
-                    yield data
-        finally:
-            if not response.is_closed:
-                with anyio.CancelScope(shield=True):
-                    await response.aclose()
-
-    def failure(self, error: Exception) -> Failure:
-        if isinstance(error, openai.APIStatusError):
-            response = error.response
             try:
-                text = response.text
-            except httpx2.ResponseNotRead:
-                text = ""
-            return from_response(response.status_code, text, response.headers)
+                async with aclosing(response.aiter_bytes()) as pieces:
+                    async for data in pieces:
+                        on_data(data)
+            finally:
+                if not response.is_closed:
+                    with anyio.CancelScope(shield=True):
+                        await response.aclose()
+        except openai.APIStatusError as error:
+            raise _status_failure(error.response) from None
+        # The SDK also takes a client of the older httpx package, which has its own exceptions.
+        except (openai.APIError, httpx2.HTTPError, sys.modules.get("httpx", httpx2).HTTPError) as error:
+            raise self._connection_failure(error) from None
+
+    def _client_on(self, http_client: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            base_url=self._url,
+            api_key=self._settings.api_key or "no-key",
+            default_headers=self._headers,
+            default_query=dict(parse_qsl(self._query)),
+            http_client=http_client,
+        )
+
+    def _new_http_client(self) -> httpx2.AsyncClient:
+        tls = _tls(self._url.startswith("https:"), os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
+        use_proxies = not self._settings.is_loopback
+        try:
+            return httpx2.AsyncClient(
+                verify=tls, limits=_LIMITS, cookies=self._cookies, trust_env=use_proxies
+            )
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            raise ConfigError(
+                "Cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. Each must start with http://, "
+                "https:// or, with the socksio package installed, socks5://. NO_PROXY=* turns them all off."
+            ) from None
+
+    def _connection_failure(self, error: Exception) -> Failure:
         cause = error.__cause__ if isinstance(error, openai.APIError) and error.__cause__ else error
-        detail = _explanation(cause) or type(cause).__name__
-        if not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return Failure(f"the connection broke ({detail})")
+        kind = type(cause).__name__  # httpx and httpx2 use the same names
+        detail = _explanation(cause) or kind
+        if kind not in ("ConnectError", "ConnectTimeout", "ProxyError"):
+            return BrokenConnection(f"the connection broke ({detail})")
         if "CERTIFICATE_VERIFY_FAILED" in detail or "WRONG_VERSION_NUMBER" in detail:
             advice = "Check http:// against https://. For a private certificate authority, set SSL_CERT_FILE."
             return Unreachable(f"TLS failed ({detail})", advice=advice, retry=False)
-        route = " through the proxy" if self._proxy else ""
         advice = "Check that the server is running, and OPENAI_BASE_URL or base_url=."
-        return Unreachable(f"cannot connect{route} ({detail})", advice=advice)
+        if not self._settings.is_loopback:
+            advice += " If HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is set, check that proxy too."
+        return Unreachable(f"cannot connect ({detail})", advice=advice)
+
+
+def _status_failure(response: httpx2.Response) -> Failure:
+    try:
+        text = response.text
+    except httpx2.ResponseNotRead:
+        text = ""
+    return from_response(response.status_code, text, response.headers)
 
 
 def _explanation(error: BaseException | None) -> str:
-    """On trio, the words are a few causes down."""
+    """The first message in the chain of causes. On trio, the outer exceptions have none."""
     while error is not None and not str(error):
         error = error.__cause__ or error.__context__
     return str(error or "")
 
 
 @lru_cache(maxsize=4)
-def _tls(needed: bool, *trusted: str | None) -> ssl.SSLContext:
-    """Loading the authorities is slow, so it is done once for each choice of `trusted`, and not for http."""
+def _tls(is_https: bool, *cert_paths: str | None) -> ssl.SSLContext:
+    """Loading certificates is slow, so clients share a context. `cert_paths` only keys the cache."""
     try:
-        context = httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx2.create_ssl_context() if is_https else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except OSError as error:
         raise ConfigError(f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}") from None
-    context.set_alpn_protocols(["http/1.1"])
-    return context
-
-
-def _proxy_for(url: str) -> str | None:
-    parts, proxies = urlsplit(url), getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

@@ -2,55 +2,48 @@
 
 from __future__ import annotations
 
-import random
 import re
 import sys
-import time
-from collections import deque
 from collections.abc import Mapping
-from contextlib import aclosing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
 
 import anyio
 import anyio.lowlevel
 
+from rolecall.backoff import backoff_delay
 from rolecall.errors import ConfigError, ModelError
-from rolecall.llm.openai_chat.failures import Failure, Verdict
+from rolecall.llm.openai_chat.decode import JsonReader
+from rolecall.llm.openai_chat.failures import BrokenConnection, Failure, Verdict
+from rolecall.redaction import redact
 from rolecall.settings import Settings, load_settings
 from rolecall.text import printable
 
 if TYPE_CHECKING:
-    from rolecall.llm.openai_chat.sdk import Lane, Sdk
+    import httpx2
 
-KEEP_ALIVE = 30.0
-CONNECT_TIMEOUT = 10.0
+    from rolecall.llm.openai_chat.sdk import Pool, Sdk
+
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 120.0
 _LARGEST_REPLY = 256 * 2**20
 _SECRET_NAME = re.compile("auth|key|token|secret|sig", re.IGNORECASE)
 
 
-class Reader(Protocol):
-    """Takes a reply's bytes. Once it has the whole reply, `linger` is how long to wait for the rest."""
-
-    linger: float | None
-
-    def feed(self, data: bytes) -> bool:
-        """Whether the bytes brought the reply on, as keep-alive padding does not."""
-
-
 @dataclass
-class _Pool:
-    """What belongs to one event loop. It lives while a run or a call holds it."""
+class _LoopState:
+    """What cannot be shared between event loops. It lives while a run or a call holds it."""
 
     slots: anyio.Semaphore | None
     holders: int = 0
-    idle: deque[tuple[float, Lane]] = field(default_factory=deque)
+    pools: list[Pool] = field(default_factory=list)
 
 
 class Server:
+    """The settings, connections and retry policy behind an `OpenAIChat` or an `Embeddings`."""
+
     def __init__(
         self,
         model: str | None,
@@ -61,6 +54,7 @@ class Server:
         max_retries: int,
         backoff: float,
         max_concurrency: int | None,
+        http_client: httpx2.AsyncClient | None,
     ) -> None:
         for name, text in (("model", model), ("base_url", base_url), ("api_key", api_key)):
             if not isinstance(text, str | None):
@@ -76,6 +70,11 @@ class Server:
                 and re.fullmatch(r"[\w-]+:([!-~]([ -~]*[!-~])?)?", f"{name}:{text}", re.A)
             ):
                 raise ConfigError(f"headers= has {name!r}, whose name or value is not one line of ASCII.")
+        if http_client is not None:
+            from rolecall.llm.openai_chat.sdk import check_http_client
+
+            check_http_client(http_client)
+        self._http_client = http_client
         self._given = (model, base_url, api_key)
         self._timeout = timeout or float("inf")
         self._max_retries = max_retries
@@ -83,7 +82,7 @@ class Server:
         self._max_concurrency = max_concurrency
         self._settings: Settings | None = None
         self._sdk: Sdk | None = None
-        self._pools: dict[object, _Pool] = {}
+        self._loops: dict[object, _LoopState] = {}
 
     @property
     def settings(self) -> Settings:
@@ -92,6 +91,7 @@ class Server:
         return self._settings
 
     def prepare(self) -> Sdk:
+        """Check the settings and load the SDK. Raises `ConfigError`."""
         if self._sdk is None:
             try:
                 self.settings.check()
@@ -100,70 +100,57 @@ class Server:
                 raise
             from rolecall.llm.openai_chat.sdk import Sdk
 
-            self._sdk = Sdk(self.settings, self._headers)
+            self._sdk = Sdk(self.settings, self._headers, self._http_client)
         return self._sdk
 
     def hold(self) -> None:
+        """Keep this event loop's connections open until the matching `release`."""
         loop = anyio.lowlevel.current_token()
-        if loop not in self._pools:
-            self._pools[loop] = _Pool(
-                anyio.Semaphore(self._max_concurrency) if self._max_concurrency else None
-            )
-        self._pools[loop].holders += 1
+        if loop not in self._loops:
+            slots = anyio.Semaphore(self._max_concurrency) if self._max_concurrency else None
+            self._loops[loop] = _LoopState(slots)
+        self._loops[loop].holders += 1
 
     async def release(self) -> None:
         loop = anyio.lowlevel.current_token()
-        if pool := self._pools.get(loop):
-            pool.holders -= 1
-            if not pool.holders:
-                del self._pools[loop]
-                await _close(*(lane for _, lane in pool.idle))
+        if state := self._loops.get(loop):
+            state.holders -= 1
+            if not state.holders:
+                del self._loops[loop]
+                with anyio.CancelScope(shield=True):
+                    for pool in state.pools:
+                        await pool.client.close()
 
-    async def post(self, path: str, body: bytes, reader: Reader, headers: Mapping[str, str]) -> None:
-        """Make one request, between `hold` and `release`. Raises `Failure`."""
-        sdk = self.prepare()
-        pool = self._pools[anyio.lowlevel.current_token()]
-        async with pool.slots or nullcontext():
-            lane = pool.idle.pop()[1] if pool.idle else sdk.new_lane()
-            try:
-                await self._exchange(sdk, lane, path, body, reader, headers)
-            except BaseException:
-                await _close(lane)
-                raise
-            now = time.monotonic()
-            pool.idle.append((now, lane))
-            if now - pool.idle[0][0] > KEEP_ALIVE:
-                await _close(pool.idle.popleft()[1])
+    async def post(self, path: str, body: bytes, reader: JsonReader, headers: Mapping[str, str]) -> None:
+        """Make one request, between `hold` and `release`, and feed its reply to `reader`. Raises `Failure`."""
+        sdk, state = self.prepare(), self._loops[anyio.lowlevel.current_token()]
+        size = 0
 
-    async def _exchange(
-        self, sdk: Sdk, lane: Lane, path: str, body: bytes, reader: Reader, headers: Mapping[str, str]
-    ) -> None:
-        failure, size = None, 0
-        with anyio.move_on_after(self._timeout) as scope:
+        def on_data(data: bytes) -> None:
+            nonlocal size
+            size += len(data)
+            if size > _LARGEST_REPLY:
+                raise Failure("the reply has no end", retry=False, advice="Set max_tokens=.")
+            if reader.feed(data):
+                scope.deadline = anyio.current_time() + min(self._timeout, reader.grace_period or 1e9)
+
+        async with state.slots or nullcontext():
             try:
-                async with aclosing(sdk.post(lane, path, body, headers)) as pieces:
-                    async for data in pieces:
-                        size += len(data)
-                        if size > _LARGEST_REPLY:
-                            raise Failure("the reply has no end", retry=False, advice="Set max_tokens=.")
-                        if reader.feed(data):
-                            scope.deadline = anyio.current_time() + min(self._timeout, reader.linger or 1e9)
-            except sdk.errors as error:
-                failure = sdk.failure(error)
-        if scope.cancelled_caught:
+                with anyio.move_on_after(self._timeout) as scope:
+                    await sdk.post(state.pools, path, body, headers, on_data)
+            except BrokenConnection:
+                if not reader.is_complete:
+                    raise
+        if scope.cancelled_caught and not reader.is_complete:
             advice = "If the model is just slow, raise timeout=."
-            failure = Failure(f"nothing came for {self._timeout:g} s", advice=advice)
-        if failure and reader.linger is None:
-            raise failure
+            raise Failure(f"nothing came for {self._timeout:g} s", advice=advice)
 
     async def wait_or_raise(self, failure: Failure, verdict: Verdict, retries: int) -> None:
         """Wait until a request may be tried again, or raise the error that ends the call."""
         asked = failure.retry_after
-        if not verdict.passing or retries >= self._max_retries or (asked or 0) > _LONGEST_RETRY_AFTER:
+        if not verdict.retryable or retries >= self._max_retries or (asked or 0) > _LONGEST_RETRY_AFTER:
             raise self._error(failure, verdict, retries)
-        delay = min(self._backoff * 2 ** min(retries, 30), _LONGEST_BACKOFF) * _jitter(0.5, 1)
-        if asked is not None:
-            delay = max(delay, asked * _jitter(1, 1.1))
+        delay = backoff_delay(retries, self._backoff, _LONGEST_BACKOFF, at_least=asked or 0)
         self.log("model_retry", failure, retry=retries + 1, wait=round(delay, 3))
         await anyio.sleep(delay)
 
@@ -179,8 +166,9 @@ class Server:
         return error
 
     def log(self, event: str, cause: Failure | ModelError, **fields: Any) -> None:
+        """Report a retry, a fallback or an adaptation."""
         structlog = sys.modules.get("structlog")
-        # Unconfigured, structlog prints.
+        # Log only if the program has configured structlog, whose default is to print to stdout.
         if structlog and structlog.is_configured():
             reason = self._shown(cause) if isinstance(cause, Failure) else str(cause)
             structlog.get_logger("rolecall").warning(
@@ -196,11 +184,8 @@ class Server:
         return {self.settings.api_key, *found} - {""}
 
     def _shown(self, failure: Failure) -> str:
-        text = " ".join(printable(failure.message).split())
-        for secret in sorted(self.secrets(), key=len, reverse=True):
-            # A short placeholder, such as "x", is also a part of innocent words.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w-]){re.escape(secret)}(?![\w-])"
-            text = re.sub(pattern, "***", text)
+        """The failure as one short line, without secrets."""
+        text = redact(" ".join(printable(failure.message).split()), self.secrets())
         text = text[:800] + "..." * (len(text) > 800)
         return f"HTTP {failure.status}: {text}".rstrip(": ") if failure.status else text
 
@@ -214,14 +199,3 @@ def require(name: str, value: Any, kind: type, above: int | None = None, optiona
         what = "a whole number" if kind is int else "a number"
         bound = "0 or more" if above is None else f"above {above}"
         raise ConfigError(f"{name}= takes {what}, {bound}, and got {value!r}.")
-
-
-def _jitter(low: float, high: float) -> float:
-    # Not the module's generator, which the user's program may have seeded.
-    return random.SystemRandom().uniform(low, high)
-
-
-async def _close(*lanes: Lane) -> None:
-    with anyio.CancelScope(shield=True):
-        for lane in lanes:
-            await lane.aclose()
