@@ -64,13 +64,13 @@ async def throughput(url, address, workers, runs):
     started = [subprocess.Popen(command, env=env) for _ in range(workers)]
 
     async def batch(client, count):
-        async def lane(share):
+        async def submit_and_wait(share):
             for run_id in [await client.submit("team", "Go", need_worker=False) for _ in range(share)]:
                 assert (await client.result(run_id)).answer == "Checker has finished."
 
         async with anyio.create_task_group() as group:
             for first in range(4):
-                group.start_soon(lane, len(range(first, count, 4)))
+                group.start_soon(submit_and_wait, len(range(first, count, 4)))
 
     try:
         async with Client(url, address=address, queue=queue, takeover=10) as client:

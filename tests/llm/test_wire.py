@@ -314,6 +314,44 @@ async def test_reasoning_is_kept_from_a_server_that_sends_it_but_rejects_it(serv
     assert ["reasoning_content" in request.messages[1] for request in server.requests[1:]] == [True, False]
 
 
+async def test_a_requests_temperature_overrides_the_models_own(server):
+    llm = server.script(["ok"] * 2).llm(temperature=0.7)
+    await llm.complete(ask(temperature=0))
+    await llm.complete(ask())
+    assert [request.body["temperature"] for request in server.requests] == [0, 0.7]
+
+
+FORCE_F = {"type": "function", "function": {"name": "f"}}
+
+
+@pytest.mark.parametrize(
+    ("choice", "sent"),
+    [("auto", "auto"), ("none", "none"), ("required", "required"), ("f", FORCE_F), (FORCE_F, FORCE_F)],
+)
+async def test_a_tool_choice_is_sent_only_along_with_tools(server, choice, sent):
+    llm = server.script(["ok"] * 3).llm()
+    for request in (ask(tools=TOOLS, tool_choice=choice), ask(tool_choice=choice), ask(tools=TOOLS)):
+        await llm.complete(request)
+    assert [request.body.get("tool_choice", "unsent") for request in server.requests] == [
+        sent,
+        "unsent",
+        "unsent",
+    ]
+
+
+@pytest.mark.parametrize("name", ["temperature", "tool_choice"])
+async def test_a_rejected_temperature_or_tool_choice_is_left_out_from_then_on(server, name):
+    llm = server.script([refusal(f"This model does not support {name}"), "ok", "ok"]).llm(max_retries=0)
+    for _ in range(2):
+        await llm.complete(ask(tools=TOOLS, tool_choice="required", temperature=0.2))
+    every = {"tools", "tool_choice", "temperature"}
+    assert [every & request.body.keys() for request in server.requests] == [
+        every,
+        every - {name},
+        every - {name},
+    ]
+
+
 async def test_a_change_that_did_not_help_is_forgotten(server):
     llm = server.script([refusal("invalid temperature")] * 2 + ["ok"]).llm(temperature=0)
     with pytest.raises(ModelError, match="invalid temperature"):

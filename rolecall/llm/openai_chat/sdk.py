@@ -8,11 +8,12 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from http.cookiejar import CookieJar
 from typing import Any, cast
 from urllib.parse import parse_qsl
+from weakref import WeakValueDictionary
 
 import anyio
 import httpx2
@@ -26,15 +27,26 @@ from rolecall.settings import Settings
 _POOL_SIZE = 8
 _KEEP_ALIVE = 30.0
 _LIMITS = httpx2.Limits(max_connections=_POOL_SIZE, keepalive_expiry=_KEEP_ALIVE)
-# The caller retries, and has a deadline for the reply.
 _OPTIONS: openai.RequestOptions = {
-    "max_retries": 0,
+    "max_retries": 0,  # `Server` retries, and has the deadline for a reply
     "timeout": httpx2.Timeout(None, connect=10),
     "follow_redirects": False,
+    # Left out, these two would be copied or generated at every request.
+    "security": {"bearer_auth": True},
+    "idempotency_key": "",
 }
 # The SDK's headers that describe this machine. No server needs them, and each one costs time to send.
-_TELEMETRY = "Lang Package-Version OS Arch Runtime Runtime-Version Async Retry-Count Read-Timeout"
-_NO_TELEMETRY = {f"X-Stainless-{name}": openai.omit for name in _TELEMETRY.split()}
+_NO_TELEMETRY: dict[str, Any] = {
+    f"X-Stainless-{name}": openai.omit
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+}
+_in_use: WeakValueDictionary[object, Sdk] = WeakValueDictionary()
+
+
+def sdk_for(settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None) -> Sdk:
+    """Models with the same address, key and headers share one `Sdk`, and so its connections."""
+    key = (settings.base_url, settings.api_key, *headers.items(), http_client)
+    return _in_use.get(key) or _in_use.setdefault(key, Sdk(settings, headers, http_client))
 
 
 def check_http_client(http_client: Any) -> None:
@@ -48,12 +60,20 @@ def check_http_client(http_client: Any) -> None:
 
 
 @dataclass
-class Pool:
-    """An SDK client with a few connections of its own, for one event loop."""
+class _Pool:
+    """An SDK client with a few connections of its own."""
 
     client: openai.AsyncOpenAI
     requests: int = 0
     last_used: float = 0
+
+
+@dataclass
+class Connections:
+    """The pools on one event loop, and how many models use them."""
+
+    pools: list[_Pool] = field(default_factory=list)
+    users: int = 0
 
 
 class Sdk:
@@ -62,38 +82,51 @@ class Sdk:
     def __init__(
         self, settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None
     ) -> None:
-        self._settings, self._headers = settings, headers
+        self._settings, self._headers = settings, {**_NO_TELEMETRY, **headers}
         self._url, _, self._query = settings.base_url.partition("?")
         self._cookies = CookieJar()
+        self._by_loop: dict[object, Connections] = {}
         try:
             httpx2.URL(self._url)
         except httpx2.InvalidURL as error:
             raise ConfigError(f"The base URL {settings.address!r} is not valid: {error}") from None
         self._given = None if http_client is None else self._client_on(http_client)
 
+    def open(self, loop: object) -> Connections:
+        """The event loop's connections. They stay open until each `open` has had its `close`."""
+        connections = self._by_loop.setdefault(loop, Connections())
+        connections.users += 1
+        return connections
+
+    async def close(self, loop: object) -> None:
+        self._by_loop[loop].users -= 1
+        if not self._by_loop[loop].users:
+            await _close(*self._by_loop.pop(loop).pools)
+
     async def post(
         self,
-        pools: list[Pool],
+        connections: Connections,
         path: str,
         body: bytes,
         headers: Mapping[str, str],
         on_data: Callable[[bytes], None],
     ) -> None:
-        """Pass the reply's bytes to `on_data`, or raise `Failure`. `pools` grows and shrinks with the load."""
+        """Pass the reply's bytes to `on_data`, or raise `Failure`."""
         if self._given:
             return await self._send(self._given, path, body, headers, on_data)
+        pools = connections.pools
         pool = next((pool for pool in pools if pool.requests < _POOL_SIZE), None)
         if pool is None:
-            pools.append(pool := Pool(self._client_on(self._new_http_client())))
+            pools.append(pool := _Pool(self._client_on(self._new_http_client())))
         pool.requests += 1
         try:
             await self._send(pool.client, path, body, headers, on_data)
         finally:
             pool.requests -= 1
             pool.last_used = time.monotonic()
+        # Pools fill from the front, so the last one falls idle when a burst of requests is over.
         if not pools[-1].requests and pool.last_used - pools[-1].last_used > _KEEP_ALIVE:
-            with anyio.CancelScope(shield=True):
-                await pools.pop().client.close()
+            await _close(pools.pop())
 
     async def _send(
         self,
@@ -108,7 +141,7 @@ class Sdk:
                 self._url + path,  # a whole URL, which the SDK need not parse again to join it
                 cast_to=httpx2.Response,
                 content=body,
-                options={"headers": {**_NO_TELEMETRY, **headers}, **_OPTIONS},
+                options={"headers": {"X-Stainless-Retry-Count": openai.omit, **headers}, **_OPTIONS},
                 stream=cast(Any, True),
             )
             try:
@@ -160,6 +193,12 @@ class Sdk:
         if not self._settings.is_loopback:
             advice += " If HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is set, check that proxy too."
         return Unreachable(f"cannot connect ({detail})", advice=advice)
+
+
+async def _close(*pools: _Pool) -> None:
+    with anyio.CancelScope(shield=True):
+        for pool in pools:
+            await pool.client.close()
 
 
 def _status_failure(response: httpx2.Response) -> Failure:

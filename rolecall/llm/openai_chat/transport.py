@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
 
@@ -24,12 +24,14 @@ from rolecall.text import printable
 if TYPE_CHECKING:
     import httpx2
 
-    from rolecall.llm.openai_chat.sdk import Pool, Sdk
+    from rolecall.llm.openai_chat.sdk import Connections, Sdk
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 120.0
 _LARGEST_REPLY = 256 * 2**20
 _SECRET_NAME = re.compile("auth|key|token|secret|sig", re.IGNORECASE)
+_STARTS_PER_PASS = 4
+_starting: anyio.lowlevel.RunVar[anyio.Semaphore] = anyio.lowlevel.RunVar("rolecall_starting")
 
 
 @dataclass
@@ -38,7 +40,7 @@ class _LoopState:
 
     slots: anyio.Semaphore | None
     holders: int = 0
-    pools: list[Pool] = field(default_factory=list)
+    connections: Connections | None = None
 
 
 class Server:
@@ -98,9 +100,9 @@ class Server:
             except ConfigError:
                 self._settings = None  # so that the next call sees what the user has set since
                 raise
-            from rolecall.llm.openai_chat.sdk import Sdk
+            from rolecall.llm.openai_chat.sdk import sdk_for
 
-            self._sdk = Sdk(self.settings, self._headers, self._http_client)
+            self._sdk = sdk_for(self.settings, self._headers, self._http_client)
         return self._sdk
 
     def hold(self) -> None:
@@ -117,13 +119,14 @@ class Server:
             state.holders -= 1
             if not state.holders:
                 del self._loops[loop]
-                with anyio.CancelScope(shield=True):
-                    for pool in state.pools:
-                        await pool.client.close()
+                if state.connections:
+                    await self.prepare().close(loop)
 
     async def post(self, path: str, body: bytes, reader: JsonReader, headers: Mapping[str, str]) -> None:
         """Make one request, between `hold` and `release`, and feed its reply to `reader`. Raises `Failure`."""
-        sdk, state = self.prepare(), self._loops[anyio.lowlevel.current_token()]
+        sdk, loop = self.prepare(), anyio.lowlevel.current_token()
+        state = self._loops[loop]
+        state.connections = state.connections or sdk.open(loop)
         size = 0
 
         def on_data(data: bytes) -> None:
@@ -135,9 +138,10 @@ class Server:
                 scope.deadline = anyio.current_time() + min(self._timeout, reader.grace_period or 1e9)
 
         async with state.slots or nullcontext():
+            await _wait_to_start()
             try:
                 with anyio.move_on_after(self._timeout) as scope:
-                    await sdk.post(state.pools, path, body, headers, on_data)
+                    await sdk.post(state.connections, path, body, headers, on_data)
             except BrokenConnection:
                 if not reader.is_complete:
                     raise
@@ -188,6 +192,17 @@ class Server:
         text = redact(" ".join(printable(failure.message).split()), self.secrets())
         text = text[:800] + "..." * (len(text) > 800)
         return f"HTTP {failure.status}: {text}".rstrip(": ") if failure.status else text
+
+
+async def _wait_to_start() -> None:
+    """Let only a few requests start in each pass of the event loop. This does not limit how many are open.
+
+    Thousands that start together each open a connection, and keep the loop so busy that they time out.
+    """
+    if (starting := _starting.get(None)) is None:
+        _starting.set(starting := anyio.Semaphore(_STARTS_PER_PASS, fast_acquire=True))
+    async with starting:
+        await anyio.lowlevel.checkpoint()
 
 
 def require(name: str, value: Any, kind: type, above: int | None = None, optional: bool = True) -> None:
