@@ -3,26 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "LLM",
     "SOP",
     "Action",
     "ActionStep",
     "Approve",
+    "Blocked",
     "Cache",
     "ConfigError",
+    "ContextOverflow",
     "Diverged",
     "Embeddings",
     "Environment",
     "Event",
     "Executor",
     "FinalAnswer",
+    "Hook",
     "JournalError",
     "Limits",
     "LongTermMemory",
     "Memory",
     "Message",
+    "Mode",
     "ModelError",
     "ModelRequest",
     "ModelResponse",
@@ -32,6 +36,7 @@ __all__ = [
     "Plan",
     "PlanExecute",
     "Planner",
+    "Policy",
     "Question",
     "ReAct",
     "Refuse",
@@ -52,6 +57,8 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolError",
+    "ToolsRejected",
+    "Turn",
     "Usage",
     "UserRequirement",
     "fork",
@@ -67,6 +74,9 @@ _HOMES = {
     "memory": ["LongTermMemory"],
     "environment": ["Environment", "Team"],
     "errors": [
+        "Blocked",
+        "ContextOverflow",
+        "ToolsRejected",
         "ConfigError",
         "Diverged",
         "JournalError",
@@ -86,6 +96,9 @@ _HOMES = {
     "messages": ["Message"],
     "questions": ["Approve", "Question", "Refuse", "Reply"],
     "roles": [
+        "Mode",
+        "Policy",
+        "Turn",
         "Executor",
         "Memory",
         "Plan",
@@ -99,7 +112,9 @@ _HOMES = {
     "runtime.context": ["RunContext"],
     "runtime.resume": ["fork", "replay", "resume"],
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
-    "runtime.runner": ["run", "run_sync", "stream"],
+    "runtime.runner": ["run", "run_sync"],
+    "runtime.streaming": ["stream"],
+    "runtime.hooks": ["Hook"],
     "observe.usage": ["Usage"],
     "sops": ["SOP", "Repeat", "Step"],
 }
@@ -108,7 +123,9 @@ if TYPE_CHECKING:
     from rolecall.actions import Action, Cache, FinalAnswer, Tool, UserRequirement, tool
     from rolecall.environment import Environment, Team
     from rolecall.errors import (
+        Blocked,
         ConfigError,
+        ContextOverflow,
         Diverged,
         JournalError,
         ModelError,
@@ -117,6 +134,7 @@ if TYPE_CHECKING:
         RunError,
         RunTaken,
         ToolError,
+        ToolsRejected,
     )
     from rolecall.journal.events import Event
     from rolecall.limits import Limits, StopReason
@@ -131,18 +149,23 @@ if TYPE_CHECKING:
     from rolecall.roles import (
         Executor,
         Memory,
+        Mode,
         Plan,
         PlanExecute,
         Planner,
+        Policy,
         ReAct,
         Replanner,
         Role,
         RoleReactMode,
+        Turn,
     )
     from rolecall.runtime.context import RunContext
+    from rolecall.runtime.hooks import Hook
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
     from rolecall.runtime.resume import fork, replay, resume
-    from rolecall.runtime.runner import run, run_sync, stream
+    from rolecall.runtime.runner import run, run_sync
+    from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
 else:
 

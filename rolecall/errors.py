@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+SETUP_FAULT = "_by_setup"  # an attribute of a ModelError, which journals store under this name
+
 
 class RolecallError(Exception):
     """The base of all rolecall's errors."""
@@ -27,15 +29,13 @@ class MissingExtra(RolecallError, ImportError):
 class ModelError(RolecallError):
     """A model call failed, and trying it again unchanged would not help."""
 
-    _by_setup = False  # the key, credit, model name or address is at fault, so every other call will fail too
-
 
 class ContextOverflow(ModelError):
-    """The prompt is longer than the model takes."""
+    """The prompt is longer than the model takes. The conversation is then shortened and sent again."""
 
 
 class ToolsRejected(ModelError):
-    """The server does not take native tool calls."""
+    """The server does not take native tool calls. ReAct then uses its text protocol."""
 
 
 class ModelSlip(ModelError):
@@ -48,6 +48,13 @@ class OutputError(ModelError):
 
 class ToolError(RolecallError):
     """Raise it in a tool to show the model just this message. It is never retried."""
+
+
+class Blocked(RolecallError):
+    """Raise it in a hook to stop what the hook was given.
+
+    In `on_tool` the model is shown the reason. Anywhere else the run ends with the stop reason `blocked`.
+    """
 
 
 class JournalError(RolecallError):
@@ -75,6 +82,12 @@ class RunError(RolecallError):
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
         self.result = result
+
+
+def setup_fault(error: ModelError) -> ModelError:
+    """Mark an error as one of the key, credit, model name or address, so that every other call will fail too."""
+    vars(error)[SETUP_FAULT] = True
+    return error
 
 
 def describe(error: BaseException) -> str:

@@ -18,6 +18,7 @@ class StopReason(StrEnum):
     timeout = "timeout"
     budget = "budget"
     repetition = "repetition"
+    blocked = "blocked"
     paused = "paused"
     cancelled = "cancelled"
     error = "error"

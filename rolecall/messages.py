@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from enum import Enum
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, field_validator, model_validator
 
@@ -19,6 +20,12 @@ NOBODY = "<none>"
 
 # Inside a run, ids come from the place in the run, so that resumed code makes the same ones again.
 id_source: ContextVar[Callable[[], str] | None] = ContextVar("rolecall_ids", default=None)
+
+
+class Cause:
+    """The base of Action. `__watched_as__` has the names under which a class is watched, its own first."""
+
+    __watched_as__: ClassVar[tuple[str, ...]] = ()
 
 
 def _new_id() -> str:
@@ -54,7 +61,7 @@ def cause_fields(cause: Any) -> dict[str, Any]:
     """A message's `cause_by`, and the other names under which a watcher may know that action."""
     name = name_of(cause)
     cls = cause if isinstance(cause, type) else type(cause)
-    lineage = getattr(cls, "_lineage", ())
+    lineage = cls.__watched_as__ if issubclass(cls, Cause) else ()
     return {"cause_by": name, "cause_types": tuple(other for other in lineage if other != name)}
 
 
@@ -78,8 +85,8 @@ def _with_names(given: Mapping[str, Any]) -> dict[str, Any]:
         fields["sent_from"] = name_of(fields["sent_from"])
     if "send_to" in fields:
         names = frozenset(names_of(fields["send_to"]))
-        # A list of addressees that came out empty must not make a secret public. What another
-        # message holds, or a stored one, is no such list.
+        # An empty list of addressees means nobody, so that a filter which matches no role cannot make
+        # a secret public. An empty `send_to` taken from another message, or a stored one, means everybody.
         if not (names or isinstance(fields["send_to"], frozenset | None) or "id" in fields):
             names = frozenset({NOBODY})
         fields["send_to"] = frozenset() if _EVERYONE in names or names == {""} else names
@@ -106,8 +113,27 @@ class Message(BaseModel):
     images: tuple[str, ...] = ()
     wake: bool = True
 
-    def __init__(self, content: str = "", **fields: Any) -> None:
-        super().__init__(content=content, **fields)
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            content: str = "",
+            *,
+            id: str | None = None,
+            role: str | None = None,
+            cause_by: object = None,
+            cause_types: Iterable[str] | None = None,
+            sent_from: object = None,
+            send_to: object = None,
+            instruct_content: BaseModel | None = None,
+            images: str | Path | Iterable[str | Path] | None = None,
+            wake: bool | None = None,
+        ) -> None: ...
+
+    else:
+
+        def __init__(self, content="", **fields):
+            super().__init__(content=content, **fields)
 
     @model_validator(mode="before")
     @classmethod
@@ -156,9 +182,19 @@ def to_message(result: Any, **fields: Any) -> Message:
     return Message(json_text(result), **fields)
 
 
-def said_again(message: Message) -> Message:
+def with_new_id(message: Message) -> Message:
     """The same message under a new id, since a memory takes each id only once."""
     return message.model_copy(update={"id": _new_id()})
+
+
+def with_text(message: Message, text: str) -> Message:
+    """A copy with another text, and with its typed value read from that. Raises ValueError if it cannot be."""
+    typed = message.instruct_content
+    if isinstance(typed, Value):
+        typed = Value(value=json.loads(text))
+    elif typed is not None:
+        typed = type(typed).model_validate_json(text)
+    return message.model_copy(update={"content": text, "instruct_content": typed})
 
 
 def output_of(message: Message) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 ChatMessage = dict[str, Any]
 OnText = Callable[[str], None]
@@ -62,6 +62,21 @@ class ModelResponse:
     cost: float | None = None
     model: str = ""
     echo: dict[str, Any] | None = None
+
+
+@runtime_checkable
+class Model(Protocol):
+    """What a run needs of a model. `LLM` is the class to derive one from."""
+
+    context_window: int | None
+
+    async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelResponse: ...
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None: ...
+
+    async def attach(self) -> None: ...
+
+    async def detach(self) -> None: ...
 
 
 def assistant_message(

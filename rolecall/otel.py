@@ -10,7 +10,7 @@ from typing import Any
 
 from rolecall import __version__
 from rolecall.errors import MissingExtra
-from rolecall.journal.events import Event, is_under, places_around, prompt_of
+from rolecall.journal.events import ATTEMPT_KINDS, Event, is_under, places_around, prompt_of
 from rolecall.messages import json_text
 from rolecall.redaction import Secrets
 from rolecall.runtime.scope import scope_if_any
@@ -25,7 +25,7 @@ __all__ = ["Spans"]
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _STARTS = {"turn_started": "turn", "step_started": "step", "model_call": "model", "tool_call": "tool"}
 _ENDS = {"turn_finished": "turn", "step_finished": "step", "model_result": "model", "tool_result": "tool"}
-_SPAN_EVENTS = ("unreadable", "cut_short", "timed_out", "question", "answer")
+_SPAN_EVENTS = ("unreadable", "cut_short", "timed_out", "question", "answer", *ATTEMPT_KINDS)
 _REPLY_PARTS = (("reasoning", "reasoning"), ("content", "text"))
 _Attributes = dict[str, Any]
 
@@ -128,11 +128,11 @@ class _Trace:
     def _load_resumed_run(self) -> None:
         """A resumed run does not start its open turns and steps again, so look up where they began."""
         scope = scope_if_any()
-        if scope is None or scope.run.id != self.run_id or not scope.run.keeper:
+        if scope is None or scope.run.id != self.run_id or not scope.run.codec:
             return
-        self.scrub = scope.run.keeper.codec.scrub
+        self.scrub = scope.run.codec.scrub
         if self.resumed:
-            self.resumed, self.history = False, scope.run.events
+            self.resumed, self.history = False, scope.run.log.events
             self.begun = {event.key: event for event in self.history if event.kind in _STARTS}
             name = self.history[0].target["name"]
             self.open[""].update_name(_encodable(f"invoke_workflow {name}"))

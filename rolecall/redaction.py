@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rolecall.settings import all_settings
 
 BLANK = "[key withheld]"
+_ATTACHED = "__rolecall_secrets__"
 _ENDINGS = ("API_KEY", "APIKEY", "_TOKEN", "_SECRET", "SECRET_KEY", "ACCESS_KEY", "PASSWORD")
 _KEY_NAME = re.compile(r"((api|secret|access|private)[_-]?key|(access|auth|api|bearer)[_-]?token)$", re.I)
 _PLAIN = re.compile(r"[A-Z]?[a-z]{1,15}|/[a-z0-9_./-]+")  # a word, or a path
@@ -27,10 +28,25 @@ def is_key_name(name: object) -> bool:
     return isinstance(name, str) and bool(_KEY_NAME.search(name))
 
 
-def secrets_of(holder: object) -> set[str]:
-    """The keys that a model, tool or role was given."""
-    found: set[str] = getattr(holder, "_secrets", set)()
-    return found
+class SecretHolder:
+    """Something that may have been given a key."""
+
+    def secret_values(self) -> Iterable[str]:
+        """Text that must never be stored, such as an API key. It is blanked wherever it turns up."""
+        return ()
+
+
+def secrets_of(*holders: object) -> set[str]:
+    """The keys of models, memories and roles, and those attached to tools' functions."""
+    sources = (
+        one.secret_values if isinstance(one, SecretHolder) else getattr(one, _ATTACHED, tuple)
+        for one in holders
+    )
+    return {text for source in sources for text in source()}
+
+
+def attach_secrets(function: object, source: Callable[[], Iterable[str]]) -> None:
+    setattr(function, _ATTACHED, source)
 
 
 class Secrets:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from hashlib import blake2b
 
 # Control characters other than newline and tab, bidirectional overrides, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,6 +34,10 @@ def brief(text: str, length: int = 80) -> str:
 def fill(template: str, **values: str) -> str:
     """Fill `{name}` slots in one pass. Other braces, such as a JSON example's, stay as they are."""
     return _SLOT.sub(lambda slot: values.get(slot[1], slot[0]), template)
+
+
+def short_hash(text: str, size: int = 8) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=size).hexdigest()
 
 
 def estimate_tokens(text: str) -> int:

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from rolecall.bases import Setup
 from rolecall.errors import ConfigError
 from rolecall.llm.asking import ask
-from rolecall.llm.base import LLM
-from rolecall.llm.calling import INHERITED
-from rolecall.messages import Message, name_of
+from rolecall.llm.base import INHERITED, LLM
+from rolecall.messages import Cause, Message, name_of
 from rolecall.runtime.scope import scope_if_any
 
 T = TypeVar("T")
+_OR_INHERITED = BeforeValidator(lambda llm: INHERITED if llm is None else llm)
 
 
-class Action(BaseModel):
+class Action(Cause, Setup, BaseModel):
     """Subclass it and write `async def run`, with any signature; or use it bare, with an `instruction`."""
 
     model_config = ConfigDict(extra="allow", arbitrary_types_allowed=True, defer_build=True)
@@ -26,24 +27,21 @@ class Action(BaseModel):
     name: str = ""
     desc: str = ""
     instruction: str = ""
-    llm: LLM = Field(default=INHERITED, exclude=True, repr=False)
+    llm: Annotated[LLM, _OR_INHERITED] = Field(default=INHERITED, exclude=True, repr=False)
 
-    _is_setup: ClassVar[bool] = True
-    _lineage: ClassVar[tuple[str, ...]] = ("Action",)  # the names under which a watcher may know any instance
-    _takes_history: ClassVar[bool] = True
-    _watched_as: ClassVar[str] = "Action"
+    __watched_as__: ClassVar[tuple[str, ...]] = ("Action",)
+    __takes_history__: ClassVar[bool] = True
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        cls._watched_as = name_of(cls) if "name" in inspect.get_annotations(cls) else cls.__name__
-        inherited = (name for base in cls.__bases__ for name in getattr(base, "_lineage", ()))
-        cls._lineage = tuple(dict.fromkeys((cls._watched_as, cls.__name__, *inherited)))
-        cls._takes_history = not inspect.isfunction(cls.run) or len(inspect.signature(cls.run).parameters) > 1
-
-    @field_validator("llm", mode="before")
-    @classmethod
-    def _or_inherited(cls, llm: Any) -> Any:
-        return INHERITED if llm is None else llm
+        own = name_of(cls) if "name" in inspect.get_annotations(cls) else cls.__name__
+        inherited = (
+            name for base in cls.__bases__ if issubclass(base, Cause) for name in base.__watched_as__
+        )
+        cls.__watched_as__ = tuple(dict.fromkeys((own, cls.__name__, *inherited)))
+        cls.__takes_history__ = (
+            not inspect.isfunction(cls.run) or len(inspect.signature(cls.run).parameters) > 1
+        )
 
     def model_post_init(self, context: Any) -> None:
         if not self.name:
@@ -58,8 +56,8 @@ class Action(BaseModel):
         async def run(self, history: Sequence[Message] | str = ()) -> Any:
             """Follow `instruction`, given the conversation so far."""
             scope = scope_if_any()
-            if scope and scope.actor and scope.actor.rc.memory._is_whole(history):
-                return await scope.actor._converse(self)
+            if scope and scope.actor and scope.actor.is_whole_history(history):
+                return await scope.actor.follow(self, self.llm)
             said = [history] if isinstance(history, str | Message) else history
             prompt = "\n\n".join(filter(None, ("\n".join(map(str, said)), self.instruction)))
             if not prompt:
@@ -82,20 +80,8 @@ class Action(BaseModel):
         """Ask this action's model, else its role's. The system prompt defaults to the role's."""
         scope = scope_if_any()
         if system_msgs is None and scope and scope.actor:
-            system_msgs = [scope.actor._persona()]
+            system_msgs = [await scope.actor.system_prompt()]
         return await ask(self.llm, prompt, system_msgs, output)
-
-    def _start(self, history: Sequence[Message]) -> Any:
-        """Call `run` as a role does by default. The result is to be awaited."""
-        started = self.run(history) if self._takes_history else self.run()
-        if not hasattr(started, "__await__"):
-            raise ConfigError(f"{type(self).__name__}.run must be an async def.")
-        return started
-
-    def _summary(self) -> str:
-        """What a model that chooses among actions is told about this one."""
-        own_doc = type(self).__doc__ if type(self) is not Action else None
-        return self.desc or self.instruction or inspect.cleandoc(own_doc or "") or self.name
 
     def __str__(self) -> str:
         return self.name
@@ -105,7 +91,7 @@ class UserRequirement(Action):
     """The cause of the user's own messages."""
 
 
-UserRequirement._lineage = ("UserRequirement",)  # watching every Action is not watching the user
+UserRequirement.__watched_as__ = ("UserRequirement",)  # watching every Action is not watching the user
 
 
 class FinalAnswer(Action):
@@ -123,6 +109,12 @@ def watched_names(things: Any) -> list[str]:
         return []
     several = isinstance(things, list | tuple | set | frozenset)
     return [
-        getattr(thing, "_watched_as", None) or name_of(thing) if isinstance(thing, type) else name_of(thing)
+        thing.__watched_as__[0] if isinstance(thing, type) and issubclass(thing, Cause) else name_of(thing)
         for thing in (things if several else [things])
     ]
+
+
+def summary_of(action: Action) -> str:
+    """What a model that chooses among actions is told about one."""
+    own_doc = type(action).__doc__ if type(action) is not Action else None
+    return action.desc or action.instruction or inspect.cleandoc(own_doc or "") or action.name

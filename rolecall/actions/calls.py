@@ -1,46 +1,38 @@
-"""Running tool calls: the check, the permission, the gate, the tries, and the observation."""
+"""One tool call: its hooks, the check of its arguments, its permission, the gate, and its fallback."""
 
 from __future__ import annotations
 
-import inspect
-import random
+import copy
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import anyio
-
-from rolecall.actions.cache import Identity, key_of
-from rolecall.actions.permissions import Call, verdict
-from rolecall.actions.tool import Tool
-from rolecall.actions.toolset import Toolset
-from rolecall.errors import JournalError, ToolError, describe
+from rolecall.actions.attempts import OutcomeUnknown, ToolSettings, invoke, result_data
+from rolecall.actions.permissions import PermissionRequest, permissions_in, verdict
+from rolecall.errors import Blocked, ConfigError, JournalError, ToolError, describe
+from rolecall.journal.events import Data
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
 from rolecall.questions import Approve, Refuse, Reply
-from rolecall.redaction import BLANK
+from rolecall.runtime.actor import Permissions
 from rolecall.runtime.budget import count_tool_call
-from rolecall.runtime.gate import Data, Effect, ask_person, digest_of, pass_gate
-from rolecall.runtime.scope import Scope, current_scope, gather, leaf_error
-from rolecall.text import brief
+from rolecall.runtime.gate import Effect, Record, ask_person, digest_of, pass_gate
+from rolecall.runtime.hooks import HookCall, block, hook_call
+from rolecall.runtime.scope import Scope, current_scope
 
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0  # seconds
 _EDITS = 3  # tries that a person gets at valid arguments
+Unrecorded = list[tuple[Record, Data]]
 
 
 class NotAllowed(ToolError):
-    """The permissions, or a person, stopped a call."""
-
-
-class OutcomeUnknown(ToolError):
-    """A blocking tool was abandoned, and may yet take effect."""
+    """The permissions, a hook or a person stopped a call."""
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ToolResult:
     """How a call went: `text` is for the model, `value` and `error` for code."""
 
     text: str
@@ -48,185 +40,166 @@ class Outcome:
     error: Exception | None = None
 
 
-async def call_tool(tool: Tool, args: dict[str, Any], timeout: float | None = None) -> Any:
+def failure(error: Exception) -> ToolResult:
+    return ToolResult(f"Error: {describe(error)}", error=error)
+
+
+def _result(data: Data) -> ToolResult:
+    if "error" in data:
+        return failure(ToolError(data["error"]))
+    return ToolResult(data["text" if "text" in data else "value"], data["value"])
+
+
+async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
     """One call from code, whose failure is raised."""
     scope = current_scope(lambda: tool.name + json_text(args))
     scope.note("action", name=tool.name, args=args)
-    outcome = await _outcome(tool if timeout is None else tool.model_copy(update={"timeout": timeout}), args)
-    scope.note("observation", name=tool.name, text=outcome.text, error=outcome.error is not None)
-    if outcome.error:
-        raise outcome.error
-    if scope.run.keeper and not scope.in_call and not isinstance(outcome.value, str):
+    result = await run_call(tool, ToolCall(tool.name, args), permissions_in(scope), {tool.name: tool})
+    scope.note("observation", name=tool.name, text=result.text, error=result.error is not None)
+    if result.error:
+        raise result.error
+    if not scope.in_call and not isinstance(result.value, str):
         try:
-            scope.run.keeper.require_storable(outcome.value, f"The result of {tool.name}")
+            scope.run.require_storable(result.value, f"The result of {tool.name}")
         except JournalError as error:
             warnings.warn(f"{error} After a resume, your code would get it as text.", stacklevel=1)
-    return outcome.value
+    return result.value
 
 
-async def call_tools(toolset: Toolset, calls: Sequence[ToolCall]) -> list[Outcome]:
-    """A model's calls, all at once. The outcomes are in call order, and a failure is one of them."""
+async def run_call(
+    tool: ToolSettings, call: ToolCall, permissions: Sequence[Permissions], others: Mapping[str, ToolSettings]
+) -> ToolResult:
+    """Make a call. A hook may turn it into a call to one of the `others`."""
     scope = current_scope()
-    outcomes: dict[int, Outcome] = {}
+    if hooks := hook_call(scope, "on_tool"):
+        return await _through_hooks(hooks, call, permissions, others)
+    return await _checked_call(scope, tool, call.args, permissions, None)
 
-    async def one(index: int) -> None:
-        call = calls[index]
-        found = toolset.tools.get(call.name)
-        if found is None:
-            outcomes[index] = _failed(ToolError(toolset.unknown(call.name)))
-        elif call.raw is not None:
-            problem = (
-                f"The arguments are cut off or not a JSON object, so nothing ran: {brief(call.raw, 200)}"
+
+async def _through_hooks(
+    hooks: HookCall, call: ToolCall, permissions: Sequence[Permissions], tools: Mapping[str, ToolSettings]
+) -> ToolResult:
+    """The tool's own result is never recorded: what the hooks hand back is, in its place."""
+    unrecorded: Unrecorded = []
+
+    async def proceed(edited: ToolCall) -> Any:
+        if not isinstance(edited, ToolCall) or edited.name not in tools:
+            raise ConfigError(f"In on_tool, proceed takes a ToolCall for one of {', '.join(tools)}.")
+        result = await _checked_call(
+            current_scope(), tools[edited.name], edited.args, permissions, unrecorded
+        )
+        # The result exists only here now, so a hand-over must let the hooks finish their own calls.
+        hooks.inside.in_unrepeatable_call = True
+        if result.error:
+            hooks.call_errors.append(result.error)
+            raise result.error
+        return result.value
+
+    async def job() -> Data:
+        try:
+            # A copy, so that a hook which edits the arguments in place does not rewrite the model's reply.
+            return result_data(
+                call.name, await hooks.around(replace(call, args=copy.copy(call.args)), proceed)
             )
-            outcomes[index] = _failed(ToolError(problem))
-        else:
-            outcomes[index] = await _outcome(found, call.args)
+        except (Blocked, ToolError) as error:
+            shown = NotAllowed(str(error)) if isinstance(error, Blocked) else error
+            hooks.call_errors.append(shown)
+            raise shown from error.__cause__
 
-    for call in calls:
-        scope.note("action", name=call.name, args=call.args)
+    def finish(data: Data, record: Record) -> None:
+        if not unrecorded:
+            return record(data)
+        *earlier, (record_last, last) = unrecorded
+        for record_earlier, result in earlier:
+            record_earlier(
+                {"name": result["name"], "error": "A hook or a fallback made another call instead."}
+            )
+        record_last(data | {name: last[name] for name in ("name", "cached") if name in last})
+
+    digest = digest_of(hooks.scope, {"name": call.name, "args": call.args})
     try:
-        await (one(0) if len(calls) == 1 else gather([partial(one, index) for index in range(len(calls))]))
-    finally:
-        for index, call in enumerate(calls):
-            if outcome := outcomes.get(index):
-                scope.note("observation", name=call.name, text=outcome.text, error=outcome.error is not None)
-            else:
-                scope.next_key("observation")
-    return [outcomes[index] for index in range(len(calls))]
+        return _result(await hooks.record(job, digest, finish))
+    except Exception as error:
+        if error is hooks.fault:
+            raise
+        return failure(error)
 
 
-def _failed(error: Exception) -> Outcome:
-    return Outcome(f"Error: {describe(error)}", error=error)
-
-
-async def _outcome(tool: Tool, args: dict[str, Any]) -> Outcome:
-    scope = current_scope()
+async def _checked_call(
+    scope: Scope,
+    tool: ToolSettings,
+    args: dict[str, Any],
+    permissions: Sequence[Permissions],
+    unrecorded: Unrecorded | None,
+) -> ToolResult:
     try:
         checked = tool.signature.check(args)
-        match await _permission(scope, tool, args, checked):
-            case Reply(text):
-                return Outcome(text, text)
-            case Approve(edited) if edited is not None:
-                args = args | edited
-                checked = tool.signature.check(args)
-                await _verdict(scope, tool, checked)
+        if await _verdict(scope, tool, checked, permissions) == "ask" or tool.approval:
+            match await _approval(scope, tool, args):
+                case Reply(text):
+                    return ToolResult(text, text)
+                case Approve(edited) if edited is not None:
+                    args = args | edited
+                    checked = tool.signature.check(args)
+                    await _verdict(scope, tool, checked, permissions)
     except ToolError as error:
-        return _failed(error)
+        return failure(error)
     try:
-        result = await pass_gate(scope, _effect(scope, tool, args, checked))
+        return _result(await pass_gate(scope, _effect(scope, tool, args, checked, unrecorded)))
+    except Blocked as blocked:
+        block(scope, str(blocked))
     except Exception as error:
-        if tool.fallback and not isinstance(error, OutcomeUnknown):
-            scope.note(
-                "note", text=f"{tool.name} failed ({describe(error)}), so {tool.fallback.name} is tried."
-            )
-            return await _outcome(tool.fallback, args)
-        return _failed(error)
-    if "error" in result:
-        return _failed(ToolError(result["error"]))
-    return Outcome(result["text" if "text" in result else "value"], result["value"])
+        if tool.fallback is None or isinstance(error, OutcomeUnknown):
+            return failure(error)
+        why = "" if unrecorded else f" ({describe(error)})"  # hooks have not passed that text
+        scope.note("note", text=f"{tool.name} failed{why}, so {tool.fallback.name} is tried.")
+    return await _checked_call(scope, tool.fallback, args, permissions, unrecorded)
 
 
-async def _verdict(scope: Scope, tool: Tool, checked: dict[str, Any]) -> str:
-    found = (
-        await verdict(scope.permissions, Call(scope.role, tool.name, checked))
-        if scope.permissions
-        else "allow"
-    )
+async def _verdict(
+    scope: Scope, tool: ToolSettings, checked: dict[str, Any], permissions: Sequence[Permissions]
+) -> str:
+    if not permissions:
+        return "allow"
+    found = await verdict(permissions, PermissionRequest(scope.role, tool.name, checked))
     if found == "deny":
         raise NotAllowed(f"Permission denied: {scope.role} may not make this call to {tool.name}.")
     return found
 
 
-async def _permission(
-    scope: Scope, tool: Tool, args: dict[str, Any], checked: dict[str, Any]
-) -> Approve | Reply | None:
-    if await _verdict(scope, tool, checked) == "allow" and not tool.approval:
-        return None
+async def _approval(scope: Scope, tool: ToolSettings, args: dict[str, Any]) -> Approve | Reply:
     reason = f" {tool.approval}" if isinstance(tool.approval, str) else ""
-    text, slip = f"May {scope.role or 'the run'} call {tool.name}({json_text(args)})?{reason}", ""
+    text, mistake = f"May {scope.role or 'the run'} call {tool.name}({json_text(args)})?{reason}", ""
     for _ in range(_EDITS):
-        answer = await ask_person("tool", slip + text, tool.name, args)
+        answer = await ask_person("tool", mistake + text, tool.name, args)
         if isinstance(answer, Refuse):
             raise NotAllowed(f"A person refused this call to {tool.name}. {answer.reason}".strip())
         try:
             if isinstance(answer, Approve) and answer.args:
                 tool.signature.check(args | answer.args)
             return answer
-        except ToolError as error:  # the person's slip, so the person hears of it
-            slip = f"That edit was not used. {error}\n"
-    raise NotAllowed(f"The call to {tool.name} did not run. {slip}".strip())
+        except ToolError as error:  # the person made this mistake, so the person is told, not the model
+            mistake = f"That edit was not used. {error}\n"
+    raise NotAllowed(f"The call to {tool.name} did not run. {mistake}".strip())
 
 
-def _effect(scope: Scope, tool: Tool, args: dict[str, Any], checked: dict[str, Any]) -> Effect:
+def _effect(
+    scope: Scope,
+    tool: ToolSettings,
+    args: dict[str, Any],
+    checked: dict[str, Any],
+    unrecorded: Unrecorded | None,
+) -> Effect:
     async def admit() -> None:
         if not count_tool_call(scope.meters):
-            scope.run.halt(StopReason.max_tool_calls)
-
-    async def perform() -> Data:
-        if scope.run.tape and BLANK in json_text(args):
-            raise ToolError(
-                f"{tool.name} did not run: its arguments held a key, which the journal does not keep."
-            )
-        result: Data = {"name": tool.name}
-        attempt = partial(_keep_trying, scope, tool, checked)
-        if tool.cache:
-            # A tool that reads the run's deps may give each caller something else.
-            deps = Identity(scope.run.deps) if tool.signature.contexts else None
-            key = key_of(tool.function), deps, key_of(checked)
-            result["value"], result["cached"] = await tool.cache._get(key, attempt)
-        else:
-            result["value"] = await attempt()
-        if not isinstance(result["value"], str):
-            result["text"] = json_text(result["value"])
-        return result
+            scope.run.status.halt(StopReason.max_tool_calls)
 
     def interrupted(answer: Refuse | Reply) -> Data:
         if isinstance(answer, Reply):
             return {"name": tool.name, "value": answer.text}
-        return {
-            "name": tool.name,
-            "error": f"{tool.name} was interrupted and failed. {answer.reason}".strip(),
-        }
+        text = f"{tool.name} was interrupted and failed. {answer.reason}"
+        return {"name": tool.name, "error": text.strip()}
 
-    request = {"name": tool.name, "args": args}
-    return Effect(
-        "tool_call",
-        request,
-        perform,
-        digest_of(scope, request),
-        admit,
-        None if tool.idempotent else interrupted,
-    )
-
-
-async def _keep_trying(scope: Scope, tool: Tool, checked: dict[str, Any]) -> Any:
-    for attempt in range(tool.retries):
-        try:
-            return await _try_once(scope, tool, checked)
-        except ToolError:
-            raise
-        except Exception as error:
-            current_scope().note("note", text=f"{tool.name} failed ({describe(error)}), and is tried again.")
-        await anyio.sleep(
-            min(_FIRST_BACKOFF * 2 ** min(attempt, 10), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
-        )
-    return await _try_once(scope, tool, checked)
-
-
-async def _try_once(scope: Scope, tool: Tool, checked: dict[str, Any]) -> Any:
-    positional, named = tool.signature.bind(checked)
-    try:
-        if tool.timeout is None:
-            return await scope.run.call(tool.function, *positional, **named)
-        with anyio.move_on_after(tool.timeout):
-            return await scope.run.call(tool.function, *positional, **named)
-    except SystemExit as error:
-        raise ToolError(f"{tool.name} tried to exit the process (status {error.code}).") from None
-    except BaseExceptionGroup as group:
-        raise leaf_error(group) from None
-    text = f"{tool.name} timed out after {tool.timeout:g} s"
-    if inspect.iscoroutinefunction(tool.function):
-        raise TimeoutError(f"{text} and was cancelled.")
-    raise (TimeoutError if tool.idempotent else OutcomeUnknown)(
-        f"{text}. It may still be running: its outcome is unknown."
-    )
+    request, perform = {"name": tool.name, "args": args}, partial(invoke, tool, checked)
+    settle = None if tool.idempotent else interrupted
+    return Effect("tool_call", request, perform, digest_of(scope, request), admit, settle, unrecorded)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
 from rolecall.errors import ConfigError, suggest
+from rolecall.runtime.actor import Permissions
+from rolecall.runtime.scope import Scope
 
 VERDICTS = ("allow", "ask", "deny")  # each stricter than the one before
 # The name of a built-in set of tools stands for each of them.
@@ -18,11 +20,10 @@ _SETS = (
     | dict.fromkeys(("sql_schema", "sql_query"), "sql")
     | {"search_documents": "documents"}
 )
-Permissions = Mapping[str, str | Callable[..., Any]] | Callable[..., Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class PermissionRequest:
     """What a permissions function decides on. `args` are validated, with their defaults filled in."""
 
     role: str
@@ -43,7 +44,7 @@ def check_permissions(permissions: Any) -> None:
 
 
 def warn_of_near_misses(permissions: Any, tools: Collection[str]) -> None:
-    """A rule for a tool that the role lacks may be meant for a delegate's. One that nearly fits is a slip."""
+    """Warn of a rule that nearly names a tool. Any other unknown name may be meant for a delegate's tool."""
     for name in permissions if isinstance(permissions, Mapping) else ():
         if not any(fnmatchcase(tool, name) or name in (tool, _SETS.get(tool)) for tool in tools):
             unruled = [tool for tool in tools if tool not in permissions]
@@ -54,12 +55,18 @@ def warn_of_near_misses(permissions: Any, tools: Collection[str]) -> None:
                 )
 
 
-async def verdict(layers: tuple[Permissions, ...], call: Call) -> str:
-    """The strictest verdict of the role and of those that delegated to it."""
+def permissions_in(scope: Scope) -> list[Permissions]:
+    """The rules as they stand now: the role's, and those of the roles that delegated to it."""
+    rules = (guard.permissions for guard in scope.guards)
+    return [dict(rule) if isinstance(rule, Mapping) else rule for rule in rules if rule is not None]
+
+
+async def verdict(layers: Sequence[Permissions], call: PermissionRequest) -> str:
+    """The strictest of the layers' verdicts."""
     return max([await _verdict(layer, call) for layer in layers], key=VERDICTS.index, default="allow")
 
 
-async def _verdict(permissions: Permissions, call: Call) -> str:
+async def _verdict(permissions: Permissions, call: PermissionRequest) -> str:
     rule: Any = permissions
     if isinstance(permissions, Mapping):
         named = [name for name in (call.name, _SETS.get(call.name)) if name and name in permissions]

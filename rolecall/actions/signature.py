@@ -76,7 +76,9 @@ class Signature:
 
 def _is_context(kind: Any) -> bool:
     is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
-    return kind is RunContext or (is_union and RunContext in typing.get_args(kind))
+    if is_union:
+        return any(map(_is_context, typing.get_args(kind)))
+    return (typing.get_origin(kind) or kind) is RunContext
 
 
 def _hints(function: Any, name: str) -> dict[str, Any]:

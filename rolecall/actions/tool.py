@@ -7,17 +7,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from types import MethodType
-from typing import Any, Self, TypedDict, Unpack, overload
+from types import GenericAlias, MethodType
+from typing import Any, Concatenate, Self, TypedDict, Unpack, cast, overload
 
 from pydantic import Field
+from typing_extensions import ParamSpec, TypeVar
 
 from rolecall.actions.action import Action
 from rolecall.actions.cache import Cache
+from rolecall.actions.calls import call_tool
 from rolecall.actions.signature import Signature
+from rolecall.bases import Setup, StaticGeneric
 from rolecall.errors import ConfigError
-from rolecall.messages import Message
-from rolecall.runtime.scope import short_hash
+from rolecall.runtime.lifecycle import in_a_run
+from rolecall.text import short_hash
+
+P = ParamSpec("P", default=...)
+R = TypeVar("R", covariant=True, default=Any)
+Q = ParamSpec("Q")
+Owner = TypeVar("Owner")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -33,7 +41,7 @@ class ToolOptions(TypedDict, total=False):
     fallback: Callable[..., Any] | None
 
 
-class Tool(Action):
+class Tool(Action, StaticGeneric[P, R]):
     """A function that a model can call. Calling it calls the function; `run` goes through the gate."""
 
     function: Callable[..., Any] = Field(repr=False)
@@ -64,8 +72,17 @@ class Tool(Action):
         """The JSON Schema of its arguments."""
         return self.signature.schema  # type: ignore[no-any-return]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return cast(R, self.function(*args, **kwargs))
+
+    @overload
+    def __get__(self, owner: None, kind: Any = None) -> Self: ...
+
+    @overload
+    def __get__(self: Tool[Concatenate[Owner, Q], R], owner: Owner, kind: Any = None) -> Tool[Q, R]: ...
+
+    @overload
+    def __get__(self, owner: object, kind: Any = None) -> Self: ...
 
     def __get__(self, owner: Any, kind: Any = None) -> Tool:
         """On a method, the tool of that instance."""
@@ -74,38 +91,23 @@ class Tool(Action):
         method = MethodType(self.function, owner)
         return self.model_copy(update={"function": method, "signature": Signature(method, self.name)})
 
+    def __class_getitem__(cls, arguments: Any) -> Any:
+        return GenericAlias(cls, arguments)
+
     def __deepcopy__(self, memo: Any = None) -> Self:
         """pydantic copies a field's default, and a tool's cache and connections must stay shared."""
         return self
 
-    def _moved(self, twins: dict[int, Any]) -> Tool:
-        """For a clone: a method of a cloned object becomes the method of its twin."""
-        function = self.function
-        if not isinstance(function, MethodType) or id(function.__self__) not in twins:
-            return self
-        return self.model_copy(
-            update={"function": MethodType(function.__func__, twins[id(function.__self__)])}
-        )
-
-    def _start(self, history: Sequence[Message]) -> Any:
-        """As one of a role's own steps, a tool that needs an argument gets the last message's text."""
-        return self.run(history[-1].content) if history and self.parameters.get("required") else self.run()
-
     async def run(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it within the run's limits and permissions, and on its record. A failure is raised."""
-        from rolecall.actions.calls import call_tool
-        from rolecall.runtime.lifecycle import in_a_run
-
         named = dict(zip(self.signature.names, args, strict=False))
         if len(named) < len(args) or named.keys() & kwargs.keys():
             raise TypeError(f"{self.name} takes ({', '.join(self.signature.names)}).")
         return await in_a_run(partial(call_tool, self, named | kwargs))
 
 
-class ToolSource(ABC):
+class ToolSource(Setup, ABC):
     """Tools that must be connected to, such as an MCP server's. A run opens it at first need, once."""
-
-    _is_setup = True
 
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
@@ -113,11 +115,11 @@ class ToolSource(ABC):
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 
 
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 
 
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:

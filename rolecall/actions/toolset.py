@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from rolecall.actions.action import Action
-from rolecall.actions.tool import Tool, ToolSource, wire_name
-from rolecall.errors import ConfigError, suggest
+from rolecall.actions.action import Action, summary_of
+from rolecall.actions.calls import ToolResult, failure, run_call
+from rolecall.actions.permissions import permissions_in
+from rolecall.actions.tool import Tool, ToolSource, flatten, wire_name
+from rolecall.errors import ConfigError, ToolError, suggest
 from rolecall.llm.replies import Toolbox
 from rolecall.messages import json_text
+from rolecall.model_types import ToolCall
 from rolecall.runtime.scope import current_scope
+from rolecall.runtime.spans import gather
+from rolecall.text import brief
 
 _NO_PARAMETERS: dict[str, Any] = {"type": "object", "properties": {}}
 
@@ -35,7 +41,7 @@ class Toolset:
         return self.tools[name].parameters if name in self.tools else _NO_PARAMETERS
 
     def _description(self, name: str) -> str:
-        return self.tools[name].desc if name in self.tools else self.offered[name]._summary()
+        return self.tools[name].desc if name in self.tools else summary_of(self.offered[name])
 
     @cached_property
     def wire_names(self) -> dict[str, str]:
@@ -74,6 +80,54 @@ class Toolset:
         aliases = {safe: name for name, safe in self.wire_names.items() if safe != name}
         return Toolbox({name: self._parameters(name) for name in self.offered}, aliases)
 
+    def without(self, wire_names: Collection[str]) -> Toolset:
+        if not wire_names:
+            return self
+        return Toolset(
+            [self.offered[name] for name, safe in self.wire_names.items() if safe not in wire_names]
+        )
+
+    def leave_out(self, names: Collection[str], prompt: str) -> str:
+        """A prompt that describes these tools, without some of them."""
+        rest = self.without(names)
+        all_names = rf"(?<!\w){re.escape(', '.join(self.offered))}(?!\w)"
+        return re.sub(
+            all_names, lambda _: ", ".join(rest.offered), prompt.replace(self.listing, rest.listing)
+        )
+
+    async def call(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
+        """Make a model's calls, all at once. The results are in call order, and a failure is one of them."""
+        scope = current_scope()
+        # Read once, so that a call which changes the permissions cannot race with those beside it.
+        permissions, allowed = permissions_in(scope), self.without(scope.withheld_tools)
+        results: dict[int, ToolResult] = {}
+
+        async def one(index: int) -> None:
+            call = calls[index]
+            if call.name not in allowed.tools:
+                results[index] = failure(ToolError(allowed.unknown(call.name)))
+            elif call.raw is not None:
+                problem = "The arguments are cut off or not a JSON object, so nothing ran"
+                results[index] = failure(ToolError(f"{problem}: {brief(call.raw, 200)}"))
+            else:
+                results[index] = await run_call(self.tools[call.name], call, permissions, allowed.tools)
+
+        for call in calls:
+            scope.note("action", name=call.name, args=call.args)
+        try:
+            await (
+                one(0) if len(calls) == 1 else gather([partial(one, index) for index in range(len(calls))])
+            )
+        finally:
+            for index, call in enumerate(calls):
+                if result := results.get(index):
+                    scope.note(
+                        "observation", name=call.name, text=result.text, error=result.error is not None
+                    )
+                else:
+                    scope.next_key("observation")  # so that the later ones keep their keys
+        return [results[index] for index in range(len(calls))]
+
     def unknown(self, name: str) -> str:
         known = ", ".join(self.offered) or "none"
         return f'There is no tool "{name}".{suggest(name, self.offered)} The tools: {known}.'
@@ -82,9 +136,27 @@ class Toolset:
 NO_TOOLS = Toolset(())
 
 
+class ToolCache:
+    """A role's tools, kept from step to step because making their schemas is slow."""
+
+    def __init__(self) -> None:
+        self._given: list[object] = []
+        self._flat: list[Tool | ToolSource] = []
+        self.toolset = NO_TOOLS
+
+    def flattened(self, given: list[object]) -> list[Tool | ToolSource]:
+        if given != self._given:
+            self._given, self._flat = given, flatten(given)
+        return self._flat
+
+
 async def connected(items: Sequence[Tool | ToolSource]) -> list[Tool]:
     """The tools, with each source opened for the rest of the run."""
     tools: list[Tool] = []
     for item in items:
-        tools += [item] if isinstance(item, Tool) else await current_scope().run.hold(item, item.open)
+        tools += (
+            [item]
+            if isinstance(item, Tool)
+            else await current_scope().run.resources.keep_open(item, item.open)
+        )
     return tools

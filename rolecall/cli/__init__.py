@@ -87,8 +87,8 @@ def _dispatch(words: list[str], args: argparse.Namespace) -> int:
     parser = argparse.ArgumentParser(f"rolecall {name}", description=f"{about[0].upper()}{about[1:]}.")
     command.configure(parser)
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
-    # Only the intermixed parser finds an optional positional after a flag, and it takes no subcommands.
-    plain = "--" in words or any(a.nargs in (argparse.PARSER, argparse.REMAINDER) for a in parser._actions)
+    # Only the intermixed parser finds an optional positional after a flag, but it mishandles "--".
+    plain = "--" in words
     (parser.parse_args if plain else parser.parse_intermixed_args)(words[at + 1 :], args)
     code: int = command.main(args)
     return code

@@ -30,7 +30,9 @@ from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
 from rolecall.journal.store import RunInfo
-from rolecall.runtime.runner import RunOptions, start
+from rolecall.roles.memory import drop_summarised
+from rolecall.runtime.options import RunOptions
+from rolecall.runtime.runner import start
 from rolecall.text import brief
 
 _ASSISTANT = "rolecall.cli.ask:assistant"
@@ -202,7 +204,7 @@ class _Chat:
         meta = stored_meta(args, Recipe(f"{__name__}:chat_role", setup)) | session_meta(
             self.namespace, self.session
         )
-        _drop_summarised(self.role)
+        drop_summarised(self.role.rc.memory)
 
         async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             given["journal"] = self.journal or None
@@ -262,18 +264,6 @@ class _Chat:
 
 def _new_name() -> str:
     return os.urandom(3).hex()
-
-
-def _drop_summarised(role: Role) -> None:
-    """Each turn stores the role's whole memory, so messages that its prompt no longer holds must go."""
-    memory = role.rc.memory
-    books = memory._books()
-    excess = len(books["memory"]) - max(2 * len(books["chat"]), 20)
-    if books["chat_marks"] and 0 < excess <= books["chat_marks"][0]:
-        shown, *marks = books["chat_marks"]
-        memory._restore_books(
-            books | {"memory": books["memory"][excess:], "chat_marks": [shown - excess, *marks]}
-        )
 
 
 def _lines(at_terminal: bool) -> Iterator[str]:

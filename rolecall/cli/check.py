@@ -9,6 +9,7 @@ from rolecall.cli.targets import TARGET_HELP, load_target
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
 from rolecall.sops import SOP
+from rolecall.sops.definition import ready
 from rolecall.sops.faults import SOPError
 
 
@@ -25,9 +26,9 @@ def _check(spec: str) -> int:
         is_file = spec.lower().endswith((".yaml", ".yml")) and os.path.isfile(spec)
         target = SOP.load(spec) if is_file else load_target(spec)
         if isinstance(target, SOP):
-            target._ready(None)
+            ready(target, None)
         elif isinstance(getattr(target, "mode", None), SOP):
-            target.mode._ready(target)
+            ready(target.mode, target)
     except SOPError as error:
         emit(str(error))
         return 1

@@ -11,6 +11,7 @@ import anyio
 from rolecall.errors import ModelError, ModelSlip, RolecallError, ToolsRejected
 from rolecall.llm.openai_chat import OpenAIChat
 from rolecall.llm.openai_chat.decode import read_arguments
+from rolecall.llm.openai_chat.inspection import json_mode_of
 from rolecall.model_types import ModelRequest, ModelResponse
 from rolecall.settings import load_settings
 from rolecall.text import printable
@@ -111,7 +112,7 @@ async def _json_mode(llm: OpenAIChat) -> CheckResult:
     reply = await _ask(
         llm, f"What is 2 plus 3? Reply in JSON that fits {json.dumps(_SUM)}", output_schema=_SUM
     )
-    mode = llm._quirks.json_mode(_SUM)
+    mode = json_mode_of(llm, _SUM)
     if type((read_arguments(reply.content) or {}).get("sum")) is not int:
         return "limited", "the reply was not the JSON asked for; typed outputs may need a second try"
     if mode == "json_schema":

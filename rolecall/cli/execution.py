@@ -24,8 +24,9 @@ from rolecall.cli.terminal import complain, emit, emit_json, say, stdout_to_stde
 from rolecall.cli.tracing import traced
 from rolecall.errors import ConfigError, RunError, describe
 from rolecall.messages import Message
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.runner import RunOptions, start
+from rolecall.runtime.runner import start
 
 OnResult = Callable[[RunResult], None]
 Job = Callable[[RunOptions, OnResult], Awaitable[RunResult]]
@@ -135,8 +136,9 @@ def report(args: argparse.Namespace, outcome: ResultWithError, meta: dict[str, A
     if error and isinstance(error.__cause__, ConfigError):
         return 2
     # The company's run finishes even when its project's tests fail.
-    is_project = type(result.output).__module__.startswith("rolecall.scenarios.company")
-    return 0 if result.ok and (not is_project or result.output.ok) else 1
+    output: Any = result.output
+    is_project = type(output).__module__.startswith("rolecall.scenarios.company")
+    return 0 if result.ok and (not is_project or output.ok) else 1
 
 
 def summary(result: RunResult, stored: bool = True) -> str:

@@ -13,9 +13,9 @@ from rolecall.cli.stored_runs import add_run, read_run, rebuilt
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, is_under
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.resume import branch_off
-from rolecall.runtime.runner import RunOptions
+from rolecall.runtime.resume import fork_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
 
         async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             target = await factory.build()
-            return await branch_off(
+            return await fork_run(
                 target, info.run_id, journal, given, at, args.message, on_result=on_result, meta=meta, **edit
             )
 

@@ -19,8 +19,10 @@ from rolecall.cli.execution import command_for, stored_meta
 from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
 from rolecall.cli.terminal import complain, say
 from rolecall.errors import ConfigError, MissingExtra, RunError, describe, suggest
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.runner import RunOptions, start
+from rolecall.runtime.runner import start
+from rolecall.runtime.target import target_of
 
 if TYPE_CHECKING:
     from mcp import types
@@ -81,7 +83,7 @@ class _Service:
             "on_question": lambda question: None,  # Nobody is at this terminal, so the run pauses.
         }
         target = self._factory()
-        about = target._describe()
+        about = target_of(target).describe()
         self.tool = types.Tool(
             name=wire_name(args.name or about["name"] or about["kind"]),
             description=args.description or _description(target, about),

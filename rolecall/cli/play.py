@@ -149,7 +149,7 @@ def _many_games(args: argparse.Namespace, seats: list[str], seed: int) -> int:
         llm, limits = options.llm_of(args), options.limits_of(args)
         for game in range(args.games):
             result = await run(make_team(seed + game, seats, args.language), "Play.", llm=llm, limits=limits)
-            ends[result.output.winner if result.ok else "unfinished"] += 1
+            ends[result.output.winner if result.ok and result.output else "unfinished"] += 1
             if "model" in seats and not (args.quiet or args.log_json):
                 say(f"Seed {seed + game}: {result.answer if result.ok else result.stop.value}", "dim")
 

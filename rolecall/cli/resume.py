@@ -11,9 +11,9 @@ from rolecall.cli.stored_runs import add_run, by_prefix, open_questions, read_ru
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.resume import take_up
-from rolecall.runtime.runner import RunOptions
+from rolecall.runtime.resume import resume_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
 
         async def job(given: RunOptions, on_result: OnResult) -> RunResult:
             target = await factory.build()
-            return await take_up(
+            return await resume_run(
                 target,
                 info.run_id,
                 journal,

@@ -16,6 +16,7 @@ from rolecall.journal.connect import open_store
 from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
 from rolecall.questions import Question
+from rolecall.runtime.result import stored_result
 from rolecall.settings import load_settings
 
 if TYPE_CHECKING:
@@ -52,14 +53,13 @@ def find_run(store: Store, typed: str) -> RunInfo:
 
 def read_run(args: argparse.Namespace, *, any_run: bool = False) -> tuple[RunInfo, RunResult]:
     """The run that `add_run`'s arguments name. Only with `any_run` may it have no events yet."""
-    from rolecall.runtime.result import RunResult
 
     with open_store(options.journal_of(args), create=False) as store:
         info = find_run(store, args.run)
         if not any_run:
             require_started(info)
         events = read_events(store, info.run_id)
-    return info, RunResult._recorded(info.run_id, events)
+    return info, stored_result(info.run_id, events)
 
 
 def all_runs(journal: str) -> list[RunInfo]:

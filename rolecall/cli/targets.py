@@ -21,6 +21,8 @@ from typing import Any
 from rolecall.cli.terminal import stdout_to_stderr
 from rolecall.errors import ConfigError, describe, suggest
 from rolecall.importing import get_attribute, import_file, import_module, make_importable
+from rolecall.messages import Cause
+from rolecall.runtime.target import is_runnable, is_runnable_class
 
 TARGET_HELP = "file.py:name, module:name or flow.yaml"
 
@@ -77,9 +79,9 @@ class Factory:
 
     def _make(self) -> Any:
         found = self.found
-        if _is_target(found):
+        if is_runnable(found):
             return found.clone() if self._fresh else found
-        if not callable(found) or hasattr(type(found), "_lineage"):
+        if not callable(found) or isinstance(found, Cause):
             raise ConfigError(f"{self.spec} is not a Role, Team or SOP. Its type is {type(found).__name__}.")
         try:
             inspect.signature(found).bind(**self._kwargs)
@@ -97,7 +99,7 @@ class Factory:
         return self._checked(made)
 
     def _checked(self, made: Any) -> Any:
-        if not _is_target(made):
+        if not is_runnable(made):
             what = "None" if made is None else f"a value of type {type(made).__name__}"
             raise ConfigError(f"{self.spec} returned {what}, not a Role, Team or SOP.")
         return made
@@ -114,10 +116,6 @@ class Factory:
             raise ConfigError(f"{self.spec} exited while it was being loaded. {advice}") from error
         except Exception as error:
             raise ConfigError(f"Cannot load {self.spec}: {describe(error)}") from error
-
-
-def _is_target(thing: Any) -> bool:
-    return hasattr(type(thing), "_perform")
 
 
 def _find(spec: str) -> Any:
@@ -158,18 +156,20 @@ def _import_module(name: str) -> ModuleType:
 
 def _candidates(module: ModuleType) -> list[str]:
     def is_own_factory(thing: Any) -> bool:
-        factory = inspect.isfunction(thing) or (isinstance(thing, type) and hasattr(thing, "_perform"))
+        factory = inspect.isfunction(thing) or is_runnable_class(thing)
         return factory and thing.__module__ == module.__name__
 
     return [
-        n for n, thing in vars(module).items() if n[0] != "_" and (_is_target(thing) or is_own_factory(thing))
+        n
+        for n, thing in vars(module).items()
+        if n[0] != "_" and (is_runnable(thing) or is_own_factory(thing))
     ]
 
 
 def _only_candidate(module: ModuleType, where: str) -> str:
     """The one Team or SOP, else the one Role. A function is never called on a guess."""
     known = _candidates(module)
-    ready = [name for name in known if _is_target(getattr(module, name))]
+    ready = [name for name in known if is_runnable(getattr(module, name))]
     teams = [name for name in ready if not hasattr(getattr(module, name), "rc")]
     if len(teams or ready) == 1:
         return (teams or ready)[0]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rolecall.errors import ConfigError, suggest
 from rolecall.messages import NOBODY, Message
-from rolecall.roles.context import Delivery
+from rolecall.roles.fields import watch_lists
+from rolecall.roles.inbox import Delivery
 from rolecall.roles.role import Role
-from rolecall.runtime.scope import Scope
 
 LISTEN, JOIN, WATCH = range(3)  # each outranks the one before
 
@@ -34,30 +34,25 @@ def labels(message: Message) -> tuple[str, ...]:
     return (message.cause_by, message.sent_from, *message.cause_types)
 
 
-class Router:
-    """An environment's roles, history and index of who watches what."""
+class Routes:
+    """An environment's roles, with an index of who watches what."""
 
     def __init__(self) -> None:
         self.roles: dict[str, Role] = {}
-        self.history: list[Message] = []
-        self.known: dict[str, int] = {}  # the seq of each message in the history, by id
-        self.index: dict[str, list[tuple[Role, int]]] | None = None
-        self.wake: Callable[[Role], None] | None = None  # set while a scheduler runs
-        self.echoes: dict[str, list[Any]] = {}  # by role: recent exchanges, repeats, the state after the last
-        self.asking: dict[str, list[str]] = {}  # who waits for whose reply
-        self.stage: Scope | None = None
-        self.tolerant = False
-        self.in_hook = 0  # the thread that is inside `on_message`
-        self.run: Any = None
-        self.unused: dict[str, Any] | None = None
+        self.on_wake: Callable[[Role], None] | None = None  # set while a scheduler runs
+        self._index: dict[str, list[tuple[Role, int]]] | None = None
+
+    def rewire(self) -> None:
+        """Call when the roles, or what one of them watches, have changed."""
+        self._index = None
 
     def _build_index(self) -> dict[str, list[tuple[Role, int]]]:
         index: dict[str, list[tuple[Role, int]]] = {}
         for role in self.roles.values():
-            for names, interest in zip(role._watched(), (WATCH, JOIN, LISTEN), strict=True):
+            for names, interest in zip(watch_lists(role), (WATCH, JOIN, LISTEN), strict=True):
                 for name in names:
                     index.setdefault(name, []).append((role, interest))
-        self.index = index
+        self._index = index
         return index
 
     def named(self, name: str, sender: str) -> Role:
@@ -73,10 +68,10 @@ class Router:
         if message.send_to:
             for name in sorted(message.send_to - {NOBODY}):
                 role = self.named(name, message.sent_from or speaker)
-                is_joined = role.watch_all and not set(role._watched()[1]).isdisjoint(labels(message))
+                is_joined = role.watch_all and not set(watch_lists(role)[1]).isdisjoint(labels(message))
                 interests[role] = JOIN if is_joined else WATCH
         else:
-            index = self._build_index() if self.index is None else self.index
+            index = self._build_index() if self._index is None else self._index
             for label in labels(message):
                 for role, interest in index.get(label, ()):
                     # Its own message wakes a role only if it watches its own name.
@@ -96,20 +91,20 @@ class Router:
     def deliver(self, route: Route, message: Message, seq: int, round: int) -> None:
         quiet = Delivery(seq, message, round, False)
         for role in route.joining:
-            role.rc._joining.append(quiet)
+            role.rc.inbox.joining.append(quiet)
         for role in (*route.heard, *route.joining):
-            role.rc._inbox.append(quiet)
+            role.rc.inbox.items.append(quiet)
         for role in route.woke:
             rc, delivery = role.rc, Delivery(seq, message, round, True)
-            if rc._joining and _completes(role, message):
-                joined, rc._joining = sorted(rc._joining, key=lambda item: item.seq), []
+            if rc.inbox.joining and _completes(role, message):
+                joined, rc.inbox.joining = sorted(rc.inbox.joining, key=lambda item: item.seq), []
                 highest = max(round, *(item.round for item in joined))
                 delivery = Delivery(seq, message, highest, True, tuple(item.message for item in joined))
-            rc._inbox.append(delivery)
-            if self.wake:
-                self.wake(role)
+            rc.inbox.items.append(delivery)
+            if self.on_wake:
+                self.on_wake(role)
 
 
 def _completes(role: Role, message: Message) -> bool:
-    arrived = {label for item in role.rc._joining for label in labels(item.message)}
-    return arrived.union(labels(message)).issuperset(role._watched()[1])
+    arrived = {label for item in role.rc.inbox.joining for label in labels(item.message)}
+    return arrived.union(labels(message)).issuperset(watch_lists(role)[1])

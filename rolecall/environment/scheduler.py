@@ -3,91 +3,120 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import anyio.lowlevel
 
 from rolecall.environment.echoes import is_echo
-from rolecall.environment.environment import Environment
+from rolecall.environment.router import Accept, Router
 from rolecall.limits import StopReason, layered
 from rolecall.messages import Message
-from rolecall.roles.modes.base import cut_short
-from rolecall.roles.role import Role
-from rolecall.roles.turn import publish_reply, take_turn
-from rolecall.runtime.scope import Scope, TaskGroup, current_scope
+from rolecall.roles.actor import RoleActor
+from rolecall.roles.modes.turn import Turn
+from rolecall.roles.outgoing import publish_answer
+from rolecall.roles.part import RolePart
+from rolecall.roles.role import Role, take_turn
+from rolecall.runtime.actor import Guard
+from rolecall.runtime.hooks import hooks_for
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.screening import screen_input
+from rolecall.runtime.tasks import TaskGroup
 
 
 class Scheduler:
-    """Runs one environment until all is quiet."""
+    """Runs one environment until all is quiet.
 
-    def __init__(self, env: Environment, *, tolerant: bool) -> None:
-        self.env, self.stage, self.tolerant = env, current_scope(), tolerant
-        self.turns: Counter[str] = Counter() if self.stage.key else self.stage.run.turns
-        self.busy: set[Role] = set()  # queued or in a turn
-        self.ready: deque[Role] = deque()
-        self.ending = False  # a worker is about to be free, so the first role woken needs no new task
-        self.out_of_rounds = False
-        self.hired: list[Role] = []
+    Starting a task costs more than a turn, so a task that ends a turn goes on with the first role it woke.
+    """
 
-    async def run(self) -> StopReason | None:
-        router = self.env.router
-        router.wake, router.stage, router.tolerant = self.wake, self.stage, self.tolerant
+    def __init__(self, router: Router, readers: Callable[[Message], Sequence[Guard]]) -> None:
+        self._router, self._readers, self._stage = router, readers, current_scope()
+        self._turns: Counter[str] = Counter() if self._stage.key else self._stage.run.activity.turns_begun
+        self._busy: set[Role] = set()  # queued or in a turn
+        self._follow_on: list[Role] | None = None  # while a turn is ending: where the first role woken goes
+        self._out_of_rounds = False
+        self._hired: list[RolePart] = []  # in mid-run
+        self._screening = anyio.Lock()  # keeps the messages from outside in their order
+
+    async def run(self, *, tolerate_errors: bool) -> StopReason | None:
+        router = self._router
+        router.on_wake, router.screen, router.stage = self._wake, self._screen, self._stage
+        router.tolerates_errors = tolerate_errors
         try:
-            async with TaskGroup() as self.crew:
-                for role in list(self.env.roles.values()):
-                    self.wake(role)
+            async with TaskGroup() as self._tasks:
+                for role in list(router.roles.values()):
+                    self._wake(role)
         finally:
-            router.wake = router.stage = None
-            router.asking.clear()
-            for role in self.hired:
-                role._release()
-        return StopReason.max_rounds if self.out_of_rounds else None
+            router.on_wake = router.screen = router.stage = None
+            router.awaited.clear()
+            for part in self._hired:
+                part.release()
+        return StopReason.max_rounds if self._out_of_rounds else None
 
-    def wake(self, role: Role) -> None:
-        if role in self.busy or (round := role.rc._waking_round()) is None:
+    def _wake(self, role: Role) -> None:
+        if role in self._busy or (round := role.rc.inbox.waking_round()) is None:
             return
-        team, own = self.stage.limits, role.limits
-        own = own and layered(team, own, self.stage.given)
+        team, own = self._stage.limits, role.limits
+        own = own and layered(team, own, self._stage.caller_limits)
         if round >= (team.max_rounds or math.inf) or (own and round >= (own.max_rounds or math.inf)):
-            self.out_of_rounds = True
+            self._out_of_rounds = True
             return
-        self.busy.add(role)
-        if self.ending and not self.ready:
-            self.ready.append(role)
+        self._busy.add(role)
+        if self._follow_on == []:
+            self._follow_on.append(role)
         else:
-            self.crew.start(self.work, role)
+            self._tasks.start(self._work, role)
 
-    async def work(self, role: Role | None) -> None:
-        """Take turns for as long as each wakes another role: a new task costs more than a turn."""
-        while role is not None:
-            if role._claim(self.stage.run):
-                self.hired.append(role)
-            self.turns[role.name] += 1
-            scope = self.stage.branch(self.stage.key_of(f"{role.name}#{self.turns[role.name]}"))
-            follower: list[Role] = []
-            publish = partial(self.publish, role, scope, follower)
+    async def _work(self, role: Role) -> None:
+        stage, queue = self._stage, [role]
+        while queue:
+            role = queue.pop()
+            if role.rc.active_run is not stage.run and (part := RolePart(role)).claim(stage.run):
+                self._hired.append(part)
+            self._turns[role.name] += 1
+            scope = stage.branch(stage.key_of(f"{role.name}#{self._turns[role.name]}"))
+            publish = partial(self._publish, role, scope, queue)
             try:
-                await take_turn(role, scope, publish=publish, tolerate=Exception if self.tolerant else ())
+                await take_turn(
+                    role, scope, publish=publish, tolerate=Exception if self._router.tolerates_errors else ()
+                )
             except BaseException:
-                for other in follower:
-                    self.crew.start(self.work, other)
+                for other in queue:
+                    self._tasks.start(self._work, other)
                 raise
-            self.busy.remove(role)
-            self.ending = not follower
-            self.wake(role)
-            self.ending = False
-            role = follower[0] if follower else self.ready.pop() if self.ready else None
+            self._busy.remove(role)
+            self._follow_on = queue
+            self._wake(role)  # messages may have come during its turn
+            self._follow_on = None
             await anyio.lowlevel.checkpoint()
 
-    def publish(self, role: Role, scope: Scope, follower: list[Role], message: Message) -> Message:
-        if is_echo(self.env, role, message, scope.limits.max_repeats):
-            cut_short(role, StopReason.repetition, text="it keeps giving the same reply to the same message")
+    def _publish(self, role: Role, scope: Scope, queue: list[Role], message: Message) -> Message:
+        if is_echo(self._router, role, message, scope.limits.max_repeats):
+            text = "it keeps giving the same reply to the same message"
+            Turn(role).cut_short(StopReason.repetition, text=text)
             message = message.model_copy(update={"wake": False})
-        self.ending = True
+        self._follow_on = queue
         try:
-            return publish_reply(role, message)
+            return publish_answer(role, message)
         finally:
-            self.ending = False
-            follower += self.ready
-            self.ready.clear()
+            self._follow_on = None
+
+    def _screen(self, message: Message, accept: Accept, reader: str) -> None:
+        """Accept a message from outside the run, once the `on_input` hooks have passed it."""
+        roles = self._router.roles
+        guards = (
+            *self._stage.guards,
+            *([RoleActor(roles[reader])] if reader in roles else self._readers(message)),
+        )
+
+        async def through_hooks() -> None:
+            async with self._screening:
+                with self._stage.reentered() as scope:
+                    accept(await screen_input(scope, message, guards))
+
+        if hooks_for("on_input", guards):
+            self._tasks.start(through_hooks)
+        else:
+            accept(message)

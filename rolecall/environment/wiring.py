@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.actions.tool import Tool
-from rolecall.environment.environment import Environment
+from rolecall.environment.router import Router
 from rolecall.errors import suggest
 from rolecall.messages import USER_REQUIREMENT
+from rolecall.roles.fields import has_tools, watch_lists
+from rolecall.roles.modes.planning.mode import job_of
+from rolecall.roles.modes.planning.planner import MakePlan
 from rolecall.roles.role import Role
-
-if TYPE_CHECKING:
-    from rolecall.environment.team import Team
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +35,15 @@ def produces(role: Role) -> set[str]:
     plain: list[Action] = [action for action in role.actions if not isinstance(action, Tool)]
     if role.mode == "by_order":
         plain = plain[-1:]  # only a turn's last message is published
+    job = job_of(role)
+    planned = [] if job is None else [job.__name__] if job is MakePlan else [job.__name__, "FinalAnswer"]
     names = {
         role.name,
-        *role._causes,
-        *(name for action in plain for name in (action.name, *action._lineage)),
+        *planned,
+        *(name for action in plain for name in (action.name, *action.__watched_as__)),
     }
-    chooses = role.mode != "by_order" and (len(plain) != 1 or role._has_tools() or role.mode != "react")
-    return names.union(FinalAnswer._lineage) if chooses and not role._causes else names
+    chooses = role.mode != "by_order" and (len(plain) != 1 or has_tools(role) or role.mode != "react")
+    return names.union(FinalAnswer.__watched_as__) if chooses and not planned else names
 
 
 def is_custom(role: Role) -> bool:
@@ -49,13 +52,13 @@ def is_custom(role: Role) -> bool:
     return any(name in vars(cls) for cls in own for name in ("_think", "_act", "_react"))
 
 
-def check(team: Team) -> list[Finding]:
-    roles = team.roles
+def check(router: Router, result: Sequence[str]) -> list[Finding]:
+    roles = router.roles
     produced = {name: produces(role) for name, role in roles.items()}
     anywhere = {USER_REQUIREMENT}.union(*produced.values())
-    hook = ["the environment"] if type(team.env).on_message is not Environment.on_message else []
+    relay = ["the environment"] if router.on_message else []
     custom = [name for name, role in roles.items() if is_custom(role)]
-    awake = _reachable(team, produced)
+    awake = _reachable(router, produced)
 
     def finding(
         kind: Literal["unproduced", "unreachable"], role: str, text: str, authors: list[str]
@@ -68,32 +71,32 @@ def check(team: Team) -> list[Finding]:
 
     findings = []
     for name, role in roles.items():
-        for cause in dict.fromkeys(cause for names in role._watched() for cause in names):
+        for cause in dict.fromkeys(cause for names in watch_lists(role) for cause in names):
             if cause not in anywhere:
                 text = f"{name} watches {cause}, which no role produces.{suggest(cause, anywhere)}"
-                findings.append(finding("unproduced", name, text, custom + hook))
+                findings.append(finding("unproduced", name, text, custom + relay))
         if name not in awake:
             text = f"Nothing can wake {name}, unless a message is addressed to it."
             findings.append(
-                finding("unreachable", name, text, [other for other in custom if other in awake] + hook)
+                finding("unreachable", name, text, [other for other in custom if other in awake] + relay)
             )
-    for cause in team.result:
+    for cause in result:
         if cause not in anywhere:
             text = f"The team's result is {cause}, which no role produces.{suggest(cause, anywhere)}"
-            findings.append(finding("unproduced", "", text, custom + hook))
+            findings.append(finding("unproduced", "", text, custom + relay))
     return findings
 
 
-def _reachable(team: Team, produced: dict[str, set[str]]) -> set[str]:
-    addressed = set(team._project.send_to) if team._project else set()
+def _reachable(router: Router, produced: dict[str, set[str]]) -> set[str]:
+    addressed = set(router.next_task.send_to) if router.next_task else set()
     awake, said = addressed & produced.keys(), set() if addressed else {USER_REQUIREMENT}
     while True:
         said = said.union(*(produced[name] for name in awake))
         woken = {
             name
-            for name, role in team.roles.items()
+            for name, role in router.roles.items()
             if name not in awake
-            for watched, joined, _ in [role._watched()]
+            for watched, joined, _ in [watch_lists(role)]
             if said.intersection(watched) or (joined and said.issuperset(joined))
         }
         if not woken:

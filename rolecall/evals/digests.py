@@ -21,12 +21,13 @@ from rolecall.actions.cache import Cache
 from rolecall.actions.tool import Tool
 from rolecall.environment import Environment
 from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.llm.openai_chat.inspection import fallbacks_of, own_parameters, server_of
 from rolecall.memory import LongTermMemory
+from rolecall.memory.long_term import memory_settings
 from rolecall.messages import Message
 from rolecall.redaction import is_key_name
 from rolecall.roles import Role
-from rolecall.sops import SOP
-from rolecall.testing.scripted import ScriptedLLM
+from rolecall.testing.scripted import ScriptedLLM, script_of
 
 _ATOMS = (str, bytes, Number, type(None), PurePath, date, timedelta)
 _MAX_DEPTH = 60
@@ -55,22 +56,26 @@ def _settings(value: Any) -> Any:
     """An object's configuration, without its run-time state. None for another library's objects."""
     match value:
         case OpenAIChat():
-            place = value.model, value._server.settings.address
-            return place, value._own, value._fallbacks, value.price(10**6, 0), value.price(0, 10**6)
+            place = value.model, server_of(value).settings.address
+            return (
+                place,
+                own_parameters(value),
+                fallbacks_of(value),
+                value.price(10**6, 0),
+                value.price(0, 10**6),
+            )
         case ScriptedLLM():
-            return value._replies, value._always
+            return script_of(value)
         case Role():
             return _attributes(value, "rc"), value.rc.max_react_loop
         case Environment():
             return _attributes(value, "router"), value.roles
-        case SOP():
-            return _attributes(value, "_checked", "_folder")
         case Tool():
             return _attributes(value, "signature"), value.parameters
         case Message():
             return _attributes(value, "id")
         case LongTermMemory():
-            return value._namespace, value._prompt_tokens
+            return memory_settings(value)
         case Cache():
             return None
         case partial():

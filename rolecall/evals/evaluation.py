@@ -29,13 +29,16 @@ from rolecall.evals.targets import Modes, TargetFactory, modes_for, plain_role
 from rolecall.limits import Limits, layered
 from rolecall.llm.base import LLM
 from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.llm.openai_chat.inspection import fallbacks_of, server_of
 from rolecall.llm.openai_chat.transport import require
 from rolecall.questions import Question
-from rolecall.redaction import Secrets
+from rolecall.redaction import Secrets, secrets_of
 from rolecall.roles import Role
+from rolecall.roles.fields import has_tools
+from rolecall.runtime.options import Journal, RunOptions, checked_options
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.runner import Journal, RunOptions, check_call
 from rolecall.runtime.storage import opened
+from rolecall.runtime.target import target_of
 
 _FOLDER = Path(".rolecall", "evals")
 
@@ -87,18 +90,18 @@ async def evaluate(
     labelled = modes_for(modes, sample, plain=plain)
     model = OpenAIChat() if llm is None else llm
     options = RunOptions(llm=model, limits=limits, journal=journal, deps=deps, on_question=on_question)
-    check_call(sample, options)
+    checked_options(options)
     if isinstance(model, OpenAIChat):
         # Load the client now, or that would count as the first mode's time. Missing settings are no error
         # where the target may have models of its own.
-        with nullcontext() if plain and not model._fallbacks else suppress(ConfigError):
-            model._server.prepare()
+        with nullcontext() if plain and not fallbacks_of(model) else suppress(ConfigError):
+            server_of(model).prepare()
 
     items = dataset.items[:limit]
-    setup = digest(__version__, sample, model, layered(sample._limits(), limits), limits, deps, trial)
+    setup = digest(__version__, sample, model, layered(target_of(sample).limits, limits), limits, deps, trial)
     jobs = list(_jobs(items, labelled, setup))
     evaluation = _Evaluation(dataset.name, factory, scoring, len(jobs), on_progress)
-    evaluation.secrets.update(model._secrets())
+    evaluation.secrets.update(secrets_of(model))
     async with AsyncExitStack() as stack:
         store = None if journal is None else await stack.enter_async_context(opened(journal, create=True))
         if store:
@@ -143,7 +146,7 @@ def _notes(sample: Any, asked: Modes, modes: dict[str, Any], items: list[Item]) 
     acting = [label for label, mode in modes.items() if mode in ("act_only", "react", "plan_and_act")]
     if asked and not isinstance(sample, Role):
         yield "A Team or SOP runs as it is, so the modes were not used."
-    if acting and not (sample._has_tools() or sample.actions or items[0].paragraphs):
+    if acting and not (has_tools(sample) or sample.actions or items[0].paragraphs):
         yield f"There were no tools for {', '.join(acting)}. Add some with --tool."
 
 

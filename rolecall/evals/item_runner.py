@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rolecall.errors import ConfigError, Diverged, ModelError, RunError
+from rolecall.errors import SETUP_FAULT, ConfigError, Diverged, ModelError, RunError
 from rolecall.journal.events import Event
 from rolecall.journal.reading import read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store
-from rolecall.runtime.result import RunResult
-from rolecall.runtime.resume import take_up
-from rolecall.runtime.runner import RunOptions, start
+from rolecall.runtime.options import RunOptions
+from rolecall.runtime.result import RunResult, stored_result
+from rolecall.runtime.resume import resume_run
+from rolecall.runtime.runner import start
 
 _SERVER_FAILED = f"{ModelError.__module__}:{ModelError.__name__}"
 _NOT_SET_UP = f"{ConfigError.__module__}:{ConfigError.__name__}"
@@ -30,7 +31,7 @@ class ItemRunner:
         """The run's first final result. A later one came from `rolecall resume`, under other limits."""
         events = await self._events(run_id)
         for end in (event for event in events if event.kind == "run_finished"):
-            result = RunResult._recorded(run_id, events[: end.seq + 1])
+            result = stored_result(run_id, events[: end.seq + 1])
             retryable = server_failed(result) or _setup_errors(result)
             if end.stop not in ("cancelled", "paused") and not retryable:
                 return result
@@ -42,7 +43,9 @@ class ItemRunner:
             assert self.store and self.options["journal"]
             try:
                 target, _ = await build()
-                result = await _result_of(take_up(target, run_id, self.options["journal"], self.options, {}))
+                result = await _result_of(
+                    resume_run(target, run_id, self.options["journal"], self.options, {})
+                )
             except Diverged:
                 result = None
             if result and all(event.seq >= stored for event in _setup_errors(result)):
@@ -85,7 +88,7 @@ async def _result_of(running: Any) -> RunResult:
 def _setup_errors(result: RunResult) -> list[Event]:
     """The model calls that failed by their set-up. A plan or a team may have gone on without them."""
     failed: Iterable[Event] = (e for e in result.events if e.kind == "model_result" and "raised" in e.data)
-    return [event for event in failed if event.raised == _NOT_SET_UP or event.attributes.get("_by_setup")]
+    return [event for event in failed if event.raised == _NOT_SET_UP or event.attributes.get(SETUP_FAULT)]
 
 
 def _unless_setup_failed(result: RunResult) -> RunResult:

@@ -16,8 +16,8 @@ from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, suggest
 from rolecall.evals.datasets import Dataset, Item
 from rolecall.roles import PlanExecute, ReAct, Role
-from rolecall.roles.modes.base import mode_of
-from rolecall.runtime.runner import check_call
+from rolecall.roles.modes.named import mode_of
+from rolecall.runtime.target import is_runnable, target_of
 
 MODES = ("direct", "cot", "act_only", "react", "plan_and_act")
 Modes = str | Sequence[str] | Mapping[str, Any] | None
@@ -51,15 +51,13 @@ class TargetFactory:
 
     async def fresh(self) -> Any:
         made = self.target
-        if hasattr(type(made), "_perform"):
+        if is_runnable(made):
             made = made.clone()
         elif callable(made):
             made = made()
             made = await made if inspect.isawaitable(made) else made
-            made = (
-                made.clone() if hasattr(type(made), "_perform") else made
-            )  # it may be the same one each time
-        check_call(made, {})
+            made = made.clone() if is_runnable(made) else made  # it may be the same one each time
+        target_of(made)
         if not isinstance(made, Role) and self.tools:
             raise ConfigError("Tools can be added to a Role. In a Team or SOP, give them to its roles.")
         if added := [one for one in self.tools if one not in _tools(made)]:
@@ -96,7 +94,7 @@ def modes_for(given: Modes, target: Any, *, plain: bool) -> dict[str, Any]:
     for mode in (given or {}).values():
         mode_of(mode)
     if not isinstance(target, Role):
-        return {target._describe()["kind"]: None}
+        return {target_of(target).describe()["kind"]: None}
     if given or plain:
         return dict(given or zip(MODES, MODES, strict=True))
     own = target.mode

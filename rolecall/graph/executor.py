@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-import anyio
-
 from rolecall.errors import describe
 from rolecall.graph.shape import Node, Shape
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
-from rolecall.runtime.scope import Scope, TaskGroup, current_scope, gather, leaf_error
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.spans import StepSlots, gather
+from rolecall.runtime.tasks import TaskGroup, leaf_error
 from rolecall.text import brief
 
 CONCURRENCY = 16
@@ -30,27 +30,27 @@ class Done:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
-    """A step that gave no result. With `sends_back` a loop goes round again on it; a `final` one is not retried."""
+    """A step that gave no value."""
 
     text: str
     reason: StopReason = StopReason.error
-    sends_back: bool = False
-    final: bool = False
+    sends_back: bool = False  # a loop goes round again on it, as on a refused approval
+    final: bool = False  # it is not retried
     value: Any = None  # if set, a step whose `when` tests this result is not blocked
 
 
-Outcome = Done | Failed
+StepResult = Done | Failed
 Status = Literal["done", "failed", "skipped", "blocked"]
 
 
-class Execution:
+class GraphRun:
     """One run of a graph. `perform` does a step; if it raises, the rest finish and `run` then raises that."""
 
     def __init__(
         self,
         name: str,
         nodes: Sequence[Node],
-        perform: Callable[[Node], Awaitable[Outcome]],
+        perform: Callable[[Node], Awaitable[StepResult]],
         values: Mapping[str, Any],
         concurrency: int = CONCURRENCY,
     ) -> None:
@@ -61,58 +61,60 @@ class Execution:
         self.ran_out: list[str] = []  # the last steps of loops that reached their `max`
         self.sent_back: dict[str, tuple[str, str]] = {}  # for a step that runs again: by which, with what
         self.shape = Shape(nodes)
-        self._waiting = {step: len(needs) for step, needs in self.shape.needs.items()}
+        self._unmet_needs = {step: len(needs) for step, needs in self.shape.needs.items()}
         self._attempts: Counter[str] = Counter()
         self._passes: Counter[str] = Counter()
         self._errors: dict[str, Exception] = {}
-        self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
-        self._places: dict[str, str] = {}  # of the errors in items
-        self._overdraft = 0
+        self._concurrency = concurrency
+        self._error_places: dict[str, str] = {}  # for a step that failed in one of its items: which
         self._ready: deque[tuple[Node, Scope]] = deque()
         self._spare_tasks = concurrency + _WAITING_TASKS
 
     async def run(self) -> None:
         self._scope = current_scope()
-        async with TaskGroup() as self._crew:
-            for step in [step for step, count in self._waiting.items() if not count]:
+        self._slots = StepSlots(self._scope, self._concurrency)
+        async with TaskGroup() as self._tasks:
+            for step in [step for step, count in self._unmet_needs.items() if not count]:
                 self._start(step)
         for step in self.nodes:
             if step in self._errors:
-                self._scope.run.blamed = self._errors[step], self._places.get(step) or f'Step "{step}"'
+                self._scope.run.status.blamed = (
+                    self._errors[step],
+                    self._error_places.get(step) or f'Step "{step}"',
+                )
                 raise self._errors[step]
         for step in self.nodes:
             if step not in self.status:
                 self.status[step] = "blocked"
                 await self._finish(self._branch(step), step, "blocked", "")
 
-    async def each(self, node: Node, jobs: Sequence[Callable[[], Awaitable[Outcome]]]) -> Outcome:
+    async def each(self, node: Node, jobs: Sequence[Callable[[], Awaitable[StepResult]]]) -> StepResult:
         """Within a step, run one job for each item, in the graph's slots. The results keep the items' order."""
 
-        async def item(index: int) -> Outcome | Exception:
+        async def item(index: int) -> StepResult | Exception:
             label, scope = f"{node.id}[{index}]", current_scope()
             async with self._slot(scope, label, self._attempts[node.id]):
                 try:
-                    outcome = await jobs[index]()
+                    result = await jobs[index]()
                 except Exception as error:  # the other items finish first
                     scope.note("error", text=describe(error), graph=self.name, step=label)
                     return error
-                await self._finish(scope, label, *_shown(outcome), self._attempts[node.id])
-            return outcome
+                await self._finish(scope, label, *_shown(result), self._attempts[node.id])
+            return result
 
-        self._free_slot()
+        self._slots.free()
         try:
-            outcomes = await gather([partial(item, index) for index in range(len(jobs))])
+            results = await gather([partial(item, index) for index in range(len(jobs))])
         finally:
-            with anyio.CancelScope(shield=True):
-                await self._take_slot(recorded=not self._scope.run.caught_up)
-        for index, outcome in enumerate(outcomes):
-            if isinstance(outcome, Exception):
-                self._places[node.id] = f'Step "{node.id}" (item {index})'
-                raise outcome
-        for index, outcome in enumerate(outcomes):
-            if isinstance(outcome, Failed):
-                return Failed(f"Item {index}: {outcome.text}", outcome.reason, outcome.sends_back)
-        return Done([outcome.value for outcome in outcomes if isinstance(outcome, Done)])
+            await self._slots.take_back()
+        for index, result in enumerate(results):
+            if isinstance(result, Exception):
+                self._error_places[node.id] = f'Step "{node.id}" (item {index})'
+                raise result
+        for index, result in enumerate(results):
+            if isinstance(result, Failed):
+                return Failed(f"Item {index}: {result.text}", result.reason, result.sends_back)
+        return Done([result.value for result in results if isinstance(result, Done)])
 
     def _branch(self, step: str) -> Scope:
         self._attempts[step] += 1
@@ -123,10 +125,9 @@ class Execution:
         self._start_ready()
 
     def _start_ready(self) -> None:
-        # On resume the journal decides which step is next, so each needs its task.
-        while self._ready and (self._spare_tasks > 0 or self._scope.tape):
+        while self._ready and (self._spare_tasks > 0 or self._slots.chooses_the_order):
             self._spare_tasks -= 1
-            self._crew.start(self._task, *self._ready.popleft())
+            self._tasks.start(self._task, *self._ready.popleft())
 
     async def _task(self, node: Node, scope: Scope) -> None:
         try:
@@ -137,69 +138,50 @@ class Execution:
 
     @asynccontextmanager
     async def _slot(self, scope: Scope, step: str, attempt: int) -> AsyncIterator[None]:
-        # In line first: on resume, a step that had not started must not take the slot of one that had.
-        recorded = await scope.wait_in_line("step_started", scope.key)
-        await self._take_slot(recorded=recorded is not None)
+        await self._slots.start(scope, graph=self.name, step=step, attempt=attempt)
         try:
-            if recorded is None:
-                scope.run.check()
-            scope.mark("step_started", scope.key, graph=self.name, step=step, attempt=attempt)
             yield
         finally:
-            self._free_slot()
-
-    async def _take_slot(self, *, recorded: bool) -> None:
-        """A paused step gave up its slot, and on resume it keeps it. So what is on record must not wait."""
-        if recorded and not self._slots.value:
-            self._overdraft += 1
-        else:
-            await self._slots.acquire()
-
-    def _free_slot(self) -> None:
-        if self._overdraft:
-            self._overdraft -= 1
-        else:
-            self._slots.release()
+            self._slots.free()
 
     async def _finish(self, scope: Scope, step: str, status: Status, text: str, attempt: int = 0) -> None:
-        await scope.wait_in_line("step_finished", scope.key)
-        facts = {"graph": self.name, "step": step, "attempt": attempt or self._attempts[step]}
-        scope.mark("step_finished", scope.key, **facts, status=status, text=text)
+        attempt = attempt or self._attempts[step]
+        await self._slots.finish(scope, graph=self.name, step=step, attempt=attempt, status=status, text=text)
 
     async def _step(self, node: Node, scope: Scope) -> None:
         with scope:
             try:
-                outcome = await self._outcome(node, scope)
-                again = self._goes_back(node, outcome)
+                result = await self._result(node, scope)
+                again = self._goes_back(node, result)
             except Exception as caught:
                 error = self._errors[node.id] = leaf_error(caught)  # type: ignore[assignment]
                 # Not finished, so that a resumed run tries the step again.
                 scope.note("error", text=describe(error), graph=self.name, step=node.id)
                 return
-            await self._finish(scope, node.id, *_shown(outcome))
+            await self._finish(scope, node.id, *_shown(result))
         if again:
             self._go_back(
-                node, outcome.text if isinstance(outcome, Failed) else json_text(self.values[node.id])
+                node, result.text if isinstance(result, Failed) else json_text(self.values[node.id])
             )
             return
         freed = self.shape.dependents[node.id]
-        self.status[node.id] = "failed" if isinstance(outcome, Failed) else "done" if outcome else "skipped"
-        if isinstance(outcome, Failed):
-            freed = [other for other in freed if outcome.value and self._tests(other, node.id)]
+        self.status[node.id] = "failed" if isinstance(result, Failed) else "done" if result else "skipped"
+        if isinstance(result, Failed):
+            freed = [other for other in freed if result.value and self._tests(other, node.id)]
             if freed:
-                self.values[node.id] = outcome.value
+                self.values[node.id] = result.value
             else:
-                self.failures[node.id] = outcome
+                self.failures[node.id] = result
         for other in freed:
-            self._waiting[other] -= 1
-            if not self._waiting[other]:
+            self._unmet_needs[other] -= 1
+            if not self._unmet_needs[other]:
                 self._start(other)
 
     def _tests(self, step: str, other: str) -> bool:
         when = self.nodes[step].when
         return when is not None and any(path[0] == other for path in when.references)
 
-    async def _outcome(self, node: Node, scope: Scope) -> Outcome | None:
+    async def _result(self, node: Node, scope: Scope) -> StepResult | None:
         """None for a step that is skipped: by its `when`, or because every result that it works on was."""
         if node.when:
             runs = node.when.holds(self.values)
@@ -209,21 +191,21 @@ class Execution:
             self.values.pop(node.id, None)
             return None
         async with self._slot(scope, node.id, self._attempts[node.id]):
-            outcome = await self._perform(node)
-        if isinstance(outcome, Done):
-            self.values[node.id] = outcome.value
-        return outcome
+            result = await self._perform(node)
+        if isinstance(result, Done):
+            self.values[node.id] = result.value
+        return result
 
-    def _goes_back(self, node: Node, outcome: Outcome | None) -> bool:
+    def _goes_back(self, node: Node, result: StepResult | None) -> bool:
         loop = node.loop
-        if loop is None or outcome is None or (isinstance(outcome, Failed) and not outcome.sends_back):
+        if loop is None or result is None or (isinstance(result, Failed) and not result.sends_back):
             return False
         self._passes[node.id] += 1
-        if isinstance(outcome, Done) and loop.until and loop.until.holds(self.values):
+        if isinstance(result, Done) and loop.until and loop.until.holds(self.values):
             return False
         if self._passes[node.id] < loop.max:
             return True
-        if loop.until and isinstance(outcome, Done):
+        if loop.until and isinstance(result, Done):
             self.ran_out.append(node.id)
         return False
 
@@ -236,13 +218,13 @@ class Execution:
                 del self.status[step]
                 self._passes.pop(step, None)  # a loop inside this one starts afresh
                 for other in self.shape.dependents[step]:
-                    self._waiting[other] += 1
+                    self._unmet_needs[other] += 1
         self.ran_out = [step for step in self.ran_out if step not in body]
         self._start(last.loop.back_to)
 
 
-def _shown(outcome: Outcome | None) -> tuple[Status, str]:
-    match outcome:
+def _shown(result: StepResult | None) -> tuple[Status, str]:
+    match result:
         case Done(value):
             text = json_text(value)
             return "done", text if len(text) <= _SHOWN else brief(text, _SHOWN)

@@ -5,12 +5,14 @@ from __future__ import annotations
 # A class of ours that moves keeps the name that it was first stored under: {stored name: where it is now}.
 _MOVED: dict[str, str] = {
     "rolecall.actions.builtin.services:Unavailable": "rolecall.actions.builtin.http:Unavailable",
+    "rolecall.actions.calls:OutcomeUnknown": "rolecall.actions.attempts:OutcomeUnknown",
     "rolecall.actions.longterm.shelf:Remembered": "rolecall.memory.index:Remembered",
     "rolecall.llm.types:ModelRequest": "rolecall.model_types:ModelRequest",
     "rolecall.llm.types:ModelResponse": "rolecall.model_types:ModelResponse",
     "rolecall.llm.types:ToolCall": "rolecall.model_types:ToolCall",
     "rolecall.roles.planning.plan:Plan": "rolecall.roles.modes.planning.plan:Plan",
     "rolecall.roles.planning.plan:PlanStep": "rolecall.roles.modes.planning.plan:PlanStep",
+    "rolecall.runtime.scope:TimedOut": "rolecall.runtime.spans:TimedOut",
     "rolecall.runtime.usage:Usage": "rolecall.observe.usage:Usage",
 }
 _STORED_AS = {now: stored for stored, now in _MOVED.items()}

@@ -26,6 +26,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 from pydantic import BaseModel, ConfigDict, SecretBytes, SecretStr
 
+from rolecall.bases import Setup
 from rolecall.errors import JournalError, describe
 from rolecall.journal.class_names import current_name, stored_name
 from rolecall.journal.events import Event
@@ -57,7 +58,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "message": lambda fields: Message(**fields),
 }
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, bool, Counter, deque)}
-_SETUP = (type, FunctionType, MethodType, BuiltinFunctionType, SecretStr, SecretBytes)
+_SETUP = (Setup, type, FunctionType, MethodType, BuiltinFunctionType, SecretStr, SecretBytes)
 _MESSAGE_DEFAULTS = {name: field.default for name, field in Message.model_fields.items()}
 
 
@@ -75,7 +76,7 @@ class Stored(BaseModel):
 
 def is_setup(value: Any) -> bool:
     """Whether a value is part of how a target is built (a role, model, function, key), and not its state."""
-    return isinstance(value, _SETUP) or getattr(type(value), "_is_setup", False)
+    return isinstance(value, _SETUP)
 
 
 class Codec:
@@ -97,7 +98,7 @@ class Codec:
                 if isinstance(value, Message):
                     data[name] = self.encode(value.model_copy(update={"instruct_content": None}))
                 elif name == "args":
-                    data[name] = self.encode_event(Event(0, "", 0, "", "", value)).data
+                    data[name] = self.encode_event(event._replace(kind="note", data=value)).data
                 else:
                     data[name] = self.encode(json_text(value))
         if event.kind == "message":
@@ -150,8 +151,6 @@ class Codec:
             return self.encode_setup(value)
         if isinstance(value, Enum):
             return {"$": "enum", "type": self._label(kind), "v": encode(value.value)}
-        if getattr(kind, "_is_plain_list", False):  # as `rc.history` is
-            return encode(list(value))
         if kind.__module__ == "pydantic.networks" and isinstance(value, pydantic.AnyUrl):
             return {"$": "url", "type": self._label(kind), "v": encode(str(value))}
         return self._encode_record(value)

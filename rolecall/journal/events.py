@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+EventKind = Literal[
+    "run_started", "run_resumed", "run_finished", "joined", "checkpoint",
+    "turn_started", "turn_finished", "message", "put", "cut_short", "error", "timed_out", "rejoined",
+    "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
+    "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",
+    "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
+    "question", "answer", "hook_call", "hook_result",
+    "graph", "plan", "step_started", "step_finished",
+]  # fmt: skip
+Data = dict[str, Any]
 
 # An effect is two events: the request, and then its result.
-RESULT_KINDS = {
+RESULT_KINDS: dict[EventKind, EventKind] = {
     "model_call": "model_result",
     "tool_call": "tool_result",
     "effect_call": "effect_result",
     "question": "answer",
 }
+ATTEMPT_KINDS = ("model_retry", "model_fallback", "model_adapted")  # a request to a model that is made again
 USERS_CALLS = frozenset({"tool_call", "effect_call"})  # the effects that run users' code
 _RESULTS = frozenset(RESULT_KINDS.values())
 
@@ -24,11 +36,11 @@ class Event(NamedTuple):
     """
 
     seq: int
-    kind: str
+    kind: EventKind
     time: float
     role: str
     key: str
-    data: dict[str, Any]
+    data: Data
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -54,6 +66,10 @@ def places_around(key: str) -> Iterator[str]:
     while end > 0:
         yield key[:end]
         end = key.find("/", end + 1)
+
+
+def parent_of(key: str) -> str:
+    return key.rpartition("/")[0]
 
 
 def is_under(key: str, place: str) -> bool:

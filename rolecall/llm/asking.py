@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from itertools import count
+from typing import Any, TypeVar
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from rolecall.errors import ConfigError, OutputError
-from rolecall.llm.base import LLM
-from rolecall.llm.calling import text_of
 from rolecall.llm.chat import Chat, said_by_other
+from rolecall.llm.prompt_log import text_of
 from rolecall.llm.replies import read_json, split_thinking
 from rolecall.messages import Message
+from rolecall.model_types import Model
 from rolecall.runtime.lifecycle import in_a_run
 from rolecall.runtime.scope import current_scope
 from rolecall.text import brief, clip
 
-OUTPUT_TRIES = 3
+T = TypeVar("T")
+TRIES = 3
+SHOWN_REPLY = 4000  # characters of a rejected reply that stay in the conversation
 _FORMAT = {
     "en": "Your answer must be only a JSON value that fits this JSON Schema:\n{}",
     "zh": "你的答案必须只是一个符合以下 JSON Schema 的 JSON 值：\n{}",
@@ -42,6 +46,15 @@ def problems(error: ValidationError) -> str:
         for item in error.errors(include_url=False)[:10]
     ]
     return "; ".join(found)
+
+
+@dataclass
+class InvalidReply(Exception):
+    """A reply cannot be used. `request` is what the model is told."""
+
+    reply: str
+    reason: str
+    request: str
 
 
 class Output:
@@ -67,6 +80,9 @@ class Output:
 
     def again(self, reason: object, language: str = "en") -> str:
         return _AGAIN[language].format(reason)
+
+    def failure(self, reason: object) -> OutputError:
+        return OutputError(f"No valid {self.name} in {TRIES} replies. The last: {reason}")
 
     def read(self, text: str, *, typed_by_person: bool = False) -> Any:
         """The value in a reply. Raises ValueError with the reason."""
@@ -105,7 +121,7 @@ def output_for(kind: Any) -> Output | None:
         return Output(kind)
 
 
-async def ask(llm: LLM | None, prompt: str | Message, system: Sequence[str] | None, output: Any) -> Any:
+async def ask(llm: Model | None, prompt: str | Message, system: Sequence[str] | None, output: Any) -> Any:
     message = (
         said_by_other(prompt) if isinstance(prompt, Message) else {"role": "user", "content": str(prompt)}
     )
@@ -114,7 +130,7 @@ async def ask(llm: LLM | None, prompt: str | Message, system: Sequence[str] | No
 
 
 async def answer(
-    chat: Chat, llm: LLM | None, system: str, kind: Any, budget: int | None = None, *, goes_on: bool = False
+    chat: Chat, llm: Model | None, system: str, kind: Any, budget: int | None = None, *, goes_on: bool = False
 ) -> Any:
     """The next reply in a conversation. One that is not of the type is asked for again, with the reason.
 
@@ -122,27 +138,44 @@ async def answer(
     """
     output, actor = output_for(kind), current_scope(lambda: text_of(chat.messages[-1])).actor
     by_person = bool(actor and actor.is_human)
-    language = actor._language if actor else "en"
+    language = actor.language if actor else "en"
     if output and not goes_on:
         system = f"{system}\n\n{output.instructions(language)}".lstrip()
     elif output and not by_person:
         chat.remark(output.instructions(language))
     schema = output.server_schema if output else None
-    for _ in range(OUTPUT_TRIES):
+
+    async def attempt() -> Any:
         response = await chat.complete(llm, system, output_schema=schema, budget=budget)
-        scope = current_scope()
         thought, text = split_thinking(response.content)
         if thought := "\n".join(filter(None, (response.reasoning.strip(), thought))):
-            scope.note("thought", text=thought)
+            current_scope().note("thought", text=thought)
         if output is None:
             return text.strip() if thought else text
         try:
             return output.read(text, typed_by_person=by_person)
         except ValueError as error:
-            reason = str(error)
-        scope.note("unreadable", reason=reason)
-        if text.strip():
-            chat.add({"role": "assistant", "content": clip(text, 4000)})
-        chat.tell(output.again(reason, language))
-    assert output
-    raise OutputError(f"No valid {output.name} in {OUTPUT_TRIES} replies. The last: {reason}")
+            raise InvalidReply(text, str(error), output.again(error, language)) from None
+
+    try:
+        return await until_valid(chat, attempt)
+    except InvalidReply as invalid:
+        assert output
+        raise output.failure(invalid.reason) from None
+
+
+async def until_valid(
+    chat: Chat, attempt: Callable[[], Awaitable[T]], failures: Iterator[int] | None = None
+) -> T:
+    """Ask, validate, and ask again with the reason. The last of `TRIES` invalid replies is raised.
+
+    `failures` numbers the invalid replies, for a caller that counts them across several questions.
+    """
+    failures = failures or count(1)
+    while True:
+        try:
+            return await attempt()
+        except InvalidReply as invalid:
+            chat.ask_again(clip(invalid.reply, SHOWN_REPLY), invalid.request, invalid.reason)
+            if next(failures) >= TRIES:
+                raise

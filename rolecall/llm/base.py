@@ -6,19 +6,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar, overload
 
+from rolecall.bases import Setup
+from rolecall.llm.asking import ask
+from rolecall.llm.calling import call_model
+from rolecall.llm.run_models import StandIn
 from rolecall.messages import Message
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
+from rolecall.redaction import SecretHolder
+from rolecall.runtime.lifecycle import in_a_run
+from rolecall.runtime.scope import scope_if_any
 
 T = TypeVar("T")
 
 
-class LLM(ABC):
-    """A model. Subclass it and write `complete`; limits, events and replay come from the run."""
+class LLM(Setup, SecretHolder, ABC):
+    """A model. Subclass it and write `complete`; limits, hooks, events and replay come from the run.
+
+    Override `secret_values` to name the keys that it holds.
+    """
 
     context_window: int | None = None
     """The longest prompt in tokens, if known. A longer history is shortened before it is sent."""
-
-    _is_setup = True
 
     @abstractmethod
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelResponse:
@@ -28,18 +36,14 @@ class LLM(ABC):
         """What so many tokens cost in US dollars, or None where that is unknown."""
         return None
 
-    def _secrets(self) -> set[str]:
-        """Text that must never be stored."""
-        return set()
-
     def __deepcopy__(self, memo: Any) -> Self:
         """pydantic copies a field's default, and a model's connections and limits must stay shared."""
         return self
 
-    async def attach(self) -> None:  # noqa: B027
+    async def attach(self) -> None:
         """Called when a run first uses this model: connections may stay open until `detach`."""
 
-    async def detach(self) -> None:  # noqa: B027
+    async def detach(self) -> None:
         """Called once for each `attach`, when that run ends."""
 
     @overload
@@ -57,10 +61,20 @@ class LLM(ABC):
 
         A role's own model has the role's system prompt, unless `system_msgs` replaces it.
         """
-        from rolecall.llm.asking import ask
-        from rolecall.runtime.scope import scope_if_any
-
         scope = scope_if_any()
         if system_msgs is None and scope and scope.actor and scope.actor.llm is self:
-            system_msgs = [scope.actor._persona()]
+            system_msgs = [await scope.actor.system_prompt()]
         return await ask(self, prompt, system_msgs, output)
+
+
+class Inherited(LLM, StandIn):
+    """The `llm` of a role or Action without one of its own."""
+
+    async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelResponse:
+        return await in_a_run(lambda: call_model(self, request))
+
+    def __repr__(self) -> str:
+        return "<the run's model>"
+
+
+INHERITED = Inherited()

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rolecall.errors import ContextOverflow
-from rolecall.llm.base import LLM
-from rolecall.llm.calling import call_model, model_for, text_of, tokens_of
+from rolecall.journal.events import Data
+from rolecall.llm.calling import ToolsInPrompt, call_id, call_model
+from rolecall.llm.prompt_log import text_of, tokens_of
+from rolecall.llm.run_models import model_for
 from rolecall.llm.shorten import shorten
 from rolecall.messages import Message
-from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse
+from rolecall.model_types import ChatMessage, Model, ModelRequest, ModelResponse, assistant_message
 from rolecall.runtime.scope import Scope, current_scope
 
 _OVERFLOWS = 8  # each halves the prompt
@@ -32,9 +34,11 @@ class Chat:
     def __init__(self, messages: list[ChatMessage] | None = None, task_at: int = 0) -> None:
         self.messages = messages or []
         self.task_at = task_at  # the message that the current turn answers
+        self.in_text = False  # the server has rejected native tool calls
+        self.withheld_tools: frozenset[str] = frozenset()  # those that a hook took out of the last request
         self._memo: dict[Any, Any] = {}
         self._system: list[ChatMessage] = []
-        self._settled = len(self.messages)  # how many have been sent
+        self._sent = len(self.messages)  # how many have been sent
         self._counted: tuple[list[ChatMessage], int, int] = (self.messages, 0, 0)
 
     def add(self, message: ChatMessage) -> None:
@@ -49,11 +53,24 @@ class Chat:
 
     def remark(self, text: str) -> None:
         """Add to the user's message that is about to be sent, if there is one."""
-        last = self.messages[-1] if len(self.messages) > self._settled else {}
+        last = self.messages[-1] if len(self.messages) > self._sent else {}
         if last.get("role") == "user" and isinstance(last["content"], str):
             self.messages[-1] = {**last, "content": f"{last['content']}\n\n{text}"}
         else:
             self.tell(text)
+
+    def ask_again(self, reply: str, request: str, reason: str, echo: dict[str, Any] | None = None) -> None:
+        """Add a reply that could not be used, and the `request` for another. The `reason` goes in an event."""
+        if reason:
+            current_scope().note("unreadable", reason=reason)
+        if reply.strip():
+            self.add(assistant_message(reply, echo=echo))
+        self.tell(request)
+
+    def new_call_id(self, index: int) -> str:
+        """An id for a call in the reply that is about to be added."""
+        scope = current_scope()
+        return call_id(f"{scope.run.seed}{scope.key}.{len(self.messages)}.{index}")
 
     def tokens(self) -> int:
         counted, length, tokens = self._counted
@@ -65,13 +82,14 @@ class Chat:
 
     async def complete(
         self,
-        llm: LLM | None,
+        llm: Model | None,
         system: str,
         *,
         tools: Sequence[dict[str, Any]] = (),
         output_schema: dict[str, Any] | None = None,
         stop: Sequence[str] = (),
         budget: int | None = None,
+        in_prompt: ToolsInPrompt | None = None,
     ) -> ModelResponse:
         """Ask for the next reply, which is not added. `budget` is the tokens that the history may take."""
         scope = current_scope(lambda: text_of(self.messages[-1]))
@@ -80,40 +98,38 @@ class Chat:
         if not (scope.actor and scope.actor.is_human):
             await self._fit(scope, llm, budget, tools)
         for attempt in range(_OVERFLOWS + 1):
-            self._settled = len(self.messages)
+            self._sent = len(self.messages)
             request = ModelRequest(
                 self._system + self.messages, "", tools, output_schema, stop, None, self._memo
             )
             try:
-                return await call_model(llm, request)
+                response = await call_model(llm, request, in_prompt)
+                self.withheld_tools = scope.withheld_tools
+                return response
             except ContextOverflow:
                 before = self.tokens()
                 if attempt == _OVERFLOWS or not await self._shorten(scope, llm, before // 2, True):
                     raise
         raise AssertionError("the last attempt returns or raises")
 
-    async def _fit(self, scope: Scope, llm: LLM | None, budget: int | None, tools: Any) -> None:
-        """Shorten ahead of time: some servers cut a long prompt silently.
+    async def _fit(self, scope: Scope, llm: Model | None, budget: int | None, tools: Any) -> None:
+        """Shorten ahead of time, because some servers cut a long prompt silently."""
 
-        A client may learn its window in mid-run, so the decision is recorded and not made again.
-        """
-        key = scope.next_key("fit")
-        if scope.tape and (recorded := scope.tape.note(key)):
-            await self._shorten(scope, llm, recorded.target, recorded.hard)
-            return
-        if scope.tape and scope.tape.starts(scope.peek_key()):
-            return
-        window = model_for(scope, llm).context_window
-        if window:
-            fixed = sum(map(tokens_of, self._system)) + len(str(tools or "")) // 4
-            window = max(int(window * 0.85) - fixed, window // 8)
-        hard = bool(window and self.tokens() > window)
-        if hard or (budget and self.tokens() > budget):
-            target = int(min(filter(None, (window, budget))) * _AFTER_SHORTENING)
-            scope.run.emit("shortening", scope.role, key, {"target": target, "hard": hard})
-            await self._shorten(scope, llm, target, hard)
+        def choose() -> Data | None:
+            window = model_for(scope, llm).context_window
+            if window:
+                fixed = sum(map(tokens_of, self._system)) + len(str(tools or "")) // 4
+                window = max(int(window * 0.85) - fixed, window // 8)
+            hard = bool(window and self.tokens() > window)
+            if not hard and not (budget and self.tokens() > budget):
+                return None
+            return {"target": int(min(filter(None, (window, budget))) * _AFTER_SHORTENING), "hard": hard}
 
-    async def _shorten(self, scope: Scope, llm: LLM | None, target: int, hard: bool) -> bool:
+        # A client may learn its window in mid-run, so this could be decided otherwise another time.
+        if decision := scope.decide("shortening", "fit", choose):
+            await self._shorten(scope, llm, decision["target"], decision["hard"])
+
+    async def _shorten(self, scope: Scope, llm: Model | None, target: int, hard: bool) -> bool:
         before = self.tokens()
         messages, task_at = await shorten(llm, self.messages, self.task_at, target, hard=hard)
         if messages == self.messages:

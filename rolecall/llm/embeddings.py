@@ -7,16 +7,20 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 
 from rolecall.errors import ConfigError
-from rolecall.llm.openai_chat.decode import JsonReader
+from rolecall.llm.embedding_calls import Vectors, call_embeddings
+from rolecall.llm.openai_chat.decode import JsonReader, number
 from rolecall.llm.openai_chat.encode import encode_json
 from rolecall.llm.openai_chat.failures import Failure, judge
+from rolecall.llm.openai_chat.prices import listed
 from rolecall.llm.openai_chat.transport import Server, require
+from rolecall.redaction import SecretHolder
+from rolecall.runtime.scope import scope_if_any
 
 if TYPE_CHECKING:
     import httpx2
 
 
-class Embeddings:
+class Embeddings(SecretHolder):
     """Turns texts into vectors. The server, key, retries and `http_client` work as for `OpenAIChat`.
 
     `batch_size` texts go in one request, and fewer once the server has refused that many.
@@ -47,7 +51,7 @@ class Embeddings:
             model, base_url, api_key, headers, timeout, max_retries, backoff, max_concurrency, http_client
         )
 
-    def _secrets(self) -> set[str]:
+    def secret_values(self) -> set[str]:
         return self._server.secrets()
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
@@ -55,16 +59,27 @@ class Embeddings:
         if isinstance(texts, str):
             raise ConfigError("embed takes a list of texts. For one text, pass [text].")
         texts = list(texts)
-        vectors: list[list[float]] = []
+        if not (texts and scope_if_any()):
+            return (await self._embed(texts))[0]
+        return await call_embeddings(self.model, texts, lambda: self._embed(texts), self._price)
+
+    def _price(self, tokens: int) -> float | None:
+        return listed(self._server.settings)(tokens, 0, 0)
+
+    async def _embed(self, texts: list[str]) -> tuple[Vectors, int]:
+        vectors: Vectors = []
+        tokens = 0
         self._server.hold()
         try:
             while len(vectors) < len(texts):
-                vectors += await self._next_batch(texts, len(vectors))
+                batch, usage = await self._next_batch(texts, len(vectors))
+                vectors += batch
+                tokens += int(number(usage.get("prompt_tokens")) or 0) if isinstance(usage, dict) else 0
         finally:
             await self._server.release()
-        return vectors
+        return vectors, tokens
 
-    async def _next_batch(self, texts: list[str], start: int) -> list[list[float]]:
+    async def _next_batch(self, texts: list[str], start: int) -> tuple[Vectors, object]:
         retries = count()
         while True:
             batch = texts[start : start + self._batch_size]
@@ -73,7 +88,8 @@ class Embeddings:
             reader = JsonReader()
             try:
                 await self._server.post("/embeddings", encode_json(body), reader, {})
-                return _vectors(reader.body(), len(batch))
+                reply = reader.body()
+                return _vectors(reply, len(batch)), reply.get("usage")
             except Failure as caught:
                 failure = caught
             too_many = failure.status == 413 or failure.says(r"batch|too many inputs|tokens per request")

@@ -6,11 +6,11 @@ import json
 from typing import Any
 
 from rolecall.errors import ContextOverflow
-from rolecall.llm.base import LLM
-from rolecall.llm.calling import call_model, text_of, tokens_of
+from rolecall.llm.calling import call_model
+from rolecall.llm.prompt_log import text_of, tokens_of
 from rolecall.llm.replies import split_thinking
 from rolecall.messages import json_text
-from rolecall.model_types import ChatMessage, ModelRequest
+from rolecall.model_types import ChatMessage, Model, ModelRequest
 from rolecall.text import clip, estimate_tokens
 
 _OBSERVATION_LABELS = ("Observation", "观察")
@@ -24,7 +24,7 @@ _SUMMARISE = (
 
 
 async def shorten(
-    llm: LLM | None, messages: list[ChatMessage], task_at: int, target: int, *, hard: bool
+    llm: Model | None, messages: list[ChatMessage], task_at: int, target: int, *, hard: bool
 ) -> tuple[list[ChatMessage], int]:
     """A new history of about `target` tokens, and the task's place in it.
 
@@ -74,7 +74,7 @@ def _cut_call(function: dict[str, Any], length: int) -> dict[str, Any]:
 
 
 async def _summarise_old(
-    llm: LLM | None, messages: list[ChatMessage], starts: list[int], task_at: int, target: int
+    llm: Model | None, messages: list[ChatMessage], starts: list[int], task_at: int, target: int
 ) -> tuple[list[ChatMessage], int]:
     recent, size = starts[-1], _size(messages[starts[-1] :])
     for start in reversed(starts[:-1]):
@@ -93,7 +93,7 @@ async def _summarise_old(
     return [*head, summary, *messages[recent:]], place
 
 
-async def _summary(llm: LLM | None, old: list[ChatMessage], target: int) -> str:
+async def _summary(llm: Model | None, old: list[ChatMessage], target: int) -> str:
     lines = []
     for message in old:
         calls = (
@@ -108,7 +108,7 @@ async def _summary(llm: LLM | None, old: list[ChatMessage], target: int) -> str:
     return "\n".join([await _summarise(llm, part, room // len(pieces)) for part in pieces])
 
 
-async def _summarise(llm: LLM | None, text: str, length: int) -> str:
+async def _summarise(llm: Model | None, text: str, length: int) -> str:
     while len(text) > length + 40:
         prompt = _SUMMARISE.format(words=max(length // 7, 15), text=text)
         try:

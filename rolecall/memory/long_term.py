@@ -12,9 +12,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from rolecall.actions.tool import Tool, tool
+from rolecall.bases import Setup
 from rolecall.errors import ConfigError, JournalError, ModelError, ToolError
 from rolecall.memory.databases import database_at
 from rolecall.memory.index import MemoryIndex, Remembered, SignIndex, model_term
+from rolecall.redaction import SecretHolder, secrets_of
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.scope import scope_if_any
 from rolecall.runtime.threads import in_thread
@@ -34,15 +36,13 @@ _EMBEDDED_LENGTH = 2000  # characters; embedding models take short inputs
 _CACHED_NAMESPACES = 256
 
 
-class LongTermMemory:
+class LongTermMemory(Setup, SecretHolder):
     """Facts that outlast a run, in a SQLite file or on Postgres: `Role(long_term=memory)`.
 
     `namespace` keeps users apart, and may be a function of the `RunContext`. With `embeddings`, recall
     goes by meaning as well as by words. `prompt_tokens` bounds what each turn's prompt is given.
     Storage is opened at first use, and its faults are `JournalError`s.
     """
-
-    _is_setup = True
 
     def __init__(
         self,
@@ -66,10 +66,10 @@ class LongTermMemory:
 
     def within(self, namespace: Namespace) -> Self:
         """The same store and connections, under another namespace."""
-        twin = copy.copy(self)
-        twin._namespace = namespace if callable(namespace) else _checked_name(namespace)
-        vars(twin).pop("tools", None)
-        return twin
+        other = copy.copy(self)
+        other._namespace = namespace if callable(namespace) else _checked_name(namespace)
+        vars(other).pop("tools", None)
+        return other
 
     async def remember(self, text: str) -> int:
         """Store a text and give its id. The same text is stored once."""
@@ -158,6 +158,9 @@ class LongTermMemory:
 
         return [tool(function, idempotent=True) for function in (remember, recall, forget)]
 
+    def secret_values(self) -> set[str]:
+        return secrets_of(self._embeddings)
+
     def __iter__(self) -> Iterator[Tool]:
         return iter(self.tools)
 
@@ -244,6 +247,16 @@ class LongTermMemory:
                     self._refused[name] = self._refused.get(name, 0) | 1 << missing[0].id
                     _warn(f"Memory {missing[0].id} has no vector", error)
                 missing = missing[: len(missing) // 2]
+
+
+async def notes_for(memory: LongTermMemory, query: str) -> str:
+    """What a turn's prompt is given from a memory. It is recorded, since the memory changes."""
+    notes: str = await RunContext().effect(memory._recalled, query, idempotent=True)
+    return notes
+
+
+def memory_settings(memory: LongTermMemory) -> tuple[object, ...]:
+    return memory._namespace, memory._prompt_tokens
 
 
 def _line(memory: Remembered, length: int) -> str:

@@ -29,30 +29,35 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def _of(self, role: str) -> Usage:
-        if role not in self.roles:
-            self.roles[role] = Usage()
-        return self.roles[role]
 
-    def _count(self, event: Event) -> None:
-        data = event.data
-        if event.kind == "turn_finished":
-            self._of(event.role).seconds += data["seconds"]
-            return
-        for usage in (self, self._of(event.role)) if event.role else (self,):
-            if event.kind == "tool_call":
-                usage.tool_calls += "again" not in data
-            elif "input_tokens" in data:
-                usage.model_calls += 1
-                usage.input_tokens += data["input_tokens"]
-                usage.output_tokens += data["output_tokens"]
-                usage.estimated_calls += data.get("estimated", False)
-                usage.unpriced_calls += data["cost"] is None
-                priced = usage.unpriced_calls < usage.model_calls
-                usage.cost = (usage.cost or 0.0) + (data["cost"] or 0.0) if priced else None
+def usage_of_role(usage: Usage, role: str) -> Usage:
+    if role not in usage.roles:
+        usage.roles[role] = Usage()
+    return usage.roles[role]
 
 
-COUNTED = frozenset({"model_result", "tool_call", "turn_finished"})
+def count_event(total: Usage, event: Event) -> None:
+    data = event.data
+    if event.kind == "turn_finished":
+        usage_of_role(total, event.role).seconds += data["seconds"]
+        return
+    for usage in (total, usage_of_role(total, event.role)) if event.role else (total,):
+        if event.kind == "tool_call":
+            usage.tool_calls += "again" not in data
+        elif event.kind == "embedding_result":
+            usage.input_tokens += data.get("input_tokens", 0)
+            usage.cost = (usage.cost or 0.0) + data["cost"] if data.get("cost") else usage.cost
+        elif "input_tokens" in data:
+            usage.model_calls += 1
+            usage.input_tokens += data["input_tokens"]
+            usage.output_tokens += data["output_tokens"]
+            usage.estimated_calls += data.get("estimated", False)
+            usage.unpriced_calls += data["cost"] is None
+            priced = usage.unpriced_calls < usage.model_calls
+            usage.cost = (usage.cost or 0.0) + (data["cost"] or 0.0) if priced else None
+
+
+COUNTED = frozenset({"model_result", "embedding_result", "tool_call", "turn_finished"})
 
 
 def usage_of(events: list[Event]) -> Usage:
@@ -60,7 +65,7 @@ def usage_of(events: list[Event]) -> Usage:
     usage = Usage()
     for before, event in zip(events[:1] + events, events, strict=False):
         if event.kind in COUNTED:
-            usage._count(event)
+            count_event(usage, event)
         if event.kind != "run_resumed":
             usage.seconds += max(event.time - before.time, 0.0)
     return usage

@@ -2,39 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError
 from rolecall.llm.chat import Chat, said_by_other
 from rolecall.messages import Message, name_of
-
-
-class _Lent(list[Message]):
-    """A copy of the messages that notices when its borrower changes it."""
-
-    changed = False
-    _is_plain_list = True  # to the journal
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return list, (list(self),)
-
-
-_CHANGES = "append clear extend insert pop remove reverse sort __setitem__ __delitem__ __iadd__ __imul__"
-
-
-def _noticing(name: str) -> Any:
-    def method(self: _Lent, *args: Any, **kwargs: Any) -> Any:
-        self.changed = True
-        return getattr(list, name)(self, *args, **kwargs)
-
-    return method
-
-
-for _name in _CHANGES.split():
-    setattr(_Lent, _name, _noticing(_name))
+from rolecall.runtime.state import Records
 
 
 class Memory:
@@ -48,11 +23,8 @@ class Memory:
         """Forget everything."""
         self._messages: list[Message] = []
         self._places: dict[str, int] = {}
-        self._copy = _Lent()
         self._chat = Chat()
         self._shown = 0  # how many of the messages the chat has
-        self._old = 0  # how many were there when the turn began
-        self._text_protocol = False
 
     def add(self, message: Message) -> None:
         if not isinstance(message, Message):
@@ -67,13 +39,7 @@ class Memory:
 
     def get(self, k: int = 0) -> list[Message]:
         """The last `k` messages, or all of them. The list is the caller's own."""
-        if k:
-            return self._messages[-k:]
-        # Copying at every turn would make a long run quadratic, so a copy that came back unchanged is reused.
-        if self._copy.changed or sys.getrefcount(self._copy) > 2:
-            self._copy = _Lent()
-        list.extend(self._copy, self._messages[len(self._copy) :])
-        return self._copy
+        return self._messages[-k:]
 
     def get_by_action(self, action: Any) -> list[Message]:
         """The messages caused by an Action (class, instance or name), or by any of several."""
@@ -98,45 +64,73 @@ class Memory:
     def __contains__(self, message: Message) -> bool:
         return message.id in self._places
 
-    def _is_whole(self, messages: object) -> bool:
-        """Whether this is the whole memory, as `get` gave it."""
-        return messages is self._copy and not self._copy.changed
 
-    def _is_old(self, message: Message) -> bool:
-        return self._places.get(message.id, self._old) < self._old
+# What the framework does with a memory, kept out of the class that users see.
 
-    def _put(self, message: Message) -> None:
-        """Add a message, or replace the draft of it that the role's own code added."""
-        place = self._places.get(message.id)
-        if place is None:
-            self.add(message)
-        elif self._messages[place] is not message:
-            self._messages[place] = message
-            if place < len(self._copy):
-                list.__setitem__(self._copy, place, message)
 
-    def _conversation(
-        self, owner: str, without: Message | None = None, before: Message | None = None
-    ) -> Chat:
-        """The chat, with the messages that it has not seen yet."""
-        end = self._places.get(before.id, 0) if before else len(self._messages)
-        for message in self._messages[self._shown : end]:
-            if without is not None and message.id == without.id:
-                continue
-            if message.sent_from == owner or (message.role == "assistant" and not message.sent_from):
-                self._chat.add({"role": "assistant", "content": message.content or "…"})
-            else:
-                self._chat.add(said_by_other(message))
-                self._chat.task_at = len(self._chat.messages) - 1
-        self._shown = max(self._shown, end)
-        return self._chat
+def place_of(memory: Memory, message: Message) -> int | None:
+    return memory._places.get(message.id)
 
-    def _books(self) -> dict[str, list[Any]]:
-        marks = [self._shown, self._chat.task_at, self._text_protocol] if self._chat.messages else []
-        return {"memory": self._messages, "chat": self._chat.messages, "chat_marks": marks}
 
-    def _restore_books(self, books: dict[str, list[Any]]) -> None:
-        self.clear()
-        self.add_batch(books.get("memory", ()))
-        self._shown, task_at, self._text_protocol = books.get("chat_marks") or (0, 0, False)
-        self._chat = Chat(books.get("chat"), task_at)
+def remember(memory: Memory, message: Message) -> None:
+    """Add a message, or replace the draft of it that the role's own code added."""
+    if (place := memory._places.get(message.id)) is None:
+        memory.add(message)
+    else:
+        memory._messages[place] = message
+
+
+def forget_since(memory: Memory, start: int, sender: str, keep: Container[str]) -> None:
+    """Forget what a role has said to itself since a place in its memory, and its last words to its model.
+
+    Private messages stay, as do those whose ids are in `keep`.
+    """
+    shown, messages = memory._messages[: memory._shown], memory._messages
+    later = [m for m in messages[start:] if m.sent_from != sender or m.send_to or m.id in keep]
+    for message in messages[start:]:
+        del memory._places[message.id]
+    del messages[start:]
+    memory.add_batch(later)
+    memory._shown = sum(message.id in memory._places for message in shown)
+    chat = memory._chat
+    while len(chat.messages) > chat.task_at + 1 and chat.messages[-1]["role"] == "assistant":
+        chat.messages.pop()
+
+
+def conversation_of(
+    memory: Memory, owner: str, *, without: Message | None = None, before: Message | None = None
+) -> Chat:
+    """The chat, with the messages that it has not seen yet, up to the one that it must stop `before`."""
+    chat, end = memory._chat, memory._places.get(before.id, 0) if before else len(memory._messages)
+    for message in memory._messages[memory._shown : end]:
+        if without is not None and message.id == without.id:
+            continue
+        if message.sent_from == owner or (message.role == "assistant" and not message.sent_from):
+            chat.add({"role": "assistant", "content": message.content or "…"})
+        else:
+            chat.add(said_by_other(message))
+            chat.task_at = len(chat.messages) - 1
+    memory._shown = max(memory._shown, end)
+    return chat
+
+
+def memory_records(memory: Memory) -> Records:
+    chat = memory._chat
+    marks = [memory._shown, chat.task_at, chat.in_text] if chat.messages else []
+    return {"memory": memory._messages, "chat": chat.messages, "chat_marks": marks}
+
+
+def restore_memory(memory: Memory, records: Records) -> None:
+    memory.clear()
+    memory.add_batch(records.get("memory", ()))
+    memory._shown, task_at, in_text = records.get("chat_marks") or (0, 0, False)
+    memory._chat = Chat(records.get("chat"), task_at)
+    memory._chat.in_text = in_text
+
+
+def drop_summarised(memory: Memory) -> None:
+    """Forget the oldest messages, once a summary has taken their place in the prompt."""
+    excess = len(memory) - max(2 * len(memory._chat.messages), 20)
+    if memory._chat.messages and 0 < excess <= memory._shown:
+        memory._messages, memory._shown = memory._messages[excess:], memory._shown - excess
+        memory._places = {message.id: place for place, message in enumerate(memory._messages)}

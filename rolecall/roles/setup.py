@@ -1,83 +1,120 @@
-"""How a role is configured: its fields, what it watches, and what it offers its model."""
+"""Building and configuring a role: its keywords, and their checks."""
 
 from __future__ import annotations
 
-import copy
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
-from pydantic import ConfigDict, Field
-
-from rolecall.actions.action import Action, watched_names
+from rolecall.actions.action import Action
 from rolecall.actions.permissions import check_permissions, warn_of_near_misses
-from rolecall.actions.tool import Tool, flatten
-from rolecall.actions.toolset import NO_TOOLS, Toolset, connected
+from rolecall.actions.tool import Tool, ToolSource
+from rolecall.actions.toolset import Toolset
+from rolecall.bases import StaticGeneric
 from rolecall.errors import ConfigError
 from rolecall.limits import Limits
-from rolecall.llm.asking import answer, output_for
-from rolecall.llm.base import LLM
-from rolecall.llm.calling import INHERITED
-from rolecall.messages import USER_REQUIREMENT
-from rolecall.redaction import secrets_of
-from rolecall.roles.context import RoleContext
-from rolecall.roles.modes.base import mode_of
-from rolecall.roles.modes.react.prompts import WORDS
+from rolecall.llm.asking import output_for
+from rolecall.llm.base import INHERITED, LLM
+from rolecall.roles.fields import RoleFields, flat_tools, watch_lists
+from rolecall.roles.modes.named import ModeName, RoleReactMode, mode_of
+from rolecall.roles.modes.turn import Mode
+from rolecall.roles.part import RolePart
+from rolecall.runtime.actor import Permissions
 from rolecall.runtime.context import RunContext
-from rolecall.runtime.state import Stateful, fresh
+from rolecall.runtime.hooks import Hook, checked_hooks, holds_hooks
+from rolecall.runtime.state import clone_all, set_field
+from rolecall.runtime.target import Out
 
-_TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
+if TYPE_CHECKING:
+    from types import UnionType
+    from typing import _SpecialForm
+
+    from rolecall.memory import LongTermMemory
+
+    # A class gives `Out`, and any other type is taken too. The two checkers need that said differently.
+    MYPY = False
+    if MYPY:
+        OutputType: TypeAlias = type[Out] | UnionType | _SpecialForm
+    else:
+        OutputType: TypeAlias = type[Out] | object
+
+ToolLike = Callable[..., Any] | ToolSource | Iterable["ToolLike"]
+
+_OTHER_FRAMEWORKS = {
+    **dict.fromkeys(("instructions", "system_message"), "system_prompt="),
+    **dict.fromkeys(("output_type", "output_schema", "response_format", "response_model"), "output="),
+    **dict.fromkeys(("model", "model_client"), 'llm=OpenAIChat("name")'),
+    **dict.fromkeys(("temperature", "model_settings"), "llm=OpenAIChat(temperature=...)"),
+    **dict.fromkeys(("max_iter", "max_turns", "max_steps"), "limits=Limits(max_steps=...)"),
+    **dict.fromkeys(("middleware", "input_guardrails", "output_guardrails"), "hooks="),
+    "backstory": "desc=",
+}
 
 
-class RoleSetup(Stateful):
-    """The keywords of `Role`.
+class RoleSetup(RoleFields, StaticGeneric[Out]):
+    """The keywords of `Role`. Any other keyword sets a subclass's field, or becomes a plain attribute.
 
     `watch`, `watch_all` and `listen` take Action classes, instances, roles or names. `output` is the type
     of the answer. `memory_tokens` bounds the history in the prompt, and `long_term` is a `LongTermMemory`.
     """
 
-    model_config = ConfigDict(ignored_types=(Tool,))
+    if TYPE_CHECKING:
+        hooks: Any
 
-    name: str = ""
-    profile: str = ""
-    goal: str = ""
-    constraints: str = ""
-    desc: str = ""
-    system_prompt: str | None = None
-    actions: list[Any] = Field(default_factory=list, repr=False)
-    tools: Any = Field(default_factory=list, repr=False)
-    watch: Any = Field(default=None, repr=False)
-    watch_all: Any = Field(default=None, repr=False)
-    listen: Any = Field(default=None, repr=False)
-    mode: Any = Field(default="react", repr=False)
-    output: Any = Field(default=None, repr=False)
-    llm: LLM = Field(default=INHERITED, repr=False, exclude=True)
-    limits: Limits | None = Field(default=None, repr=False)
-    permissions: Any = Field(default=None, repr=False)
-    is_human: bool = Field(default=False, repr=False)
-    memory_tokens: int | None = Field(default=None, gt=0, repr=False)
-    long_term: Any = Field(default=None, repr=False, exclude=True)
-    rc: RoleContext = Field(default_factory=RoleContext, repr=False, exclude=True)
+        def __init__(
+            self,
+            name: str | None = None,
+            *,
+            profile: str = ...,
+            goal: str = ...,
+            constraints: str = ...,
+            desc: str = ...,
+            system_prompt: str | Callable[[RunContext], str | Awaitable[str]] | None = None,
+            actions: Sequence[Action | type[Action]] = ...,
+            tools: ToolLike | None = None,
+            watch: object = None,
+            watch_all: object = None,
+            listen: object = None,
+            mode: ModeName | RoleReactMode | Mode = ...,
+            max_react_loop: int = ...,
+            output: OutputType[Out] | None = None,
+            llm: LLM | None = None,
+            limits: Limits | None = None,
+            permissions: Permissions | None = None,
+            hooks: Sequence[Hook] | None = None,
+            is_human: bool = ...,
+            memory_tokens: int | None = None,
+            long_term: LongTermMemory | None = None,
+            **fields: Any,
+        ) -> None: ...
 
-    _causes: ClassVar[tuple[str, ...]] = ()  # what a built-in role publishes, for `Team.check`
+    else:
 
-    def __init__(self, name: str | None = None, **fields: Any) -> None:
-        if fields.get("llm", INHERITED) is None:
-            del fields["llm"]
-        acts, mode = fields.pop("max_react_loop", None), fields.pop("react_mode", None)
-        super().__init__(**fields, **({} if name is None else {"name": name}))
-        acts = acts or self.__dict__.get("max_react_loop")  # a subclass may declare it
-        self.name = self.name or self.profile or type(self).__name__
-        self._set_react_mode(mode or self.mode, acts or self.rc.max_react_loop)
-        self.set_actions(self.actions)
-        check_permissions(self.permissions)
-        output_for(self.output)
-        tools = Toolset([item for item in self._flat_tools() if isinstance(item, Tool)], self.name)
-        self._watched()
-        if self.permissions or self.__pydantic_extra__:
-            for text in _mistyped(self.__pydantic_extra__ or ()):
-                warnings.warn(text, stacklevel=2)
-            warn_of_near_misses(self.permissions, tools.offered)
+        def __init__(self, name=None, **fields):
+            if fields.get("llm", INHERITED) is None:
+                del fields["llm"]
+            acts, mode = fields.pop("max_react_loop", None), fields.pop("react_mode", None)
+            super().__init__(**fields, **({} if name is None else {"name": name}))
+            acts = acts or self.__dict__.get("max_react_loop")  # a subclass may declare it
+            self.name = self.name or self.profile or type(self).__name__
+            self._set_react_mode(mode or self.mode, acts or self.rc.max_react_loop)
+            self.set_actions(self.actions)
+            _check(self)
+
+        def __getattr__(self, name):
+            # `hooks` is not a declared field, so that a subclass can have an attribute of that name.
+            if name == "hooks" and "hooks" not in type(self).model_fields:
+                return self.__pydantic_extra__.setdefault("hooks", [])
+            return super().__getattr__(name)
+
+        def __class_getitem__(cls, arguments):
+            is_users_generic = getattr(cls, "__parameters__", ())
+            return super().__class_getitem__(arguments) if is_users_generic else GenericAlias(cls, arguments)
+
+        def __setattr__(self, name, value):
+            super().__setattr__(name, value)
+            _apply_change(self, name, value)
 
     def set_actions(self, actions: Sequence[Action | type[Action]]) -> None:
         if not isinstance(actions, list | tuple):
@@ -97,14 +134,9 @@ class RoleSetup(Stateful):
         """Wake on these, in place of what the role watched before."""
         self.watch = causes
 
-    def _set_react_mode(self, react_mode: Any, max_react_loop: int = 1) -> None:
+    def _set_react_mode(self, react_mode: str | Mode, max_react_loop: int = 1) -> None:
         mode_of(react_mode)
         self.mode, self.rc.max_react_loop = react_mode, max_react_loop
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in ("watch", "watch_all", "listen") and self.rc.env is not None:
-            self.rc.env._rewire()
 
     @property
     def _setting(self) -> str:
@@ -112,165 +144,45 @@ class RoleSetup(Stateful):
 
     def clone(self) -> Self:
         """A role with the same set-up and no past."""
-        twin = self._blank()
-        self._fill(twin, {id(self): twin})
-        return twin
-
-    def _fill(self, twin: Self, twins: dict[int, Any]) -> None:
-        twin.rc = RoleContext(self.rc.max_react_loop)
-        twin.actions, twin.tools = _moved(self.actions, twins), _moved(self.tools, twins)
-        twin.permissions = fresh(self.permissions, twins)
-        twin.watch, twin.watch_all, twin.listen = map(copy.copy, (self.watch, self.watch_all, self.listen))
-        if twin.tools == self.tools:  # then their schemas need not be made again
-            twin.rc._tools, twin.rc._toolset = self.rc._tools, self.rc._toolset
-        self._fill_clone(twin, self.rc._unused, twins)
-
-    def _watched(self) -> tuple[list[str], list[str], list[str]]:
-        """The names in `watch`, `watch_all` and `listen`."""
-        joined = watched_names(self.watch_all)
-        watched = [USER_REQUIREMENT] if self.watch is None and not joined else watched_names(self.watch)
-        return watched, joined, watched_names(self.listen)
-
-    def _profile(self) -> dict[str, Any]:
-        watched, joined, listened = self._watched()
-        return {
-            "name": self.name,
-            "profile": self.profile,
-            "watch": watched,
-            "watch_all": joined,
-            "listen": listened,
-        }
-
-    @property
-    def _language(self) -> str:
-        return getattr(self.mode, "language", "en")
-
-    def _persona(self) -> str:
-        """The system prompt, before a mode adds its instructions."""
-        if self.system_prompt is not None:
-            return self.system_prompt
-        words = WORDS[self._language]
-        who = ", ".join(dict.fromkeys(name for name in (self.name, self.profile) if name not in ("", "Role")))
-        lines = (
-            (words.identity, who),
-            ("{}", self.desc),
-            (words.goal, self.goal),
-            (words.constraints, self.constraints),
-            (words.setting, self.rc.env and self.rc.env.desc),
-        )
-        return "\n".join(template.format(text) for template, text in lines if text)
-
-    def _has_tools(self) -> bool:
-        given = (self.tools or self.long_term) and self._flat_tools()
-        return bool(given) or any(isinstance(action, Tool) for action in self.actions)
-
-    def _flat_tools(self) -> list[Any]:
-        given = [*self.tools] if isinstance(self.tools, list | tuple) else [self.tools] if self.tools else []
-        given += self.long_term.tools if self.long_term else ()
-        if given != self.rc._tools[0]:
-            self.rc._tools = given, flatten(given)
-        return self.rc._tools[1]
-
-    async def _toolset(self, *, with_actions: bool) -> Toolset:
-        if not (self.tools or self.actions or self.long_term):
-            return NO_TOOLS
-        actions = [action for action in self.actions if with_actions or isinstance(action, Tool)]
-        offered = [*await connected(self._flat_tools()), *actions]
-        known: Toolset | None = self.rc._toolset
-        if known is None or list(map(id, known.offered.values())) != list(map(id, offered)):
-            known = self.rc._toolset = Toolset(offered, self.name)
-            if not all(isinstance(item, Tool) for item in self._flat_tools()):  # not known until now
-                warn_of_near_misses(self.permissions, known.tools)
-        return known
-
-    async def _recall(self) -> None:
-        """Put what long-term memory has on the news into the prompt, ahead of the news."""
-        rc = self.rc
-        if self.long_term and rc.news and not rc._recalled:
-            rc._recalled, query = True, "\n".join(message.content for message in rc.news)
-            known = await RunContext().effect(self.long_term._recalled, query, idempotent=True)
-            chat = rc.memory._conversation(self.name, before=rc.news[0])
-            if known and {"role": "user", "content": known} not in chat.messages:
-                chat.tell(known)
-
-    async def _converse(self, action: Action) -> Any:
-        """Follow a bare Action's instruction, in the role's own conversation."""
-        await self._recall()
-        chat = self.rc.memory._conversation(self.name)
-        if action.instruction or not chat.messages or chat.messages[-1]["role"] != "user":
-            chat.tell(action.instruction or action.name)
-        output = self.rc._output if not self.actions or action is self.actions[-1] else None
-        return await answer(chat, action.llm, self._persona(), output, self.memory_tokens, goes_on=True)
-
-    async def _ask_the_person(self) -> Any:
-        chat = self.rc.memory._conversation(self.name)
-        if not chat.messages or chat.messages[-1]["role"] != "user":
-            chat.tell("…")
-        reply = await answer(chat, None, "", self.rc._output)
-        return None if reply == "" else reply
-
-    # What checkpoints and runs need of a part.
-
-    def _secrets(self) -> set[str]:
-        tools = (getattr(item, "function", item) for item in self._flat_tools())
-        holders = (
-            self.llm,
-            getattr(self.long_term, "_embeddings", None),
-            *(a.llm for a in self.actions),
-            *tools,
-        )
-        return set().union(*map(secrets_of, holders))
-
-    def _texts(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in _TEXTS}
-
-    def _wiring(self) -> tuple[Any, ...]:
-        tools = self.tools if isinstance(self.tools, list) else [self.tools]
-        parts = (*self.actions, *tools, self.mode, self.output, self.llm, self.permissions)
-        return self.name, self.is_human, self.rc.max_react_loop, self._watched(), *map(id, parts)
-
-    def _books(self) -> dict[str, list[Any]]:
-        return self.rc._books()
-
-    def _restore_books(self, books: dict[str, list[Any]]) -> None:
-        self.rc._restore_books(books)
-
-    def _claim(self, run: Any) -> bool:
-        rc = self.rc
-        if rc._run is run:
-            return False
-        if rc._run is not None:
-            raise ConfigError(
-                f"{self.name} is already in another run. Give each run its own: {self.name}.clone()."
-            )
-        rc._run = run
-        if rc._unused is None:
-            rc._unused = fresh(self._all_state(), {})
-        if rc._inbox or rc._joining:  # left from an earlier run, whose seqs and rounds mean nothing now
-            rc._inbox, rc._joining = (
-                [item._replace(seq=-1, round=0) for item in items] for items in (rc._inbox, rc._joining)
-            )
-        return True
-
-    def _release(self) -> None:
-        self.rc._run, self.rc._lock, self.rc._stuck = None, None, False
+        return cast(Self, clone_all([RolePart(self)])[id(self)])
 
 
-RoleSetup._base_fields = frozenset(RoleSetup.model_fields)
+def _apply_change(role: RoleFields, name: str, value: object) -> None:
+    if name in ("watch", "watch_all", "listen") and role.rc.router:
+        role.rc.router.rewire()
+    elif name in ("tools", "permissions", "system_prompt"):
+        if name == "permissions":
+            check_permissions(value)
+        for step_copy in role.rc.step_copies:
+            set_field(step_copy, name, value)
 
 
-def _mistyped(keywords: Iterable[str]) -> list[str]:
+def _check(role: RoleFields) -> None:
+    if not (
+        role.system_prompt is None or isinstance(role.system_prompt, str) or callable(role.system_prompt)
+    ):
+        raise ConfigError(f"system_prompt= takes a text or a function, not {role.system_prompt!r}.")
+    check_permissions(role.permissions)
+    output_for(role.output)
+    watch_lists(role)
+    tools = Toolset([item for item in flat_tools(role) if isinstance(item, Tool)], role.name)
+    warn_of_near_misses(role.permissions, tools.offered)
+    extra = role.__pydantic_extra__ or {}
+    if holds_hooks(hooks := extra.get("hooks") or role.__dict__.get("hooks")):
+        checked_hooks(hooks)
+    for text in _unknown_keywords(extra) if extra else ():
+        warnings.warn(text, stacklevel=3)
+
+
+def _unknown_keywords(extra: dict[str, Any]) -> Iterator[str]:
     from difflib import get_close_matches
 
-    return [
-        f"Role keeps {name}= as a plain attribute. Did you mean {close}=?"
-        for name in keywords
-        for close in get_close_matches(name, RoleSetup._base_fields, n=1, cutoff=0.85)
-    ]
-
-
-def _moved(given: Any, twins: dict[int, Any]) -> Any:
-    """Tools or actions for a clone. Those that are methods of something cloned must act on its twin."""
-    if isinstance(given, list | tuple):
-        return [_moved(item, twins) for item in given]
-    return given._moved(twins) if isinstance(given, Tool) else fresh(given, twins)
+    for name, value in extra.items():
+        kept = f"Role keeps {name}= as a plain attribute"
+        if name == "hooks":
+            if value and not holds_hooks(value):
+                yield f"{kept}, since it holds no Hook. Subclass Hook, and pass instances."
+        elif name in _OTHER_FRAMEWORKS:
+            yield f"{kept}, which has no effect. In rolecall that is {_OTHER_FRAMEWORKS[name]}."
+        elif close := get_close_matches(name, [*RoleFields.model_fields, "hooks"], n=1, cutoff=0.85):
+            yield f"{kept}. Did you mean {close[0]}=?"

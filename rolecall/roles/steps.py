@@ -1,55 +1,123 @@
-"""A role's turn as a step of a plan or an SOP."""
+"""The one step runner under plans and SOPs: a step is a tool call, or a turn of a copy of a role."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from rolecall.graph.executor import Failed
+from rolecall.actions.attempts import OutcomeUnknown
+from rolecall.actions.calls import NotAllowed, call_tool
+from rolecall.actions.tool import Tool
+from rolecall.actions.toolset import NO_TOOLS, Toolset
+from rolecall.errors import OutputError, describe
+from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
+from rolecall.graph.references import StepError, fitted, render
 from rolecall.limits import StopReason
 from rolecall.messages import Message
+from rolecall.roles.actor import act_as
 from rolecall.roles.context import RoleContext
-from rolecall.roles.role import Role
-from rolecall.roles.turn import take_turn
+from rolecall.roles.part import RolePart
+from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.scope import current_scope
-from rolecall.runtime.state import put
+from rolecall.runtime.state import set_field
 
 
-async def take_step(
-    role: Role,
-    prompt: Message,
-    *,
-    knows: Iterable[Message] = (),
-    output: Any = None,
-    publish: Callable[[Message], Message] = lambda message: message,
-    setup: dict[str, Any] | None = None,
-) -> Message | Failed | None:
-    """Have a copy of the role answer a prompt, so that several steps of one role can run at once.
+class StepRunner:
+    """Plans and SOPs differ in how a step fails.
 
-    The copy remembers only what it `knows`, and `setup` overrides its fields. What it assigns to the
-    role's own fields goes back to the role. None is silence.
+    A plan can be changed, so with `replannable` a failure is a result for the replanner to read. An SOP
+    cannot, so there an error ends the run, and a resume tries the step again. Only a refusal or a timeout
+    is a result in both.
     """
-    twin, before = copy.copy(role), role._all_state()
-    twin.rc = rc = RoleContext(role.rc.max_react_loop)
-    rc.env, rc._run, rc._tools, rc._toolset = (
-        role.rc.env,
-        current_scope().run,
-        role.rc._tools,
-        role.rc._toolset,
-    )
+
+    def __init__(self, *, replannable: bool) -> None:
+        self._replannable = replannable
+
+    async def run_for_others(self, graph: GraphRun) -> None:
+        """Run a graph whose steps each come under their own role's hooks and permissions, not the caller's."""
+        with current_scope().branch() as scope:
+            scope.guards = tuple(guard for guard in scope.guards if guard is not scope.actor)
+            await graph.run()
+
+    async def call_tool(
+        self,
+        role: Role | None,
+        tool: Tool | str,
+        args: Mapping[str, Any],
+        values: Mapping[str, Any],
+        *,
+        toolset: Toolset = NO_TOOLS,
+        timeout: float | None = None,
+        finish: Callable[[Tool, Any], Any],
+    ) -> StepResult:
+        """Call a tool as a role. `args` may refer to `values`, and `finish` makes the step's value."""
+        scope = current_scope().branch()
+        if role is not None:
+            act_as(role, scope)
+        with scope:
+            try:
+                if isinstance(tool, str) and tool not in toolset.tools:
+                    raise StepError(toolset.unknown(tool))
+                found = toolset.tools[tool] if isinstance(tool, str) else tool
+                timed = found if timeout is None else found.model_copy(update={"timeout": timeout})
+                value = await call_tool(timed, fitted(found.parameters, render(args, values)))
+            except Exception as error:
+                return self._failed_call(error)
+            return Done(finish(found, value))
+
+    def _failed_call(self, error: Exception) -> Failed:
+        if self._replannable:
+            return Failed(describe(error))
+        if isinstance(error, NotAllowed):
+            return Failed(str(error), StopReason.cancelled, final=True)
+        if isinstance(error, TimeoutError | OutcomeUnknown):
+            return Failed(str(error), StopReason.timeout, final=isinstance(error, OutcomeUnknown))
+        raise error
+
+    async def take_turn(
+        self,
+        role: Role,
+        prompt: Message,
+        *,
+        knows: Iterable[Message],
+        publish: Callable[[Message], Message],
+        overrides: Mapping[str, Any],
+        output: Any = None,
+    ) -> Message | Failed | None:
+        """Have a copy of the role answer a prompt, so that several steps of one role can run at once.
+
+        The copy remembers only what it `knows`. What it assigns to the role's own fields goes back to the
+        role. None is silence.
+        """
+        worker, before = _step_copy(role, knows, overrides), RolePart(role).all_state()
+        scope = current_scope().branch()
+        scope.in_step = True
+        role.rc.step_copies.append(worker)
+        try:
+            turn = await take_turn(worker, scope, asked=prompt, output=output, publish=publish)
+        except OutputError as error:
+            if not self._replannable:
+                raise
+            return Failed(str(error))
+        finally:
+            role.rc.step_copies.remove(worker)
+            for name, value in RolePart(worker).all_state().items():
+                if name not in before or before[name] is not value:
+                    set_field(role, name, value)
+        if turn.cut is None:
+            return turn.reply
+        has_answer = turn.reply and turn.cut is StopReason.max_steps
+        so_far = f" Its best answer so far: {turn.reply.content}" if turn.reply and has_answer else ""
+        return Failed(f"{role.name} was stopped ({turn.cut.value}).{so_far}", turn.cut)
+
+
+def _step_copy(role: Role, knows: Iterable[Message], overrides: Mapping[str, Any]) -> Role:
+    worker = copy.copy(role)
+    worker.rc = rc = RoleContext(role.rc.max_react_loop)
+    rc.env, rc.active_run, rc.tool_cache = role.rc.env, current_scope().run, copy.copy(role.rc.tool_cache)
+    rc.step_copies = role.rc.step_copies  # shared, so that a change reaches copies of copies too
     rc.memory.add_batch(knows)
-    for name, value in (setup or {}).items():
-        put(twin, name, value)
-    scope = current_scope().branch()
-    scope.in_step = True
-    try:
-        reply = await take_turn(twin, scope, asked=prompt, output=output, publish=publish)
-    finally:
-        for name, value in twin._all_state().items():
-            if name not in before or before[name] is not value:
-                put(role, name, value)
-    if rc._cut is None:
-        return reply
-    so_far = f" Its best answer so far: {reply.content}" if reply and rc._cut is StopReason.max_steps else ""
-    return Failed(f"{role.name} was stopped ({rc._cut.value}).{so_far}", rc._cut)
+    for name, value in overrides.items():
+        set_field(worker, name, value)
+    return worker

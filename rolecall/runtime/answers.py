@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import anyio
 
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply, approves
+from rolecall.runtime.status import Status
+from rolecall.runtime.threads import EventLoop
 from rolecall.text import printable
-
-if TYPE_CHECKING:
-    from rolecall.runtime.run import Run
 
 
 def as_answer(value: Any, kind: str) -> Answer:
@@ -31,22 +32,35 @@ def as_answer(value: Any, kind: str) -> Answer:
     raise ConfigError(f"An answer is Approve(), Refuse(reason) or Reply(text), not {value!r}.")
 
 
-async def find_answer(run: Run, question: Question) -> Answer | None:
-    if question.id in run.answers:
-        return run.answers[question.id]
-    if run.on_question:
-        try:
-            answer = await run.call(run.on_question, question)
-            return None if answer is None else as_answer(answer, question.kind)
-        except Exception as error:  # the caller's fault, which no tool or role should absorb
-            run.fail(error)
-            return None
-    # A stored run can wait for its answer, so it does not hang on a pipe that nobody writes to.
-    if question.kind == "human" and sys.stdin and (sys.stdin.isatty() or not run.keeper):
-        async with run.shared.setdefault("terminal", anyio.Lock()):
-            typed: Answer | None = await run.call(_read_line, question)
-            return typed
-    return None
+class Questions:
+    """The answers that a run was given, and the questions that it is left waiting on."""
+
+    def __init__(self, loop: EventLoop, status: Status) -> None:
+        self._loop, self._status = loop, status
+        self.answers: dict[str, Answer] = {}
+        self.pending: list[Question] = []
+        self.on_question: Callable[[Question], object] | None = None
+
+    @cached_property
+    def _terminal(self) -> anyio.Lock:
+        return anyio.Lock()
+
+    async def find_answer(self, question: Question, *, can_pause: bool) -> Answer | None:
+        if question.id in self.answers:
+            return self.answers[question.id]
+        if self.on_question:
+            try:
+                answer = await self._loop.call_user(self.on_question, question)
+                return None if answer is None else as_answer(answer, question.kind)
+            except Exception as error:  # the caller's fault, which no tool or role should absorb
+                self._status.fail(error)
+                return None
+        # A run that can pause does not hang on a pipe that nobody writes to.
+        if question.kind == "human" and sys.stdin and (sys.stdin.isatty() or not can_pause):
+            async with self._terminal:
+                typed: Answer | None = await self._loop.call_user(_read_line, question)
+                return typed
+        return None
 
 
 def _read_line(question: Question) -> Answer | None:

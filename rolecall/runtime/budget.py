@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import anyio
 
-from rolecall.limits import Limits
+from rolecall.limits import Limits, StopReason
 from rolecall.observe.usage import Usage
+from rolecall.runtime.status import Status
 
 _SHORTEST_REPLY = 16
 _USUAL_REPLY = 4096
@@ -28,8 +29,8 @@ class Quote:
 
 
 @dataclass(slots=True)
-class Hold:
-    """A reservation. `tight` means that the budget, not custom, set the length of the `reply`."""
+class Reservation:
+    """`reply` is the cap in tokens. It is `tight` if what is left of the budget made it lower than usual."""
 
     reply: int | None
     tokens: int
@@ -44,18 +45,18 @@ class Meter:
         self.limits = limits
         self.tool_calls, self.tokens, self.cost = used.tool_calls, used.tokens, used.cost or 0.0
         self.budgeted = limits.max_tokens is not None or limits.max_cost is not None
-        self._holds: list[Hold] = []
+        self._reserved: list[Reservation] = []
         self._settled: anyio.Event | None = None
 
-    def room(self, quote: Quote, *, held: bool) -> float:
-        """How long a reply is affordable, after or before the calls under way."""
-        holds = self._holds if held else ()
+    def room(self, quote: Quote, *, with_reserved: bool) -> float:
+        """How many tokens of reply are affordable, with or without counting the calls under way."""
+        reserved = self._reserved if with_reserved else ()
         room = math.inf
         if self.limits.max_tokens is not None:
-            room = self.limits.max_tokens - self.tokens - sum(h.tokens for h in holds) - quote.input_tokens
+            room = self.limits.max_tokens - self.tokens - sum(r.tokens for r in reserved) - quote.input_tokens
         if self.limits.max_cost is not None:
-            left = self.limits.max_cost - self.cost - sum(h.cost for h in holds)
-            if left <= 0 or (quote.prices is None and holds):
+            left = self.limits.max_cost - self.cost - sum(r.cost for r in reserved)
+            if left <= 0 or (quote.prices is None and reserved):
                 return 0
             if quote.prices:
                 left -= quote.input_tokens * quote.prices[0]
@@ -66,8 +67,8 @@ class Meter:
         self._settled = self._settled or anyio.Event()
         await self._settled.wait()
 
-    def settle(self, hold: Hold, tokens: int, cost: float) -> None:
-        self._holds.remove(hold)
+    def settle(self, reservation: Reservation, tokens: int, cost: float) -> None:
+        self._reserved.remove(reservation)
         self.tokens += tokens
         self.cost += cost
         if self._settled:
@@ -75,22 +76,26 @@ class Meter:
             self._settled = None
 
 
-def try_reserve(meters: Sequence[Meter], quote: Quote) -> Hold | Meter | None:
-    """A reservation; or the meter to wait for; or None if the call can never be afforded."""
-    most = min(meter.room(quote, held=False) for meter in meters)
-    if most < min(quote.min_reply, quote.max_reply or quote.min_reply):
-        return None
-    usual = quote.max_reply or max(_USUAL_REPLY, quote.min_reply, min(most / _SHARES, _LONGEST_REPLY))
-    reply = int(min(usual, most))
-    for meter in meters:
-        if meter.room(quote, held=True) < reply:
-            return meter
+async def reserve(meters: Sequence[Meter], quoted: Callable[[], Quote], status: Status) -> Reservation:
+    """Wait until a call is affordable beside those under way. If it never will be, the run stops."""
+    while True:
+        status.check()
+        quote = quoted()
+        most = min(meter.room(quote, with_reserved=False) for meter in meters)
+        if most < min(quote.min_reply, quote.max_reply or quote.min_reply):
+            status.halt(StopReason.budget)
+        usual = quote.max_reply or max(_USUAL_REPLY, quote.min_reply, min(most / _SHARES, _LONGEST_REPLY))
+        reply = int(min(usual, most))
+        full = next((meter for meter in meters if meter.room(quote, with_reserved=True) < reply), None)
+        if full is None:
+            break
+        await full.wait_for_a_call_to_end()
     per_input, per_output = quote.prices or (0.0, 0.0)
-    cost = quote.input_tokens * per_input + reply * per_output
-    hold = Hold(None if most == math.inf else reply, quote.input_tokens + reply, cost, most < usual)
+    tokens, cost = quote.input_tokens + reply, quote.input_tokens * per_input + reply * per_output
+    reservation = Reservation(None if most == math.inf else reply, tokens, cost, most < usual)
     for meter in meters:
-        meter._holds.append(hold)
-    return hold
+        meter._reserved.append(reservation)
+    return reservation
 
 
 def count_tool_call(meters: Sequence[Meter]) -> bool:

@@ -5,24 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import UTC, datetime
 from random import Random
-from typing import Any
+from typing import Any, Generic, cast
 
+from typing_extensions import TypeVar
+
+from rolecall.bases import Setup
 from rolecall.errors import ConfigError
+from rolecall.journal.events import Data
 from rolecall.questions import Refuse, Reply
-from rolecall.runtime.gate import Data, Effect, EffectFailed, digest_of, pass_gate
+from rolecall.runtime.gate import Effect, EffectFailed, digest_of, pass_gate
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 
+Deps = TypeVar("Deps", covariant=True, default=Any)
 
-class RunContext:
-    """`rc.run` in a role, and a parameter of this type in a tool.
+
+class RunContext(Setup, Generic[Deps]):
+    """`rc.run` in a role, the `context` of a hook, and a parameter of this type in a tool.
 
     Code that takes its time, chance and side effects from here does the same when a run is resumed.
     """
 
-    _is_setup = True
-
     def __init__(self) -> None:
-        self._run = self._scope().run
+        scope = self._scope()
+        self._run, self._role = scope.run, scope.role
 
     @staticmethod
     def _scope() -> Scope:
@@ -36,14 +41,19 @@ class RunContext:
         return self._run.id
 
     @property
-    def deps(self) -> Any:
+    def role(self) -> str:
+        """The name of the role at work, or "" where there is none."""
+        return self._role
+
+    @property
+    def deps(self) -> Deps:
         """The caller's own objects, from `run(..., deps=)`. They are never stored."""
-        return self._run.deps
+        return cast(Deps, self._run.deps)
 
     def now(self) -> datetime:
         """The time in UTC, recorded."""
         scope, now = self._scope(), datetime.now(UTC)
-        recorded: datetime = self._run.on_loop(
+        recorded: datetime = self._run.loop.call(
             lambda: scope.mark("clock", scope.next_key("clock"), now=now)
         ).now
         return recorded
@@ -65,9 +75,8 @@ class RunContext:
         scope = current_scope(lambda: name + digest_of(self._scope(), args))
 
         async def perform() -> Data:
-            value = await self._run.call(function, *args)
-            if self._run.keeper:
-                self._run.keeper.require_storable(value, f"The result of {name}")
+            value = await self._run.loop.call_user(function, *args)
+            self._run.require_storable(value, f"The result of {name}")
             return {"value": value}
 
         def interrupted(answer: Refuse | Reply) -> Data:

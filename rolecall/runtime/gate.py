@@ -5,14 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import anyio
 from pydantic import BaseModel
 
-from rolecall.errors import RolecallError
+from rolecall.errors import RolecallError, ToolError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import RESULT_KINDS, USERS_CALLS, Event, places_around
+from rolecall.journal.events import (
+    RESULT_KINDS,
+    USERS_CALLS,
+    Data,
+    Event,
+    EventKind,
+    parent_of,
+    places_around,
+)
 from rolecall.messages import Message, json_text
 from rolecall.questions import (
     Answer,
@@ -24,11 +33,14 @@ from rolecall.questions import (
     answer_from_json,
     answer_to_json,
 )
-from rolecall.runtime.answers import find_answer
+from rolecall.redaction import BLANK
+from rolecall.runtime.held_events import SkipToAnswer
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope, Suspended, current_scope, short_hash
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.tasks import Suspended
+from rolecall.text import short_hash
 
-Data = dict[str, Any]
+Record = Callable[[Data], None]  # writes an effect's result
 _POLL = 0.01  # seconds
 
 
@@ -36,25 +48,31 @@ _POLL = 0.01  # seconds
 class Effect:
     """Something that must not be done twice. `request` and what `perform` returns are event data."""
 
-    kind: str
+    kind: EventKind
     request: Data
     perform: Callable[[], Awaitable[Data]]
     digest: str = ""  # of the request, to notice changed code
     admit: Callable[[], Awaitable[None]] | None = None  # checks the limits
     # For an effect that is unsafe to repeat: its result, given what a person says became of it.
     interrupted: Callable[[Refuse | Reply], Data] | None = None
+    # For a result that hooks have yet to pass: it is not recorded, but left here with the way to record it.
+    unrecorded: list[tuple[Record, Data]] | None = None
     key: str = field(default="", init=False)
+
+    @property
+    def result_kind(self) -> EventKind:
+        return "embedding_result" if self.kind == "embedding_call" else RESULT_KINDS[self.kind]
 
 
 def digest_of(scope: Scope, value: Any) -> str:
-    """Only a stored run needs one. Keys are blanked first, as they are in what a resumed run reads."""
-    if not scope.run.keeper:
+    """A fingerprint of a request, which only a stored run needs. Keys are blanked, as in the journal."""
+    if not scope.run.checkpointer:
         return ""
     try:
         text = _canonical(value)
     except (TypeError, ValueError):
         text = json_text(value)
-    return short_hash(scope.run.keeper.codec.scrub(text))
+    return short_hash(scope.run.checkpointer.codec.scrub(text))
 
 
 def _comparable(value: Any) -> Any:
@@ -75,106 +93,136 @@ _canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_compa
 
 async def pass_gate(scope: Scope, effect: Effect) -> Data:
     """Perform an effect within the run's limits and record it, or return its recorded result."""
-    run, tape = scope.run, scope.tape
+    activity, replay = scope.run.activity, scope.replay
     key = effect.key = scope.next_key()
-    run.waiting[scope.role] += 1
-    run.calls.add(key)
+    activity.waits[scope.role] += 1
+    activity.calls.add(key)
     try:
-        if tape:
-            result: Data | None = await tape.play(scope, effect.kind, key, effect.request, effect.digest)
-            if result is None and effect.interrupted and tape.may_have_run(key, effect.digest):
+        if replay:
+            result = await replay.play(
+                effect.kind, key, effect.request, effect.digest, partial(publish_again, scope)
+            )
+            if result is None and effect.interrupted and replay.may_have_run(key, effect.digest):
                 result = await _settle_interrupted(scope, effect)
             if result is not None:
+                if "replaced" in result:
+                    raise SkipToAnswer(result["replaced"])
                 return result
         return await _perform(scope, effect)
     except Suspended:
-        run.waiting.update(scope.within_turns)  # for good
+        # These turns are now paused, and stay counted as waiting until the run ends.
+        activity.waits.update(scope.within_turns)
         if "~" in key:
-            await _let_siblings_finish(run, key)
+            await _let_siblings_finish(scope.run, key)
         raise
     finally:
-        run.calls.discard(key)
-        run.waiting[scope.role] -= 1
+        activity.calls.discard(key)
+        activity.waits[scope.role] -= 1
 
 
 async def _let_siblings_finish(run: Run, key: str) -> None:
-    """A task group of the user's own would cancel them, and `asyncio.gather` would leave them behind."""
-    run.parked.update((key, *places_around(key)))
-    place, quiet = key.partition("~")[0], 0
-    while quiet < 2 and not run.failure:  # twice, since a task may be between two calls
+    """Before a task of the user's own is suspended, wait for the calls of the tasks beside it.
+
+    Their task group would cancel them, and `asyncio.gather` would leave them behind.
+    """
+    activity, place, quiet_polls = run.activity, key.partition("~")[0], 0
+    activity.suspended_calls.update((key, *places_around(key)))
+    while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
         await anyio.sleep(_POLL)
-        quiet = 0 if any(other.startswith(place) for other in run.calls - run.parked) else quiet + 1
+        busy = any(other.startswith(place) for other in activity.calls - activity.suspended_calls)
+        quiet_polls = 0 if busy else quiet_polls + 1
 
 
 async def _perform(scope: Scope, effect: Effect) -> Data:
-    run, key, keeper = scope.run, effect.key, scope.run.keeper
+    run, key, checkpointer = scope.run, effect.key, scope.run.checkpointer
     runs_users_code = effect.kind in USERS_CALLS
     request = {**effect.request, "digest": effect.digest} if effect.digest else effect.request
     if run.pace:
         await run.pace(key)
-    run.check()
-    if run.leaving and not scope.unrepeatable:  # a tool under way finishes its own calls
+    run.status.check()
+    if run.status.handing_over and not scope.in_unrepeatable_call:  # a tool under way finishes its own calls
         raise Suspended
-    if runs_users_code and scope.tape and scope.tape.starts(key):
+    if runs_users_code and scope.replay and scope.replay.starts(key):
         request["again"] = True  # it was counted the first time
     elif effect.admit:
         await effect.admit()
-    run.emit(effect.kind, scope.role, key, request | keeper.changes_due() if keeper else request)
+    scope.emit(effect.kind, key, request | checkpointer.take_changes() if checkpointer else request)
+    await run.flush()
     named = {"name": request["name"]} if runs_users_code else {}
-    before = None
+    before = checkpointer.snapshot() if checkpointer and runs_users_code else None
 
     def record(result: Data) -> None:
-        if keeper and before is not None:
-            result = result | keeper.changes_since(before, key, scope.actor)
-        run.emit(RESULT_KINDS[effect.kind], scope.role, key, result)
+        if checkpointer and before is not None:
+            checkpointer.notice_changes(before)
+            result = result | checkpointer.take_changes(key, scope.actor)
+        scope.emit(effect.result_kind, key, result)
 
-    await run.flush()
     try:
-        if runs_users_code:
-            before = keeper and keeper.fields_now()
-            with scope.branch(key) as inside:
-                inside.tape, inside.in_call = scope.tape and scope.tape.inside(key), True
-                inside.unrepeatable = scope.unrepeatable or effect.interrupted is not None
-                result = await effect.perform()
-        else:
-            result = await effect.perform()
+        result = await (_run_users_code(scope, effect) if runs_users_code else effect.perform())
         if run.pace:
             await run.pace(key)
     except anyio.get_cancelled_exc_class():
-        before = None
-        record({**named, "unfinished": True, "error": "Cancelled; its outcome is unknown."})
+        unfinished = {**named, "unfinished": True, "error": "Cancelled; its outcome is unknown."}
+        scope.emit(effect.result_kind, key, unfinished)
         raise
     except Exception as error:
-        record(named | Codec.encode_error(error))
-        await run.flush_result()
+        await _store(run, effect, record, named | Codec.encode_error(error))
         raise
-    record(result)
-    await run.flush_result()
+    await _store(run, effect, record, result)
     return result
+
+
+async def _run_users_code(scope: Scope, effect: Effect) -> Data:
+    if effect.kind == "tool_call" and scope.run.replay and BLANK in json_text(effect.request["args"]):
+        name = effect.request["name"]
+        raise ToolError(f"{name} did not run: its arguments held a key, which the journal does not keep.")
+    with scope.branch(effect.key) as inside:
+        inside.replay, inside.in_call = scope.replay and scope.replay.inside(effect.key), True
+        inside.in_unrepeatable_call = scope.in_unrepeatable_call or effect.interrupted is not None
+        return await effect.perform()
+
+
+async def _store(run: Run, effect: Effect, record: Record, result: Data) -> None:
+    if effect.unrecorded is None:
+        record(result)
+        await run.flush_result()
+    else:
+        effect.unrecorded.append((record, result))
 
 
 async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
     """Ask what became of a call that started and left no result. None means: run it."""
-    assert scope.tape and effect.interrupted
-    name, args = effect.request["name"], effect.request["args"]
+    assert scope.replay and effect.interrupted
+    name, args, starts = effect.request["name"], effect.request["args"], scope.replay.starts(effect.key)
     text = (
         f"The run was interrupted inside {name}({json_text(args)}) by a crash, an error or a pause, "
         "so that call may have had some of its effect. "
         "Approve to run it again, refuse if it failed, or reply with its result."
     )
-    with scope.branch(f"{effect.key}?{scope.tape.starts(effect.key)}") as asking:
-        asking.tape = scope.tape.inside(asking.key)
+    with scope.branch(f"{effect.key}?{starts}") as asking:
+        asking.replay = scope.replay.inside(asking.key)
         answer = await ask_person("interrupted", text, name, args)
     if isinstance(answer, Approve):
         return None
     result = effect.interrupted(answer)
-    if not scope.tape.starts(effect.key):
-        scope.run.emit(
-            effect.kind, scope.role, effect.key, {**effect.request, "digest": effect.digest, "again": True}
-        )
-    scope.run.emit(RESULT_KINDS[effect.kind], scope.role, effect.key, result)
-    await scope.run.flush_result()
+    if not starts:
+        scope.emit(effect.kind, effect.key, {**effect.request, "digest": effect.digest, "again": True})
+    await _store(scope.run, effect, partial(scope.emit, effect.result_kind, effect.key), result)
     return result
+
+
+async def pass_gate_once(scope: Scope, effect: Effect) -> Data:
+    """`pass_gate` for a call that changes nothing, such as an embedding.
+
+    Its place is its request, and its order is not recorded, so resumed code is free to leave it out.
+    """
+    effect.key = (
+        scope.key_of(f"{effect.kind}:{effect.digest}") if effect.digest else scope.next_key(effect.kind)
+    )
+    recorded = scope.replay and scope.replay.note(effect.key)
+    if recorded and recorded.kind == effect.result_kind and "error" not in recorded.data:
+        return recorded.data
+    return await _perform(scope, effect)
 
 
 async def ask_person(
@@ -182,15 +230,15 @@ async def ask_person(
 ) -> Answer:
     """Put a question to a person. If nobody can answer now, this line of work is suspended."""
     scope = current_scope(lambda: text)
-    digest = digest_of(scope, [kind, tool, args] if tool else [kind, text])
-    # With the call in its id, an answer can never approve another call that comes to stand in its place.
-    question_id = short_hash(scope.run.seed + scope.next_key("question") + (digest if tool else ""), 4)
+    run, digest = scope.run, digest_of(scope, [kind, tool, args] if tool else [kind, text])
+    # The call is part of the id, so that an answer can never approve another call made in its place.
+    question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
     question = Question(question_id, kind, scope.role, text, tool, args)
 
     async def perform() -> Data:
-        answer = await find_answer(scope.run, question)
+        answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
         if answer is None:
-            scope.run.pending.append(question)
+            run.questions.pending.append(question)
             raise Suspended
         return {"id": question.id, **answer_to_json(answer)}
 
@@ -200,15 +248,23 @@ async def ask_person(
 
 def record_message(scope: Scope, message: Message, **facts: Any) -> Event:
     """Record a message as published. On resume the recorded message stands, whatever the code made."""
-    run = scope.run
-    key = scope.next_key("message")
-    if scope.tape and (recorded := scope.tape.message(key, message)):
+    run, key = scope.run, scope.next_key("message")
+    if scope.replay and (recorded := scope.replay.message(key, message)):
         return recorded
-    if run.keeper and message.instruct_content is not None:
-        run.keeper.require_storable(
-            message.instruct_content, f"The instruct_content of {message.role}'s message"
-        )
-    return run.emit("message", message.sent_from, key, {"message": message, **facts, **scope.staged})
+    if message.instruct_content is not None:
+        run.require_storable(message.instruct_content, f"The instruct_content of {message.role}'s message")
+    if scope.held:
+        scope.held.release()
+    return run.log.emit("message", message.sent_from, key, {"message": message, **facts, **scope.stage_data})
+
+
+def publish_again(scope: Scope, event: Event) -> None:
+    """Deliver a message that a tool or a hook published, since a resumed run skips their code."""
+    if scope.actor and "asked" not in event.data:
+        with scope.branch(parent_of(event.key)) as inside:
+            inside.counters["message"] = int(event.key.rpartition("message")[2]) - 1
+            scope.actor.deliver(event.message)
+            inside.replay = None  # the call may have published more, so this does not end its scope
 
 
 class EffectFailed(RolecallError):

@@ -5,84 +5,68 @@ from __future__ import annotations
 import inspect
 import math
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
 from rolecall.errors import JournalError, RolecallError, RunError, describe
 from rolecall.journal.codec import Codec, Unstorable
-from rolecall.journal.events import Event, in_force
+from rolecall.journal.events import Data, Event, in_force
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import Message
+from rolecall.model_types import Model
 from rolecall.runtime.budget import Meter
-from rolecall.runtime.result import RunResult, stops_of
+from rolecall.runtime.hooks import with_hooks
+from rolecall.runtime.result import Memories, RunResult, reply_of, stops_of
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope, Suspended, leaf_error, scope_if_any
-from rolecall.runtime.state import Stateful
+from rolecall.runtime.scope import Scope, scope_if_any
+from rolecall.runtime.state import Part
+from rolecall.runtime.target import Target
+from rolecall.runtime.tasks import Suspended, leaf_error
 from rolecall.text import brief
 
 T = TypeVar("T")
 OnEvent = Callable[[Event], Any]
-
-
-class Runnable(Protocol):
-    """What `run` takes: a Role, a Team or an SOP."""
-
-    def _limits(self) -> Limits | None:
-        """The limits that it carries."""
-
-    def _parts(self) -> dict[str, Stateful]:
-        """Its roles and environment, by label."""
-
-    def _describe(self) -> dict[str, Any]:
-        """Its `kind`, `name` and `roles`, for readers of the journal."""
-
-    def _prepare(self, task: Message | None) -> Message | None:
-        """The task to start with. Raises, with nothing changed, if it cannot start."""
-
-    def _begin(self, task: Message | None) -> None:
-        """Publish the task. A run that resumes from a later checkpoint skips this."""
-
-    async def _perform(self, task: Message | None) -> StopReason | None:
-        """Work until all is quiet, or until the limit returned."""
-
-    def _reply(self, events: list[Event]) -> Message | None:
-        """The result, given the `message` and `turn_finished` events of its own stage."""
+OnResult = Callable[[RunResult], None]
+Work = Callable[[], Awaitable[StopReason | None]]
 
 
 @contextmanager
-def claimed(target: Runnable, run: Run) -> Iterator[None]:
+def claimed(target: Target, run: Run) -> Iterator[None]:
     """Keep other runs away from the target's roles."""
-    taken: list[Stateful] = []
+    taken: list[Part[Any]] = []
     try:
-        taken.extend(part for part in target._parts().values() if part._claim(run))
+        taken.extend(part for part in target.parts().values() if part.claim(run))
         yield
     finally:
         for part in taken:
-            part._release()
+            part.release()
 
 
-def root_scope(run: Run, llm: Any, limits: Limits, given: Limits | None) -> Scope:
+def root_scope(
+    run: Run, llm: Model | None, limits: Limits, caller_limits: Limits | None, *hooks: Sequence[object]
+) -> Scope:
     scope = Scope(run)
-    scope.llm, scope.limits, scope.given, scope.tape = llm, limits, given, run.tape
-    scope.meters = (Meter(limits, run.usage),)
+    scope.llm, scope.limits, scope.caller_limits, scope.replay = llm, limits, caller_limits, run.replay
+    scope.meters, scope.guards = (Meter(limits, run.log.usage),), with_hooks((), *hooks)
     return scope
 
 
 def add_listener(run: Run, on_event: OnEvent | None) -> None:
-    """Call before the first event. A listener with `wants_text = False` does not make models stream."""
+    """Call inside `running`. A listener with `wants_text = False` does not make models stream."""
+    log = run.log
     if "structlog" in sys.modules:
         from rolecall.observe.logs import logger_for
 
-        run.listeners.extend(logger_for(run.id))
+        log.listeners.extend(logger_for(run.id))
     if on_event is None:
         return
-    run.wants_text |= getattr(on_event, "wants_text", True)
+    log.wants_text |= getattr(on_event, "wants_text", True)
     if not (inspect.iscoroutinefunction(on_event) or inspect.iscoroutinefunction(type(on_event).__call__)):
-        run.listeners.append(on_event)
+        log.listeners.append(on_event)
         return
     send, receive = anyio.create_memory_object_stream[Event](math.inf)
 
@@ -92,146 +76,146 @@ def add_listener(run: Run, on_event: OnEvent | None) -> None:
                 try:
                     await on_event(event)
                 except Exception as error:
-                    run.fail(error)
+                    log.remove_listener(listener)
+                    run.status.fail(error)
                     return
 
-    run.listeners.append(send.send_nowait)
-    run.delivery = deliver, send.close
+    async def close() -> None:
+        send.close()
+
+    log.listeners.append(listener := send.send_nowait)
+    run.resources.tasks.start_soon(deliver)
+    run.resources.cleanups.append(close)
 
 
 @asynccontextmanager
 async def running(run: Run) -> AsyncIterator[None]:
-    """Own the run's helper tasks, and close what it holds open. Errors come out bare."""
+    """Own the run's helper tasks, and close what it holds open. Errors come out unwrapped."""
     error: BaseException | None = None
-    async with anyio.create_task_group() as run.group:
-        if run.delivery:
-            run.group.start_soon(run.delivery[0])
+    async with anyio.create_task_group() as run.resources.tasks:
         try:
             yield
         except BaseException as caught:
             error = caught
-        run.over = True
-        run.closing.set()
-        with anyio.CancelScope(shield=True):
-            for cleanup in run.cleanups:
-                with suppress(Exception):  # the work is done, and its result matters more
-                    await cleanup()
-        if run.delivery:
-            run.delivery[1]()
+        run.status.over = True
+        await run.resources.close()
     if error:
         raise error
 
 
-async def conduct(
-    scope: Scope,
-    target: Runnable,
-    task: Message | None,
-    *,
-    begin: bool,
-    on_result: Callable[[RunResult], None] | None = None,
-) -> RunResult:
-    """Run the target in its root scope and record how it ended, even when cancelled."""
-    run = scope.run
-    stop: StopReason | None = None
-    interruption: BaseException | None = None
-    async with running(run):
-        try:
-            stop = await _work(scope, target, task, begin)
-        except BaseException as error:
-            interruption, stop = error, StopReason.cancelled
-        with anyio.CancelScope(shield=True):
-            result = await _finish(run, target, stop)
-        if on_result:
-            on_result(result)
-    if interruption:
-        raise interruption
-    if isinstance(run.failure, JournalError) and not isinstance(run.failure, Unstorable):
-        raise run.failure
-    if run.failure:
-        who = f"{run.blamed[1]} failed: " if run.blamed and run.blamed[0] is run.failure else ""
-        raise RunError(who + describe(run.failure), result) from run.failure
-    return result
-
-
-async def _work(scope: Scope, target: Runnable, task: Message | None, begin: bool) -> StopReason | None:
-    run = scope.run
-    seconds = None if run.tape and run.tape.replaying else scope.limits.max_seconds
-    with anyio.move_on_after(None if seconds is None else seconds - run.usage.seconds), run.work:
+async def attempt(scope: Scope, work: Work) -> StopReason | None:
+    """Do work in the root scope, within the time limit. Returns why it stopped, or None if it did not."""
+    run, status = scope.run, scope.run.status
+    seconds = None if run.replay and run.replay.read_only else scope.limits.max_seconds
+    status.cancel_scope = anyio.CancelScope()
+    if status.failure:
+        return StopReason.error
+    with (
+        anyio.move_on_after(None if seconds is None else seconds - run.log.usage.seconds),
+        status.cancel_scope,
+    ):
         try:
             with scope:
-                if begin:
-                    target._begin(task)
-                await run.flush()
-                return await target._perform(task)
+                return await work()
         except BaseException as caught:
             error = leaf_error(caught)
             if isinstance(error, Suspended):
-                return run.halted or (
-                    StopReason.paused if run.pending or run.leaving else StopReason.cancelled
-                )
+                is_paused = run.questions.pending or status.handing_over
+                return status.halted or (StopReason.paused if is_paused else StopReason.cancelled)
             if not isinstance(error, Exception):
                 raise
-            run.failure = run.failure or error
-    return StopReason.error if run.failure else StopReason.timeout
+            status.failure = status.failure or error
+    return StopReason.error if status.failure else StopReason.timeout
+
+
+async def run_to_end(
+    scope: Scope,
+    target: Target,
+    task: Message | None,
+    *,
+    begin: bool,
+    on_result: OnResult | None = None,
+    stop: StopReason | None = None,
+) -> RunResult:
+    """Run the target, unless there is a `stop` already, and record how it ended, even when cancelled."""
+    run = scope.run
+
+    async def work() -> StopReason | None:
+        if begin:
+            target.begin(task)
+        await run.flush()
+        return await target.perform(task)
+
+    interruption: BaseException | None = None
+    try:
+        stop = stop or await attempt(scope, work)
+    except BaseException as error:
+        interruption, stop = error, StopReason.cancelled
+    with anyio.CancelScope(shield=True):
+        result = await _finish(run, target, stop)
+    if on_result:
+        on_result(result)
+    if interruption:
+        raise interruption
+    return result
+
+
+def raise_if_failed(run: Run, result: RunResult) -> None:
+    """Call after `running`, since a listener may fail on the very last event."""
+    failure, blamed = run.status.failure, run.status.blamed
+    if isinstance(failure, JournalError) and not isinstance(failure, Unstorable):
+        raise failure
+    if failure:
+        who = f"{blamed[1]} failed: " if blamed and blamed[0] is failure else ""
+        raise RunError(who + describe(failure), result) from failure
 
 
 def result_of(
-    run: Run, target: Runnable, stop: StopReason | None, events: list[Event], stage: str
+    run: Run, target: Target, stop: StopReason | None, events: list[Event], stage: str
 ) -> RunResult:
     current = in_force(events)
     own = [e for e in current if e.kind in ("message", "turn_finished") and e.data.get("stage", "") == stage]
     stop = stop or next(iter(stops_of(current).values()), StopReason.finished)
-    result = RunResult(run.id, events, stop, target._reply(own), list(run.pending), stage)
-    for label, part in target._parts().items():
-        run.books += [(label, book, len(book)) for book in part._books().values() if book]
-    result._books = run.books
+    reply = None if stop is StopReason.blocked else target.reply(own)
+    result = RunResult[Any](run.id, events, stop, reply, list(run.questions.pending), stage)
+    memories = result._memories = run.resources.singleton(Memories)
+    for label, part in target.parts().items():
+        memories += [(label, record, len(record)) for record in part.records().values() if record]
     return result
 
 
-async def _finish(run: Run, target: Runnable, stop: StopReason | None) -> RunResult:
-    result = result_of(run, target, StopReason.error if run.failure else stop, run.events, "")
-    if run.tape and (run.tape.replaying or not run.caught_up):
+async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResult:
+    log, failure = run.log, run.status.failure
+    result = result_of(run, target, StopReason.error if failure else stop, log.events, "")
+    if run.replay and (run.replay.read_only or not run.is_live):
         return result  # it never caught up with the journal, which stays as it was
-    pending = [asdict(question) for question in run.pending]
-    early = stop is not None or run.failure is not None  # work was left, which a resume would do
-    reply = result._reply and result._reply.id
-    data: dict[str, Any] = {"stop": result.stop.value, "reply": reply, "pending": pending, "early": early}
-    if run.failure:
-        data |= {"error": describe(run.failure), "raised": Codec.encode_error(run.failure)["raised"]}
-    if run.keeper and not early:
-        run.keeper.checkpoint(final=True)
-    run.emit("run_finished", "", "", data)
-    if run.recorder:
-        run.recorder.summary = run.summary() | {
-            "answer": brief(run.recorder.codec.scrub(result.answer or ""), 200),
+    pending, reply = [asdict(question) for question in run.questions.pending], reply_of(result)
+    early = stop is not None or failure is not None  # work was left, which a resume would do
+    data: Data = {"stop": result.stop.value, "reply": reply and reply.id, "pending": pending, "early": early}
+    if failure:
+        data |= {"error": describe(failure), "raised": Codec.encode_error(failure)["raised"]}
+    if run.checkpointer and not early:
+        run.checkpointer.checkpoint(final=True)
+    log.emit("run_finished", "", "", data)
+    if log.recorder:
+        log.recorder.summary = log.summary() | {
+            "answer": brief(log.recorder.codec.scrub(result.answer or ""), 200),
             "pending": len(pending),
             "seconds": result.usage.seconds,
         }
         with suppress(Suspended):
             await run.flush()
-    if run.recorder:
-        run.recorder.status = result.stop.value
+    if log.recorder:
+        log.recorder.status = result.stop.value
     return result
 
 
-@asynccontextmanager
-async def _ambient_run() -> AsyncIterator[None]:
-    """A run for a tool, Action or model that is called outside one."""
-    run = Run()
-    async with running(run):
-        try:
-            with run.work, root_scope(run, None, Limits(), None):
-                yield
-        except Suspended:
-            run.failure = run.failure or RolecallError(
-                "This needs a person's answer, so call it inside a run."
-            )
-    if run.failure:
-        raise run.failure
-
-
 async def in_a_run(job: Callable[[], Awaitable[T]]) -> T:
+    """Run a job in the current run. A tool, Action or model that is called outside one gets its own."""
     if scope_if_any():
         return await job()
-    async with _ambient_run():
-        return await job()
+    run = Run()
+    async with running(run):
+        with suppress(Suspended), run.status.cancel_scope, root_scope(run, None, Limits(), None):
+            return await job()
+    raise run.status.failure or RolecallError("This needs a person's answer, so call it inside a run.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from rolecall.errors import Diverged
 from rolecall.journal.events import Event, in_force
@@ -12,6 +12,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
 from rolecall.observe.usage import Usage, usage_of
 from rolecall.questions import Question
+from rolecall.runtime.target import Out
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +48,12 @@ class Observation:
 TraceStep = Thought | ActionStep | Observation
 
 
-class RunResult:
-    """The outcome of a run, however it ended."""
+class Memories(list[tuple[str, list[Any], int]]):
+    """Each list that a role or environment held when its stage ended: its label, the list and its length."""
+
+
+class RunResult(Generic[Out]):
+    """The outcome of a run, however it ended. `output` is the answer as a typed value."""
 
     def __init__(
         self,
@@ -62,22 +67,11 @@ class RunResult:
         self.run_id = run_id
         self.stop = stop
         self.pending = pending or []
-        self.output: Any = None if reply is None else output_of(reply)
+        self.output: Out | None = None if reply is None else output_of(reply)
         self.answer: str | None = None if reply is None else reply.content
         self.divergence: Diverged | None = None  # set by `replay`
-        self._books: list[tuple[str, list[Any], int]] = []  # for the test kit: a part, a book, its length
         self._reply, self._all_events, self._stage = reply, events, stage
-
-    @classmethod
-    def _recorded(cls, run_id: str, events: list[Event]) -> RunResult:
-        """The result as the journal has it. A run that has not ended reads as cancelled."""
-        ends = (event for event in reversed(events) if event.kind in ("run_finished", "run_resumed"))
-        end = next(ends, None)
-        if end is None or end.kind != "run_finished":
-            return cls(run_id, events, StopReason.cancelled, None)
-        messages = (event.message for event in reversed(in_force(events)) if event.kind == "message")
-        reply = next((message for message in messages if message.id == end.reply), None)
-        return cls(run_id, events, StopReason(end.stop), reply, [Question(**q) for q in end.pending])
+        self._memories = Memories()
 
     @property
     def ok(self) -> bool:
@@ -125,6 +119,33 @@ class RunResult:
 
     def __repr__(self) -> str:
         return f"RunResult(stop={self.stop.value!r}, answer={self.answer!r}, run_id={self.run_id!r})"
+
+
+def stored_result(run_id: str, events: list[Event]) -> RunResult:
+    """The result as the journal has it. A run that has not ended reads as cancelled."""
+    ends = (event for event in reversed(events) if event.kind in ("run_finished", "run_resumed"))
+    end = next(ends, None)
+    if end is None or end.kind != "run_finished":
+        return RunResult(run_id, events, StopReason.cancelled, None)
+    messages = (event.message for event in reversed(in_force(events)) if event.kind == "message")
+    reply = next((message for message in messages if message.id == end.reply), None)
+    return RunResult(run_id, events, StopReason(end.stop), reply, [Question(**q) for q in end.pending])
+
+
+# What the framework reads from a result, without making it part of RunResult's public API.
+
+
+def reply_of(result: RunResult) -> Message | None:
+    return result._reply
+
+
+def all_events(result: RunResult) -> list[Event]:
+    """With those that a resume has set aside."""
+    return result._all_events
+
+
+def memories_of(result: RunResult) -> Memories:
+    return result._memories
 
 
 def stops_of(events: list[Event]) -> dict[str, StopReason]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,34 +15,55 @@ from rolecall.journal.events import Event, in_force
 from rolecall.journal.recorder import Recorder, call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.limits import Limits, StopReason, layered
+from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of
 from rolecall.questions import Answer, Question, answer_from_json
 from rolecall.runtime.answers import as_answer
-from rolecall.runtime.lifecycle import OnEvent, Runnable, add_listener, claimed, conduct, root_scope
-from rolecall.runtime.replay.log import Tape
-from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, to_do_again
-from rolecall.runtime.result import RunResult
+from rolecall.runtime.hooks import Hook
+from rolecall.runtime.lifecycle import (
+    OnEvent,
+    OnResult,
+    add_listener,
+    claimed,
+    raise_if_failed,
+    root_scope,
+    run_to_end,
+    running,
+)
+from rolecall.runtime.options import (
+    Journal,
+    RunOptions,
+    checked_options,
+    hook_names,
+    new_run,
+    release,
+    start_data,
+)
+from rolecall.runtime.replay.log import ReplayLog, is_prompt
+from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
+from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
-from rolecall.runtime.runner import Journal, RunOptions, check_call, new_run, release, terms
-from rolecall.runtime.storage import about, keep, opened, owned
+from rolecall.runtime.storage import add_checkpointer, listing_of, opened, owned
+from rolecall.runtime.target import Out, Runnable, Target, target_of
 
 _UNSET: Any = object()
 _WORKERS_META = ("temporal", "submitted")  # a fork runs here, wherever its parent did
 
 
 async def resume(
-    target: Runnable,
+    target: Runnable[Out],
     run_id: str,
     *,
     journal: Journal,
-    answers: Mapping[str, Answer] | None = None,
+    answers: Mapping[str, Answer | bool | str] | None = None,
     reworded: bool = False,
-    llm: Any = None,
+    llm: Model | None = None,
     limits: Limits | None = None,
     deps: Any = None,
     on_event: OnEvent | None = None,
     on_question: Callable[[Question], Any] | None = None,
-) -> RunResult:
+    hooks: Sequence[Hook] | None = None,
+) -> RunResult[Out]:
     """Go on after a crash, a limit, an error or a pause, with a freshly built target.
 
     No call that had finished is made again. Limits and usage carry over, and `limits` raises them. A
@@ -48,38 +71,41 @@ async def resume(
     with nothing changed, if the code no longer does what was recorded. With `reworded`, recorded replies
     stand although their prompts have changed, as one with today's date does.
     """
-    options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question)
-    return await take_up(target, run_id, journal, options, answers or {}, reworded=reworded)
+    options = RunOptions(
+        llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question, hooks=hooks
+    )
+    return await resume_run(target, run_id, journal, options, answers or {}, reworded=reworded)
 
 
-async def take_up(
-    target: Runnable,
+async def resume_run(
+    runnable: Runnable,
     run_id: str,
     journal: Journal,
     options: RunOptions,
-    answers: Mapping[str, Answer],
+    answers: Mapping[str, Answer | bool | str],
     *,
     force: bool = False,
     reworded: bool = False,
     adjust: Callable[[Run], None] | None = None,
-    on_result: Callable[[RunResult], None] | None = None,
+    on_result: OnResult | None = None,
     writer: Writer | None = None,
 ) -> RunResult:
     """`resume`. `force` takes the run from an owner that is still alive; `writer` is a claim already held."""
-    check_call(target, options)
+    target, options = target_of(runnable), checked_options(options)
     codec = Codec()
     async with (
         opened(journal, create=False) as store,
         owned(store, lambda: writer or store.claim(run_id, force=force), codec) as recorder,
     ):
         events = await _load(store, run_id, codec)
-        before = RunResult._recorded(run_id, events)
+        before = stored_result(run_id, events)
         given = checked_answers(before, answers)
-        void = to_do_again(before, options.get("limits"))
+        void = seqs_to_set_aside(before, options.get("limits"))
         run = new_run(run_id, events[0].seed, options)
-        if has_ended(before) and all(events[seq].kind == "checkpoint" for seq in void):
+        nothing_to_redo = has_ended(before) and all(events[seq].kind == "checkpoint" for seq in void)
+        if nothing_to_redo or before.stop is StopReason.blocked:
             recorder.status = before.stop.value
-            run.events = events
+            run.log.events = events
             with claimed(target, run):
                 _restore(run, target, options.get("llm"), codec, -1)
             if on_result:
@@ -87,50 +113,62 @@ async def take_up(
             return before
         left = await call_store(store, store.answers, run_id)
         # Under names that start with "@", workers keep a run's orders.
-        run.answers = {key: answer_from_json(left[key]) for key in left if not key.startswith("@")} | given
+        run.questions.answers = {
+            key: answer_from_json(left[key]) for key in left if not key.startswith("@")
+        } | given
         if adjust:
             adjust(run)
         facts: dict[str, Any] = {"void": void, "reworded": True} if reworded else {"void": void}
-        return await _go_on(run, target, events, options, recorder, facts, on_result)
+        return await _continue(run, target, events, options, recorder, facts, on_result)
 
 
 async def replay(
-    target: Runnable, run_id: str, *, journal: Journal, llm: Any = None, deps: Any = None
-) -> RunResult:
+    target: Runnable[Out],
+    run_id: str,
+    *,
+    journal: Journal,
+    llm: Model | None = None,
+    deps: Any = None,
+    hooks: Sequence[Hook] | None = None,
+) -> RunResult[Out]:
     """Run the code again on the recorded results, with no model or tool call and nothing written.
 
     Returns the recorded result. If the code now does something else, `stop` is `error`, and
     `divergence` says where it first does.
     """
-    options = RunOptions(llm=llm, deps=deps)
-    check_call(target, options)
+    built, options = target_of(target), checked_options(RunOptions(llm=llm, deps=deps, hooks=hooks))
     codec = Codec()
     async with opened(journal, create=False) as store:
         events = await _load(store, run_id, codec)
-    recorded = RunResult._recorded(run_id, events)
+    recorded = stored_result(run_id, events)
+    if "unstarted" in events[0].data:
+        return recorded
     run = new_run(run_id, events[0].seed, options)
-    run.events = list(events)
-    with claimed(target, run):
-        tape, _ = _restore(run, target, llm, codec, 0)
-        tape.replaying, tape.complete = True, has_ended(recorded)
-        limits, given = _limits(target, events, None)
-        try:
-            await conduct(root_scope(run, llm, limits, given), target, events[0].task, begin=True)
-        except Diverged as divergence:
-            recorded.divergence = divergence
-        except RunError as error:
-            assert error.__cause__
-            seq, failure = tape.next_event.seq, codec.scrub(describe(error.__cause__))
-            # It may fail sooner than it did, with other work still on the tape, or have crashed on failing.
-            if failure != events[-1].data.get("error") and not (tape.drained and _was_cut_off(recorded)):
-                recorded.divergence = Diverged(f"At event {seq} the code now fails: {error}", seq)
+    run.log.events = list(events)
+    with claimed(built, run):
+        replay_log, _ = _restore(run, built, llm, codec, 0)
+        replay_log.read_only, replay_log.complete = True, has_ended(recorded)
+        scope = root_scope(run, llm, *_limits(built, events, None), options["hooks"] or (), built.hooks)
+        async with running(run):
+            result = await run_to_end(scope, built, events[0].task, begin=True)
+    try:
+        raise_if_failed(run, result)
+    except Diverged as divergence:
+        recorded.divergence = divergence
+    except RunError as error:
+        assert error.__cause__
+        seq, failure = replay_log.next_event.seq, codec.scrub(describe(error.__cause__))
+        # The same error is no divergence, even if it comes sooner. Nor is one that comes where the
+        # journal breaks off, since the recorded run may have crashed on it.
+        if failure != events[-1].data.get("error") and not (replay_log.drained and _was_cut_off(recorded)):
+            recorded.divergence = Diverged(f"At event {seq} the code now fails: {error}", seq)
     if recorded.divergence:
         recorded.stop = StopReason.error
     return recorded
 
 
 async def fork(
-    target: Runnable,
+    target: Runnable[Out],
     run_id: str,
     *,
     journal: Journal,
@@ -138,23 +176,26 @@ async def fork(
     message: str | None = None,
     result: Any = _UNSET,
     new_run_id: str | None = None,
-    llm: Any = None,
+    llm: Model | None = None,
     limits: Limits | None = None,
     deps: Any = None,
     on_event: OnEvent | None = None,
     on_question: Callable[[Question], Any] | None = None,
-) -> RunResult:
+    hooks: Sequence[Hook] | None = None,
+) -> RunResult[Out]:
     """Start a new run that shares the events up to and including seq `at`, and goes its own way from there.
 
     `message` replaces the text of the message at `at`, and `result` the result of the tool call there.
     Calls after that point are really made, tools included.
     """
-    options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question)
-    return await branch_off(target, run_id, journal, options, at, message, result, new_run_id)
+    options = RunOptions(
+        llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question, hooks=hooks
+    )
+    return await fork_run(target, run_id, journal, options, at, message, result, new_run_id)
 
 
-async def branch_off(
-    target: Runnable,
+async def fork_run(
+    runnable: Runnable,
     parent: str,
     journal: Journal,
     options: RunOptions,
@@ -162,11 +203,11 @@ async def branch_off(
     message: str | None = None,
     result: Any = _UNSET,
     run_id: str | None = None,
-    on_result: Callable[[RunResult], None] | None = None,
+    on_result: OnResult | None = None,
     meta: dict[str, Any] | None = None,
 ) -> RunResult:
     """`fork`. `meta` is laid over the parent's."""
-    check_call(target, options)
+    target, options = target_of(runnable), checked_options(options)
     codec, run_id = Codec(), run_id or new_run_id()
     at = at.seq if isinstance(at, Event) else at
     async with opened(journal, create=False) as store:
@@ -174,7 +215,8 @@ async def branch_off(
         info = await call_store(store, store.info, parent)
         if type(at) is not int or not 0 <= at < len(raw):
             raise ConfigError(f"Run {parent} has events 0 to {len(raw) - 1}, so it cannot fork at {at!r}.")
-        raw = raw[: max(at, 1) + 1]  # with the first checkpoint
+        first_checkpoint = next(event.seq for event in raw if event.kind == "checkpoint")
+        raw = raw[: max(at, first_checkpoint) + 1]
         raw[0] = raw[0]._replace(data={**raw[0].data, "run_id": run_id})
         if message is not None:
             edit_message(raw, at, message, codec)
@@ -183,14 +225,14 @@ async def branch_off(
         events = [codec.decode_event(event) for event in raw]
         origin = {"forked_from": parent, "at": at}
         inherited = {name: v for name, v in (info.meta if info else {}).items() if name not in _WORKERS_META}
-        meta = inherited | about(events[0], codec) | codec.encode(meta or {}) | origin
-        facts = {"void": to_do_again(RunResult._recorded(run_id, events), options.get("limits")), **origin}
+        meta = inherited | listing_of(events[0], codec) | codec.encode(meta or {}) | origin
+        facts = {"void": seqs_to_set_aside(stored_result(run_id, events), options.get("limits")), **origin}
         run, recorder = new_run(run_id, events[0].seed, options), None
         try:
             async with owned(store, partial(store.create, run_id, meta, raw), codec) as recorder:
-                return await _go_on(run, target, events, options, recorder, facts, on_result)
+                return await _continue(run, target, events, options, recorder, facts, on_result)
         except Exception:
-            if recorder and not recorder.has_written:  # it never became a run of its own
+            if recorder and not recorder.has_written:  # the fork failed before its first new event
                 with suppress(JournalError):
                     await call_store(store, store.delete, run_id)
             raise
@@ -212,7 +254,7 @@ async def _load(store: Store, run_id: str, codec: Codec) -> list[Event]:
 
 
 def checked_answers(before: RunResult, answers: Mapping[str, Any]) -> dict[str, Answer]:
-    """Sending the same answer twice does no harm, but a second thought comes too late."""
+    """The same answer may be sent twice, but an answer that the run has used cannot be changed."""
     asked = {e.question["id"]: e.question["kind"] for e in before.events if e.kind == "question"}
     if unknown := answers.keys() - asked.keys():
         pending = ", ".join(question.id for question in before.pending) or "none"
@@ -227,18 +269,18 @@ def checked_answers(before: RunResult, answers: Mapping[str, Any]) -> dict[str, 
     return checked
 
 
-def _limits(target: Runnable, events: list[Event], new: Limits | None) -> tuple[Limits, Limits]:
+def _limits(target: Target, events: list[Event], new: Limits | None) -> tuple[Limits, Limits]:
     last = next(e for e in reversed(events) if e.kind in ("run_started", "run_resumed"))
     given = layered(Limits(**{name: last.limits[name] for name in last.given}), new)
-    return layered(target._limits(), Limits(**last.limits), given), given
+    return layered(target.limits, Limits(**last.limits), given), given
 
 
-def _restore(run: Run, target: Runnable, llm: Any, codec: Codec, which: int) -> tuple[Tape, bool]:
+def _restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: int) -> tuple[ReplayLog, bool]:
     """Put the target at the first (0) or last (-1) checkpoint, and line up the events after it.
 
     Also returns whether that is the first, from before the task was published.
     """
-    recorded, now = run.events[0].target, target._describe()
+    recorded, now = run.log.events[0].target, target.describe()
     if recorded["kind"] != now["kind"]:
         raise JournalError(
             f"Run {run.id} is of a {recorded['kind']} ({recorded['name']}), not a {now['kind']}."
@@ -249,42 +291,54 @@ def _restore(run: Run, target: Runnable, llm: Any, codec: Codec, which: int) -> 
             f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names)}. "
             "Build the target as it was built for that run."
         )
-    events = in_force(run.events)
+    events = in_force(run.log.events)
     checkpoints = [event for event in events if event.kind == "checkpoint"]
-    checkpoint, keeper = checkpoints[which], keep(run, target, llm, codec)
-    keeper.restore(run.events, checkpoint)
-    tape = run.tape = Tape(keeper, [event for event in events if event.seq > checkpoint.seq and event.key])
+    checkpoint, checkpointer = checkpoints[which], add_checkpointer(run, target, llm, codec)
+    checkpointer.restore(run.log.events, checkpoint)
+    later = [event for event in events if event.seq > checkpoint.seq and event.key]
+    log = run.replay = ReplayLog(later, checkpointer, run.log, run.status, run.resources)
     starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
-    for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.events)], strict=True):
-        tape.forked_at = event.seq if "forked_from" in event.data else tape.forked_at
-        tape.upgraded_at = event.seq if "reworded" in event.data else tape.upgraded_at
-        tape.upgraded_at = end if event.release != release() else tape.upgraded_at
-    return tape, checkpoint is checkpoints[0]
+    for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
+        if "forked_from" in event.data:
+            log.forked_at = event.seq
+        if event.release != release():
+            log.reworded_before = end
+        elif "reworded" in event.data:
+            log.reworded_before = event.seq
+    return log, checkpoint is checkpoints[0]
 
 
-async def _go_on(
+async def _continue(
     run: Run,
-    target: Runnable,
+    target: Target,
     events: list[Event],
     options: RunOptions,
     recorder: Recorder,
     facts: dict[str, Any],
-    on_result: Callable[[RunResult], None] | None,
+    on_result: OnResult | None,
 ) -> RunResult:
-    run.events, run.usage, run.recorder = list(events), usage_of(events), recorder
-    limits, given = _limits(target, events, options.get("limits"))
+    if "unstarted" in events[0].data:
+        raise JournalError(f"Run {run.id} stopped before on_input had passed its task. Start a new run.")
+    if missing := [name for name in events[0].data.get("hooks", ()) if name not in hook_names(options)]:
+        text = f"Run {run.id} was started with {', '.join(missing)}, and goes on without. Pass hooks= again."
+        warnings.warn(text, stacklevel=4)
+    log, llm = run.log, options.get("llm")
+    log.events, log.usage, log.recorder = list(events), usage_of(events), recorder
+    run.past_usage = replace(log.usage)
+    limits = _limits(target, events, options.get("limits"))
     with claimed(target, run):
-        resumed = run.emit("run_resumed", "", "", {"run_id": run.id} | facts | terms(limits, given))
-        _, begin = _restore(run, target, options.get("llm"), recorder.codec, -1)
-        add_listener(run, options.get("on_event"))
-        run.tell(resumed)
-        scope = root_scope(run, options.get("llm"), limits, given)
-        try:
-            return await conduct(scope, target, events[0].task, begin=begin, on_result=on_result)
-        except Diverged as error:
-            advice = (
-                f"Nothing was changed. Resume with the old code, or fork at {error.seq - 1} with the new."
-            )
-            if run.events[error.seq].kind == "model_call":
-                advice += " If only the wording changed, resume with reworded=True (--reworded)."
-            raise Diverged(f"{error} {advice}", error.seq) from None
+        resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))
+        _, begin = _restore(run, target, llm, recorder.codec, -1)
+        scope = root_scope(run, llm, *limits, options["hooks"] or (), target.hooks)
+        async with running(run):
+            add_listener(run, options.get("on_event"))
+            log.notify(resumed)
+            result = await run_to_end(scope, target, events[0].task, begin=begin, on_result=on_result)
+    try:
+        raise_if_failed(run, result)
+    except Diverged as error:
+        advice = f"Nothing was changed. Resume with the old code, or fork at {error.seq - 1} with the new."
+        if is_prompt(log.events[error.seq]):
+            advice += " If only the wording changed, resume with reworded=True (--reworded)."
+        raise Diverged(f"{error} {advice}", error.seq) from None
+    return result

@@ -1,84 +1,142 @@
-"""The base of roles and environments: a model whose fields can be stored, restored and cloned."""
+"""The state of roles and environments: what of it is stored, and how it is cloned."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
+from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable
+from functools import cached_property
 from random import Random
 from types import MethodType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from rolecall.bases import KeepInit, Setup
 from rolecall.journal.codec import is_setup
 from rolecall.messages import Message
+from rolecall.redaction import SecretHolder
+
+Clones = dict[int, Any]  # the copy of each object, by the id of the original
+Records = dict[str, list[Any]]
 
 
-class Stateful(BaseModel):
-    """Fields and extra attributes are state, unless they are private, excluded or set-up."""
+class Stateful(Setup, BaseModel, metaclass=KeepInit):
+    """The base of roles and environments. A field is state, unless it is private, excluded or set-up."""
 
     model_config = ConfigDict(extra="allow", arbitrary_types_allowed=True, defer_build=True)
-
-    _is_setup: ClassVar[bool] = True
-    _base_fields: ClassVar[frozenset[str]] = frozenset()  # the framework's own
-    _own_names: ClassVar[tuple[str, ...]] = ()
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        cls._own_names = tuple(
-            name
-            for name, field in cls.model_fields.items()
-            if name not in cls._base_fields and not field.exclude
-        )
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def _own_fields(self) -> dict[str, Any]:
-        """The state that a subclass or its user added."""
-        fields = {name: self.__dict__[name] for name in self._own_names}
-        return fields | self.__pydantic_extra__ if self.__pydantic_extra__ else fields
 
-    def _texts(self) -> dict[str, Any]:
+S = TypeVar("S", bound=Stateful)
+
+
+class ActiveRun(Protocol):
+    """The run that a role or an environment is in."""
+
+    @property
+    def is_live(self) -> bool: ...
+
+
+class Part(SecretHolder, ABC, Generic[S]):
+    """The framework's handle on a role or an environment.
+
+    These methods are not on the `owner` itself, where a method of a user's subclass could replace one.
+    """
+
+    framework_fields: ClassVar[frozenset[str]]
+
+    def __init__(self, owner: S) -> None:
+        self.owner = owner
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Part) and other.owner is self.owner
+
+    def __hash__(self) -> int:
+        return id(self.owner)
+
+    @property
+    def name(self) -> str:
+        """The name under which it takes turns."""
+        return ""
+
+    @abstractmethod
+    def claim(self, run: ActiveRun) -> bool:
+        """Become part of a run; False if it is part of it already."""
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    @cached_property
+    def _stored_names(self) -> list[str]:
+        declared = type(self.owner).model_fields.items()
+        return [name for name, field in declared if name not in self.framework_fields and not field.exclude]
+
+    def own_fields(self) -> dict[str, Any]:
+        """The state that a subclass or its user added, and that a checkpoint stores."""
+        fields = {name: self.owner.__dict__[name] for name in self._stored_names}
+        return fields | extra if (extra := self.owner.__pydantic_extra__) else fields
+
+    def all_state(self) -> dict[str, Any]:
+        """`own_fields`, with the private and excluded ones too."""
+        owner = self.owner
+        declared = {name: v for name, v in owner.__dict__.items() if name not in self.framework_fields}
+        return {**declared, **(owner.__pydantic_extra__ or {}), **(owner.__pydantic_private__ or {})}
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
         """The framework's plain fields, which are stored only if a run changes them."""
-        return {}
 
-    def _wiring(self) -> tuple[Any, ...]:
+    def restore_setting(self, name: str, value: Any) -> None:
+        set_field(self.owner, name, value)
+
+    def wiring(self) -> tuple[object, ...]:
         """Set-up that cannot be stored. While it differs from the start, no checkpoint is taken."""
         return ()
 
-    def _books(self) -> dict[str, list[Any]]:
-        """The framework's own records. A list that is the same object as last time has only grown."""
-        return {}
+    @abstractmethod
+    def records(self) -> Records:
+        """The framework's lists, such as the memory. One that is the same object as before has only grown."""
 
-    def _restore_books(self, books: dict[str, list[Any]]) -> None:
-        """Take the books back from a checkpoint."""
+    @abstractmethod
+    def restore_records(self, records: Records) -> None: ...
 
-    def _claim(self, run: Any) -> bool:
-        """Become part of a run; False if it is part of it already."""
-        raise NotImplementedError
+    def outside_messages(self) -> list[Message]:
+        """The messages that no role sent, and that wait to be read."""
+        return []
 
-    def _release(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def replace_message(self, old: Message, new: Message | None) -> None:
+        """Replace or remove a message wherever it is held."""
 
-    def _all_state(self) -> dict[str, Any]:
-        declared = {name: value for name, value in self.__dict__.items() if name not in self._base_fields}
-        return {**declared, **(self.__pydantic_extra__ or {}), **(self.__pydantic_private__ or {})}
+    @abstractmethod
+    def reset_clone(self, clone: S, clones: Clones) -> None:
+        """Turn a shallow copy of the owner into one with no past."""
 
-    def _blank(self) -> Self:
-        return copy.copy(self)
-
-    def _fill_clone(self, twin: Self, unused: dict[str, Any] | None, twins: dict[int, Any]) -> None:
-        """Give a clone the state that this object had before its first run."""
-        state = self._all_state() if unused is None else unused
-        for name in self._all_state().keys() - state.keys():
-            delattr(twin, name)
+    def copy_state(self, clone: S, initial: dict[str, Any] | None, clones: Clones) -> None:
+        """Give a clone the `initial` state, which is None if the owner has never run."""
+        now = self.all_state()
+        state = now if initial is None else initial
+        for name in now.keys() - state.keys():
+            delattr(clone, name)
         for name, value in state.items():
-            put(twin, name, fresh(value, twins))
+            set_field(clone, name, copy_data(value, clones))
 
 
-def put(owner: BaseModel, name: str, value: Any) -> None:
+def clone_all(parts: Iterable[Part[Any]], *holders: object) -> Clones:
+    """Clone parts together with the Team or SOP that holds them, so that the clones refer to each other."""
+    parts = list(parts)
+    clones = {id(each): copy.copy(each) for each in (*holders, *(part.owner for part in parts))}
+    for part in parts:
+        part.reset_clone(clones[id(part.owner)], clones)
+    return clones
+
+
+def set_field(owner: BaseModel, name: str, value: Any) -> None:
     """Set a field, extra or private attribute, past validation and `frozen`."""
     if name in owner.__dict__:
         owner.__dict__[name] = value
@@ -86,29 +144,26 @@ def put(owner: BaseModel, name: str, value: Any) -> None:
         setattr(owner, name, value)
 
 
-def fresh(value: Any, twins: dict[int, Any]) -> Any:
-    """A copy of the data in a value. Other objects (clients, locks, models) are shared.
-
-    `twins` maps the ids of originals to their copies, and so keeps aliases and cycles.
-    """
-    if id(value) in twins:
-        return twins[id(value)]
-    if isinstance(value, MethodType) and id(value.__self__) in twins:
-        return MethodType(value.__func__, twins[id(value.__self__)])
+def copy_data(value: Any, clones: Clones) -> Any:
+    """A copy of the data in a value, with its aliases and cycles. Clients, locks and set-up are shared."""
+    if id(value) in clones:
+        return clones[id(value)]
+    if isinstance(value, MethodType) and id(value.__self__) in clones:
+        return MethodType(value.__func__, clones[id(value.__self__)])
     if is_setup(value) or isinstance(value, Message):
         return value
     if type(value) is tuple:
-        return tuple(fresh(item, twins) for item in value)
+        return tuple(copy_data(item, clones) for item in value)
     if not isinstance(value, list | deque | dict | set | Random | BaseModel) and not (
         dataclasses.is_dataclass(value) and hasattr(value, "__dict__")
     ):
         return value
-    twin = twins[id(value)] = copy.copy(value)
-    if isinstance(twin, list | deque):
-        for index, item in enumerate(list(twin)):
-            twin[index] = fresh(item, twins)
-    elif not isinstance(twin, set | Random):
-        entries = twin if isinstance(twin, dict) else vars(twin)
+    clone = clones[id(value)] = copy.copy(value)
+    if isinstance(clone, list | deque):
+        for index, item in enumerate(list(clone)):
+            clone[index] = copy_data(item, clones)
+    elif not isinstance(clone, set | Random):
+        entries = clone if isinstance(clone, dict) else vars(clone)
         for key, item in list(entries.items()):
-            entries[key] = fresh(item, twins)
-    return twin
+            entries[key] = copy_data(item, clones)
+    return clone

@@ -16,11 +16,11 @@ from rolecall.journal.connect import open_store
 from rolecall.journal.events import Event
 from rolecall.journal.recorder import Recorder, call_store
 from rolecall.journal.store import Store, Writer
+from rolecall.model_types import Model
 from rolecall.redaction import secrets_of
-from rolecall.runtime.lifecycle import Runnable
 from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope
+from rolecall.runtime.target import Target
 from rolecall.text import brief
 
 
@@ -45,15 +45,15 @@ async def owned(store: Store, take: Callable[[], Writer], codec: Codec) -> Async
             await call_store(store, recorder.writer.release, recorder.status)
 
 
-def keep(run: Run, target: Runnable, llm: Any, codec: Codec) -> Checkpointer:
-    """Give the run its checkpoints. Raises if the target holds state that cannot be stored."""
-    for holder in (llm, *target._parts().values()):
-        codec.secrets.update(secrets_of(holder))
-    run.keeper = Checkpointer(run, codec, target._parts)
-    return run.keeper
+def add_checkpointer(run: Run, target: Target, llm: Model | None, codec: Codec | None = None) -> Checkpointer:
+    """Raises if the target holds state that cannot be stored."""
+    codec = codec or Codec()
+    codec.secrets.update(secrets_of(llm, *target.parts().values()))
+    run.checkpointer = Checkpointer(target, codec, run.log, run.activity)
+    return run.checkpointer
 
 
-def about(start: Event, codec: Codec) -> dict[str, Any]:
+def listing_of(start: Event, codec: Codec) -> dict[str, Any]:
     """What a listing shows of a run."""
     task = brief(codec.scrub(start.task.content), 200) if start.task else ""
     return {"target": start.target["name"], "kind": start.target["kind"], "task": task}
@@ -61,20 +61,16 @@ def about(start: Event, codec: Codec) -> dict[str, Any]:
 
 @asynccontextmanager
 async def newly_stored(
-    journal: str | os.PathLike[str],
-    scope: Scope,
-    target: Runnable,
-    meta: dict[str, Any],
-    writer: Writer | None,
+    journal: str | os.PathLike[str], run: Run, meta: dict[str, Any], writer: Writer | None
 ) -> AsyncIterator[None]:
-    """Store a run that has only its `run_started` event."""
-    run, codec = scope.run, Codec()
-    keeper, task = keep(run, target, scope.llm, codec), run.events[0].task
-    if task is not None:
-        keeper.require_storable(task, "The task")
-    keeper.checkpoint()
-    meta = about(run.events[0], codec) | codec.encode(meta)
-    first = [codec.encode_event(event) for event in run.events]
+    """Store a run that has a checkpointer and has not begun its work."""
+    assert run.checkpointer
+    codec, started = run.checkpointer.codec, run.log.events[0]
+    if started.task is not None:
+        run.require_storable(started.task, "The task")
+    run.checkpointer.checkpoint()
+    meta = listing_of(started, codec) | codec.encode(meta)
+    first = [codec.encode_event(event) for event in run.log.events]
 
     def begin() -> Writer:
         if writer is None:
@@ -82,5 +78,5 @@ async def newly_stored(
         writer.append(first)
         return writer
 
-    async with opened(journal, create=True) as store, owned(store, begin, codec) as run.recorder:
+    async with opened(journal, create=True) as store, owned(store, begin, codec) as run.log.recorder:
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import inspect
 import sys
 import threading
 from collections.abc import Callable
@@ -13,13 +14,44 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import anyio
-from anyio.lowlevel import RunVar
+import anyio.from_thread
+from anyio.lowlevel import RunVar, current_token
 
 T = TypeVar("T")
 Jobs = SimpleQueue[tuple[Callable[[], None], Callable[[], object]]]  # the work, and how to report its end
 
 _LINGER = 1.0  # seconds for which a thread waits for another job: starting one costs more than most tools
 _idle: RunVar[list[Jobs]] = RunVar("rolecall_idle_threads")
+
+
+class EventLoop:
+    """The loop that a run is on, and the way between it and users' blocking functions."""
+
+    def __init__(self) -> None:
+        self._thread, self._token = threading.get_ident(), current_token()
+        on_asyncio = anyio.get_cancelled_exc_class() is asyncio.CancelledError
+        self.current_task: Callable[[], object] = (
+            asyncio.current_task if on_asyncio else sys.modules["trio"].lowlevel.current_task
+        )
+
+    async def call_user(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a user's function. A blocking one gets a thread, which is abandoned on cancellation."""
+        if inspect.iscoroutinefunction(function):
+            result = function(*args, **kwargs)
+        else:
+            result = await in_thread(partial(function, *args, **kwargs))
+        return await result if inspect.isawaitable(result) else result
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function in the loop's own thread, from there or from a blocking tool's."""
+        if threading.get_ident() == self._thread:
+            return function(*args)
+        context = contextvars.copy_context()
+        if self.current_task is asyncio.current_task and (sniffio := sys.modules.get("sniffio")):
+            context.run(
+                sniffio.current_async_library_cvar.set, "asyncio"
+            )  # sniffio cannot tell in a callback
+        return anyio.from_thread.run_sync(context.run, function, *args, token=self._token)
 
 
 async def in_thread(function: Callable[[], T]) -> T:

@@ -20,11 +20,12 @@ from rolecall.graph.references import Path as Reference
 from rolecall.graph.shape import Loop, Node, Shape, cycles, describe_cycle, reachable
 from rolecall.llm.asking import output_for
 from rolecall.roles import Role
+from rolecall.roles.fields import flat_tools
 from rolecall.sops.faults import Fault, Place
 from rolecall.sops.names import imported, is_builtin, is_import, tools_of, unknown_tool
 from rolecall.sops.outputs import choices_of, field_type, output_type
 from rolecall.sops.role_factory import make_role
-from rolecall.sops.steps import KINDS, MOST_STEPS, RoleSpec, Step
+from rolecall.sops.steps import KINDS, MOST_STEPS, RoleSpec, Step, Workflow
 
 _TEMPLATES = ("prompt", "args", "approve", "for_each")
 _ITEM = ("item", "index")
@@ -70,7 +71,7 @@ class Checker:
         self.place: Place = ()
         self.label = ""
         self.samples: dict[str, Role] = {}
-        self.role_tools: dict[str, list[Tool | ToolSource]] = {host.name: host._flat_tools()} if host else {}
+        self.role_tools: dict[str, list[Tool | ToolSource]] = {host.name: flat_tools(host)} if host else {}
 
     def fault(self, text: str, *key: str | int, for_host: bool = False) -> None:
         self.out.faults.append(Fault(self.label + text, (*self.place, *key), for_host=for_host))
@@ -121,7 +122,7 @@ class Checker:
         if isinstance(role, Role):
             if self.out.roles.setdefault(name, role) is not role or name in self.out.makers:
                 self.fault(f'Two different roles are named "{name}". Give each its own name.')
-            self.samples[name], self.role_tools[name] = role, role._flat_tools()
+            self.samples[name], self.role_tools[name] = role, flat_tools(role)
             return
         for key, text in role:
             if isinstance(text, str) and references(text):
@@ -133,7 +134,7 @@ class Checker:
             raise ValueError(f"{role.cls} is not a Role class.")
         self.out.makers[name] = partial(make_role, cls, name, role, tools)
         self.samples[name] = self.out.makers[name]()
-        self.role_tools[name] = self.samples[name]._flat_tools()
+        self.role_tools[name] = flat_tools(self.samples[name])
 
     def _resolve(self, index: int, step: Step) -> Resolved:
         self._at(index, step)
@@ -177,7 +178,7 @@ class Checker:
         for key, is_unused in unused.items():
             if is_unused and getattr(step, key) is not None and len(kinds) < 2:
                 self.fault(f"{key} has no meaning in a step with {kinds[0] if kinds else 'a prompt'}.", key)
-        if step.sop is not None and not hasattr(step.sop, "_checked"):
+        if step.sop is not None and not isinstance(step.sop, Workflow):
             self.fault("sop takes an SOP. Read a file with SOP.load.", "sop")
 
     def _find_tool(self, item: Resolved) -> None:

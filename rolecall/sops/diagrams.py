@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from rolecall.actions.tool import Tool
 from rolecall.environment.wiring import produces
 from rolecall.messages import USER_REQUIREMENT
+from rolecall.roles.fields import watch_lists
 from rolecall.text import brief
 
 if TYPE_CHECKING:
     from rolecall.environment import Team
-    from rolecall.sops.sop import SOP
+    from rolecall.sops.definition import SOPDefinition
 
 
 def _label(*lines: str | None) -> str:
@@ -25,16 +26,16 @@ def _label(*lines: str | None) -> str:
     return '"' + "<br/>".join(escaped) + '"'
 
 
-def sop_diagram(sop: SOP) -> str:
+def sop_diagram(sop: SOPDefinition) -> str:
     return "\n".join(["flowchart TD", *_steps(sop, "s", "  ")])
 
 
-def _steps(sop: SOP, prefix: str, indent: str) -> list[str]:
+def _steps(sop: SOPDefinition, prefix: str, indent: str) -> list[str]:
     # Numbered, since an id such as `end` is a keyword to Mermaid.
     names = {step.id: f"{prefix}{index}" for index, step in enumerate(sop.steps)}
     boxes, arrows = [], []
-    for node in sop._checked.nodes:
-        item, name = sop._checked.steps[node.id], names[node.id]
+    for node in sop.__checked__.nodes:
+        item, name = sop.__checked__.steps[node.id], names[node.id]
         step, tool = item.step, item.tool.name if isinstance(item.tool, Tool) else item.tool
         each = None if step.for_each is None else f"for each of {step.for_each}"
         label = _label(
@@ -72,7 +73,7 @@ def team_diagram(team: Team) -> str:
         for cause in sorted(produces(role)):
             senders.setdefault(cause, []).append(names[name])
     for name, role in team.roles.items():
-        for causes, arrow in zip(role._watched(), ("-->", "==>", "-.->"), strict=True):
+        for causes, arrow in zip(watch_lists(role), ("-->", "==>", "-.->"), strict=True):
             for cause in causes:
                 if cause not in senders:
                     senders[cause] = [f"c{len(senders)}"]

@@ -5,26 +5,27 @@ from __future__ import annotations
 import typing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from rolecall.errors import suggest
 from rolecall.limits import Limits
 from rolecall.roles import Role
+from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.faults import Fault, Place, SOPError
-from rolecall.sops.sop import SOP
 from rolecall.sops.steps import FORMAT_VERSION, MOST_STEPS, Document, Repeat, RoleSpec, Step
 from rolecall.sops.yamlfile import YamlFile, read_yaml
 
 M = TypeVar("M", bound=BaseModel)
+S = TypeVar("S", bound=SOPDefinition)
 MOST_NESTED = 10
 _INNER: dict[str, type[BaseModel]] = {"repeat": Repeat, "limits": Limits}
 _OTHER_NAMES = {"depends_on": "needs", "if": "when", "foreach": "for_each", "task": "prompt", "name": "id"}
 
 
-def load(path: Path, tools: list[Any], roles: list[Role]) -> SOP:
-    loader = _Loader(tools, roles)
+def load(cls: type[S], path: Path, tools: list[Any], roles: list[Role]) -> S:
+    loader = _Loader(cls, tools, roles)
     sop = loader.file(path, ())
     if loader.faults or sop is None:
         files = list(dict.fromkeys(fault.file for fault in loader.faults))
@@ -34,17 +35,17 @@ def load(path: Path, tools: list[Any], roles: list[Role]) -> SOP:
     return sop
 
 
-class _Loader:
-    def __init__(self, tools: list[Any], roles: list[Role]) -> None:
-        self.tools, self.roles = tools, {role.name: role for role in roles}
+class _Loader(Generic[S]):
+    def __init__(self, cls: type[S], tools: list[Any], roles: list[Role]) -> None:
+        self.cls, self.tools, self.roles = cls, tools, {role.name: role for role in roles}
         self.faults: list[Fault] = []
-        self.loaded: dict[Path, tuple[SOP | None, int]] = {}
+        self.loaded: dict[Path, tuple[S | None, int]] = {}
         self.steps = 0  # counting a nested SOP's each time it is used
 
     def fault(self, file: YamlFile, place: Place, text: str) -> None:
         self.faults.append(Fault(text, (), file.name, file.line_of(place)))
 
-    def file(self, path: Path, within: tuple[Path | None, ...]) -> SOP | None:
+    def file(self, path: Path, within: tuple[Path | None, ...]) -> S | None:
         real, before = path.resolve(), self.steps
         if real in self.loaded:
             self.steps += self.loaded[real][1]
@@ -67,7 +68,7 @@ class _Loader:
         path: Path,
         within: tuple[Path | None, ...],
         outer: dict[str, Any],
-    ) -> SOP | None:
+    ) -> S | None:
         if not isinstance(data, dict) or not isinstance(data.get("steps"), list):
             keys = list(data) if isinstance(data, dict) else []
             hint = next(
@@ -115,8 +116,8 @@ class _Loader:
             for n, raw in enumerate(data["steps"])
         ]
         damaged = {fault.place for fault in self.faults[before:]}
-        sop = SOP.__new__(SOP)
-        sop._folder = path.resolve().parent
+        sop = self.cls.__new__(self.cls)
+        sop.__folder__ = path.resolve().parent
         try:
             name = head.name or (str(at[-2]) if at else path.stem)
             settings = {
@@ -125,7 +126,7 @@ class _Loader:
                 "limits": head.limits,
             }
             sop.__init__(name, steps, head.result, roles=roles, tools=[*head.tools, *self.tools], **settings)  # type: ignore[misc]
-            found = sop._checked.faults
+            found = sop.__checked__.faults
         except SOPError as error:
             found = error.faults
         for fault in found:
@@ -167,7 +168,7 @@ class _Loader:
         path: Path,
         within: tuple[Path | None, ...],
         roles: dict[str, Any],
-    ) -> SOP | None:
+    ) -> S | None:
         if len(within) > MOST_NESTED:
             self.fault(file, at, f"SOPs are nested too deeply: the limit is {MOST_NESTED}.")
         elif not isinstance(given, str):

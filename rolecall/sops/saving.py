@@ -15,22 +15,29 @@ from rolecall.errors import ConfigError
 from rolecall.graph.executor import CONCURRENCY
 from rolecall.graph.references import REFERENCE, map_texts
 from rolecall.graph.shape import reachable
-from rolecall.llm.calling import INHERITED
+from rolecall.llm.base import INHERITED
 from rolecall.roles import Plan, PlanExecute, ReAct, Role
-from rolecall.roles.modes.planning.prompts import WORDS
+from rolecall.roles.fields import flat_tools
+from rolecall.roles.modes.planning.plan import executors_of
+from rolecall.roles.modes.planning.prompts import PROMPTS
+from rolecall.roles.part import RolePart
+from rolecall.runtime.hooks import holds_hooks, hooks_attribute
 from rolecall.runtime.result import RunResult
+from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.names import name_for
-from rolecall.sops.sop import SOP
 from rolecall.sops.steps import FORMAT_VERSION, RoleSpec, Step
 
 _TEXTS = ("profile", "goal", "constraints", "system_prompt")
 
 
-def from_plan(source: Plan | RunResult, name: str, tools: list[Any]) -> SOP:
+def from_plan(
+    source: Plan | RunResult, tools: list[Any]
+) -> tuple[list[Step], str | None, dict[str, RoleSpec]]:
+    """The steps, result and roles of an SOP that does what a plan did."""
     plan = _last_plan(source) if isinstance(source, RunResult) else source
     if not plan.steps:
         raise ConfigError("That plan has no steps to make an SOP of.")
-    executors = {role.name: _spec_of_executor(role, tools) for role in plan._executors}
+    executors = {role.name: _spec_of_executor(role, tools) for role in executors_of(plan)}
     for who in dict.fromkeys(step.executor or next(iter(executors), "Executor") for step in plan.steps):
         executors.setdefault(who, RoleSpec(tools=flatten(tools)))
     ids = {
@@ -57,12 +64,12 @@ def from_plan(source: Plan | RunResult, name: str, tools: list[Any]) -> SOP:
         if step.tool:
             steps.append(Step(**common, tool=step.tool, args=map_texts(step.args, renamed)))
             continue
-        words, earlier = WORDS[executors[who].language or "en"], reachable(inputs, step.inputs)
+        prompts, earlier = PROMPTS[executors[who].language or "en"], reachable(inputs, step.inputs)
         known = "\n".join(f"{renamed(s.task)}\n${{{ids[s.id]}}}" for s in plan.steps if s.id in earlier)
         parts = (
-            words.task.format("${input}"),
-            known and f"{words.results}\n{known}",
-            words.step.format(renamed(step.task)),
+            prompts.task.format("${input}"),
+            known and f"{prompts.results}\n{known}",
+            prompts.step.format(renamed(step.task)),
         )
         steps.append(Step(**common, prompt="\n\n".join(filter(None, parts))))
     # With no replanner to sum up, a plan that ends in several steps answers with them all.
@@ -71,7 +78,7 @@ def from_plan(source: Plan | RunResult, name: str, tools: list[Any]) -> SOP:
     result = (
         "\n".join(f"{renamed(step.task)}: ${{{ids[step.id]}}}" for step in ends) if len(ends) > 1 else None
     )
-    return SOP(name, steps, result, roles=executors)
+    return steps, result, executors
 
 
 def _last_plan(result: RunResult) -> Plan:
@@ -84,7 +91,7 @@ def _last_plan(result: RunResult) -> Plan:
 def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
     given = flatten(tools)
     names = {item.name for item in given if isinstance(item, Tool)}
-    own = [item for item in role._flat_tools() if getattr(item, "name", None) not in names]
+    own = [item for item in flat_tools(role) if getattr(item, "name", None) not in names]
     language = getattr(role.mode, "language", "en")
     spec = _spec(role).model_copy(
         update={"tools": [*own, *given], "language": None if language == "en" else language}
@@ -92,6 +99,8 @@ def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
     objects = {
         "llm": role.llm is not INHERITED and role.llm,
         "actions": role.actions,
+        "hooks": holds_hooks(role.hooks) and role.hooks,
+        "system_prompt": callable(role.system_prompt) and role.system_prompt,
         "mode": getattr(role.mode, "react", None),
     }
     spec._objects = {key: value for key, value in objects.items() if value}
@@ -100,9 +109,11 @@ def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
 
 def _spec(role: Role) -> RoleSpec:
     settings: dict[str, Any] = {
-        key: getattr(role, key) for key in (*_TEXTS, "limits", "is_human") if getattr(role, key)
+        key: getattr(role, key)
+        for key in (*_TEXTS, "limits", "is_human")
+        if getattr(role, key) and not callable(getattr(role, key))
     }
-    spec = RoleSpec(**settings, tools=role._flat_tools())
+    spec = RoleSpec(**settings, tools=flat_tools(role))
     # Not validated, since a permissions function must carry over too, although it cannot be saved.
     return spec.model_copy(update={"permissions": role.permissions})
 
@@ -122,19 +133,21 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
 _Dumper.add_representer(str, _represent_text)
 
 
-def to_yaml(sop: SOP) -> str:
+def to_yaml(sop: SOPDefinition) -> str:
     data = {"version": FORMAT_VERSION, **_document(sop)}
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
 
 
-def _document(sop: SOP) -> dict[str, Any]:
-    roles = {name: _role(name, role) for name, role in {**sop.roles, **sop._checked.roles}.items()}
+def _document(sop: SOPDefinition) -> dict[str, Any]:
+    if holds_hooks(sop.hooks):
+        raise ConfigError(f'The hooks of "{sop.name}" cannot be saved in YAML. Give them to run or SOP.load.')
+    roles = {name: _role(name, role) for name, role in {**sop.roles, **sop.__checked__.roles}.items()}
     data = {
         "name": sop.name,
         "description": sop.description,
         "roles": roles,
         "tools": [name for name in map(_tool, _flat(sop.tools)) if _can_be_loaded(name, sop.tools)],
-        "steps": [_step(step, sop._checked.steps[step.id].role) for step in sop.steps],
+        "steps": [_step(step, sop.__checked__.steps[step.id].role) for step in sop.steps],
         "result": sop.result,
         "max_concurrency": sop.max_concurrency if sop.max_concurrency != CONCURRENCY else None,
         "limits": sop.limits and sop.limits.model_dump(exclude_unset=True),
@@ -200,8 +213,11 @@ def _saved_spec(name: str, role: Role) -> RoleSpec:
         raise _unsavable(name) from None
 
     def unwritten(each: Role) -> Any:
-        state = each.rc._unused or each._all_state()
-        return [(type(a), a.name, a.instruction) for a in each.actions], each.output, each.long_term, state
+        state = each.rc.initial_state or RolePart(each).all_state()
+        actions = [(type(a), a.name, a.instruction) for a in each.actions]
+        data = {key: value for key, value in state.items() if key != "hooks"}
+        hooks = [type(hook) for hook in hooks_attribute(each.hooks)]
+        return actions, each.output, each.long_term, callable(each.system_prompt), hooks, data
 
     mode, language = role.mode, getattr(role.mode, "language", None)
     if isinstance(mode, ReAct) and mode == ReAct(language=mode.language, style=mode.style):
@@ -211,8 +227,8 @@ def _saved_spec(name: str, role: Role) -> RoleSpec:
     if unwritten(role) != unwritten(blank) or not (isinstance(mode, str) or role.mode == blank.mode):
         raise _unsavable(name)
     changes: dict[str, Any] = {} if role.mode == blank.mode else {"mode": str(mode), "language": language}
-    if [getattr(t, "name", t) for t in role._flat_tools()] == [
-        getattr(t, "name", t) for t in blank._flat_tools()
+    if [getattr(t, "name", t) for t in flat_tools(role)] == [
+        getattr(t, "name", t) for t in flat_tools(blank)
     ]:
         changes["tools"] = []
     cls = None if type(role) is Role else type(role)

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, WithJsonSchema
 
+from rolecall.bases import Setup
 from rolecall.graph.executor import CONCURRENCY
 from rolecall.limits import Limits
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    from rolecall.actions.action import Action
+    from rolecall.roles import Role
 
 FORMAT_VERSION = 1
 MOST_STEPS = 20_000
 KINDS = ("tool", "action", "approve", "sop")
+
+
+class Workflow(Setup):
+    """The base of SOP, for the checks that come before that class."""
 
 
 def _several(value: Any) -> Any:
@@ -73,6 +84,28 @@ class Step(_Strict):
     repeat: Repeat | None = None
     retries: int = Field(default=0, ge=0)
     timeout: float | None = Field(default=None, gt=0, description="Seconds for each try.")
+
+    if TYPE_CHECKING:  # it takes more than the fields end up holding
+
+        def __init__(
+            self,
+            *,
+            id: str | int,
+            role: Role | str | None = None,
+            prompt: str | None = None,
+            tool: Callable[..., Any] | str | None = None,
+            args: Mapping[str, Any] | None = None,
+            action: Action | type[Action] | str | None = None,
+            approve: str | None = None,
+            sop: Workflow | None = None,
+            needs: str | int | Step | Sequence[str | int | Step] = (),
+            when: str | bool | None = None,
+            for_each: str | Sequence[Any] | None = None,
+            output: object = None,
+            repeat: Repeat | Mapping[str, Any] | None = None,
+            retries: int = 0,
+            timeout: float | None = None,
+        ) -> None: ...
 
 
 class RoleSpec(_Strict):

@@ -17,7 +17,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message, json_text, name_of, names_of
 from rolecall.model_types import ToolCall
 from rolecall.observe.why import explain, no_such_role, recipients, role_names
-from rolecall.runtime.result import RunResult
+from rolecall.runtime.result import RunResult, all_events, memories_of
 from rolecall.testing.scripted import call
 from rolecall.testing.transcripts import call_text, excerpt
 from rolecall.text import printable
@@ -116,19 +116,19 @@ def assert_never_saw(result: RunResult, role: Any, text: Text) -> None:
 
 
 def _all_seen(result: RunResult, name: str) -> Iterator[tuple[str, Any]]:
-    askers = {event.key: event.role for event in result._all_events if event.kind == "model_call"}
-    for event in result._all_events:  # including those that a resume discarded
+    askers = {event.key: event.role for event in all_events(result) if event.kind == "model_call"}
+    for event in all_events(result):  # including those that a resume discarded
         if event.kind == "message" and (name == event.role or name in _reached(event)):
             yield f"a message from {event.role or 'the user'} [{event.message.cause_by}]", event.message
         elif event.role == name and event.kind == "model_call":
-            yield f"the prompt of {event.key}", _new_in_prompt(result._all_events, event, askers)
+            yield f"the prompt of {event.key}", _new_in_prompt(all_events(result), event, askers)
         elif event.role == name and event.kind == "observation":
             yield f"the result of {event.name} in {event.key}", event.text
         elif event.role == name and event.kind in ("question", "answer"):
             yield f"the {event.kind} at {event.key}", event.data.get("question", event.data).get("text")
-    for label, book, length in result._books:
+    for label, record, length in memories_of(result):
         if label == name:
-            yield "its memory", book[:length]
+            yield "its memory", record[:length]
 
 
 def _new_in_prompt(events: list[Event], event: Event, askers: dict[str, str]) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rolecall.errors import ConfigError
+from rolecall.llm.openai_chat.inspection import server_of
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
 from rolecall.settings import Settings
 from rolecall.testing import ports
@@ -54,7 +55,7 @@ class CallRouter:
         on_text: OnText | None = None,
     ) -> ModelResponse:
         __tracebackhide__ = True
-        settings, ask = client._server.settings, partial(real, client, request, on_text)
+        settings, ask = server_of(client).settings, partial(real, client, request, on_text)
         if self.script is not None:
             return await (ask() if self._is_own_server(settings) else self.script.complete(request, on_text))
         with self._collecting_errors():
@@ -72,7 +73,7 @@ class CallRouter:
             with self._collecting_errors():
                 if self._recorded:
                     return await self._recording.embed(partial(real, client, texts), client, texts)
-                self._refuse_real_model(client._server.settings, "Embeddings")
+                self._refuse_real_model(server_of(client).settings, "Embeddings")
         return await real(client, texts)
 
     def take_problems(self, *, unused: bool) -> list[str]:

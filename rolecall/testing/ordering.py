@@ -14,9 +14,10 @@ from functools import partial
 from typing import Any, Unpack
 
 from rolecall.errors import ConfigError, RolecallError, RunError, describe
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
-from rolecall.runtime.runner import RunOptions, start
+from rolecall.runtime.runner import start
 from rolecall.runtime.threads import in_thread
 from rolecall.testing.scripted import Bookmark, ScriptError, bookmarks
 from rolecall.testing.transcripts import excerpt
@@ -98,7 +99,7 @@ async def _resolved(value: Any) -> Any:
 
 
 async def _with_fresh_llm(options: RunOptions) -> RunOptions:
-    llm = options.get("llm")
+    llm: Any = options.get("llm")
     is_factory = callable(llm) and (isinstance(llm, type) or not hasattr(llm, "complete"))
     return {**options, "llm": await _resolved(llm())} if llm and is_factory else options
 
@@ -169,8 +170,8 @@ def _control_timing(loop: VirtualLoop, seed: int, run: Run) -> None:
     async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return await _resolved(await blocking(partial(function, *args, **kwargs)))
 
-    run.seed, run.pace, run.use_threads = f"explore-{seed}", pace, False
-    run.call = call  # type: ignore[method-assign]
+    run.seed, run.pace = f"explore-{seed}", pace
+    run.loop.call_user = call  # type: ignore[method-assign]
 
 
 def _report(seed: int, passed: int, error: BaseException, result: RunResult | None) -> str:

@@ -21,13 +21,13 @@ from typing import Any
 import anyio
 
 from rolecall import errors
+from rolecall.llm.openai_chat.inspection import server_of
 from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
-from rolecall.redaction import Secrets
-from rolecall.runtime.scope import short_hash
+from rolecall.redaction import Secrets, secrets_of
 from rolecall.testing import recordings
 from rolecall.testing.recordings import RECORD_AGAIN, VERSION, Exchange, Failure, RecordedReply, Recording
 from rolecall.testing.scripted import ScriptError, stream_words, with_ids
-from rolecall.text import clip, printable
+from rolecall.text import clip, printable, short_hash
 
 _TICK = 0.005
 _MAX_WAIT_TICKS = 400  # ticks that a reply waits for a call which was asked before it in the recording
@@ -251,7 +251,7 @@ def _without_ids(message: ChatMessage) -> ChatMessage:
 def _sanitised(value: Any, client: Any) -> Any:
     """Plain JSON, without keys, and with a hash in place of each picture."""
     secrets = Secrets()
-    secrets.update(client._server.secrets() | getattr(client, "_secrets", set)())
+    secrets.update(server_of(client).secrets() | secrets_of(client))
     text = secrets.scrub(json.dumps(value, ensure_ascii=False))
     return json.loads(re.sub(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}", lambda found: short_hash(found[0]), text))
 

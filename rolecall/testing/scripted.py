@@ -19,8 +19,7 @@ from rolecall.errors import ConfigError, RolecallError
 from rolecall.llm.base import LLM
 from rolecall.messages import json_text, name_of
 from rolecall.model_types import ModelRequest, ModelResponse, OnText, ToolCall
-from rolecall.runtime.scope import short_hash
-from rolecall.text import clip, printable
+from rolecall.text import clip, printable, short_hash
 
 _ANY_ROLE = "*"
 _TAKING = threading.Lock()  # one script may serve runs in several threads
@@ -159,6 +158,10 @@ class Bookmark:
         del llm._missing_replies[self._missing_replies :]
         if not keep_requests:
             del llm.requests[self._requests :]
+
+
+def script_of(llm: ScriptedLLM) -> tuple[object, ...]:
+    return llm._replies, llm._always
 
 
 def with_ids(calls: Iterable[ToolCall], request: ModelRequest) -> list[ToolCall]:

@@ -13,9 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from rolecall.actions.fulltext import index_text, query_terms
 from rolecall.errors import ConfigError, ContextOverflow, OutputError
 from rolecall.journal.events import Event, in_force
-from rolecall.llm.asking import OUTPUT_TRIES, Output
+from rolecall.llm.asking import TRIES, InvalidReply, Output, until_valid
 from rolecall.llm.base import LLM
-from rolecall.llm.calling import call_model, text_of
+from rolecall.llm.calling import call_model
+from rolecall.llm.chat import Chat
+from rolecall.llm.prompt_log import text_of
 from rolecall.messages import json_text
 from rolecall.model_types import ModelRequest
 from rolecall.observe.diagnosis import Finding
@@ -72,22 +74,27 @@ async def diagnose_with_model(
 
 
 async def _ask(llm: LLM, prompt: str, known: set[int]) -> ModelDiagnosis:
-    output, again = Output(ModelDiagnosis), ""
+    output, chat = Output(ModelDiagnosis), Chat([{"role": "user", "content": prompt}])
     system = {"role": "system", "content": f"{_SYSTEM}\n\n{output.instructions()}"}
-    for _ in range(OUTPUT_TRIES):
-        request = ModelRequest(
-            [system, {"role": "user", "content": prompt + again}], output_schema=output.schema
-        )
-        reply = await in_a_run(partial(call_model, llm, request))
+
+    async def attempt() -> ModelDiagnosis:
+        # Not `chat.complete`, which would shorten a prompt that is too long by cutting its middle.
+        reply = await call_model(llm, ModelRequest([system, *chat.messages], output_schema=output.schema))
         try:
             diagnosis: ModelDiagnosis = output.read(reply.content)
-            if diagnosis.seq in known:
-                return diagnosis
-            reason = f"the record has no event {diagnosis.seq}"
+            if diagnosis.seq not in known:
+                raise ValueError(f"the record has no event {diagnosis.seq}")
         except ValueError as error:
             reason = brief(str(error), 300)
-        again = f"\n\nAn earlier reply could not be used: {reason}"
-    raise OutputError(f"The model gave no usable opinion in {OUTPUT_TRIES} replies. The last: {reason}")
+            raise InvalidReply("", reason, f"An earlier reply could not be used: {reason}") from None
+        return diagnosis
+
+    try:
+        return await in_a_run(partial(until_valid, chat, attempt))
+    except InvalidReply as last:
+        raise OutputError(
+            f"The model gave no usable opinion in {TRIES} replies. The last: {last.reason}"
+        ) from None
 
 
 def _prompt(events: list[Event], findings: Sequence[Finding], symptom: str, budget: int) -> str:

@@ -22,10 +22,11 @@ from rolecall.journal.events import Event, is_result
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.limits import StopReason, layered
-from rolecall.runtime.resume import take_up
+from rolecall.runtime.options import Journal, RunOptions
+from rolecall.runtime.resume import resume_run
 from rolecall.runtime.run import Run
-from rolecall.runtime.runner import Journal, RunOptions, start
-from rolecall.runtime.scope import leaf_error
+from rolecall.runtime.runner import start
+from rolecall.runtime.tasks import leaf_error
 from rolecall.text import clip
 from rolecall.workers.orders import QUEUED, RunState, end_as_cancelled, read_state, update_summary
 
@@ -94,7 +95,7 @@ class Attempt:
         """Start no more calls, and give those under way the grace period."""
         self._leaving = True
         if self._run:
-            self._run.leaving = True
+            self._run.status.handing_over = True
         if self._scope:
             wait = self._context.grace if self._run and not now else 0
             self._scope.deadline = min(self._scope.deadline, anyio.current_time() + wait)
@@ -199,7 +200,7 @@ class Attempt:
             may_pass = isinstance(error, JournalError) and not isinstance(error, Diverged | Unstorable)
             if may_pass and (borrowed.failed or self._faults < _FAULTS_TO_FAIL):
                 raise
-            codec = self._run.keeper.codec if self._run and self._run.keeper else Codec()
+            codec = (self._run.codec if self._run else None) or Codec()
             text = clip(codec.scrub(describe(error)), 2000)
         log.warning("Run %s failed: %s", self._id, text)
         await self._call(partial(update_summary, self._store, writer, self._id, error=text, crashes=None))
@@ -223,15 +224,15 @@ class Attempt:
         target = await target if inspect.isawaitable(target) else target
 
         def adjust(run: Run) -> None:
-            self._run, run.leaving = run, self._leaving
+            self._run, run.status.handing_over = run, self._leaving
             if self._isolated:
-                run.listeners.append(self._end_isolation)
+                run.log.listeners.append(self._end_isolation)
 
         # Nobody is at this terminal, so a question pauses the run.
         options: RunOptions = {**context.options, "limits": state.limits, "on_question": _leave_unanswered}
         if state.info.events:
             reworded = any(order.get("reworded") for order in state.orders[-1:])
-            result = await take_up(
+            result = await resume_run(
                 target,
                 self._id,
                 context.journal,

@@ -24,13 +24,12 @@ from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
 from rolecall.messages import Message
 from rolecall.questions import Answer, answer_to_json
-from rolecall.runtime.result import RunResult
+from rolecall.runtime.options import Journal
+from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.resume import checked_answers
 from rolecall.runtime.run import new_run_id
-from rolecall.runtime.runner import Journal
-from rolecall.runtime.scope import short_hash
 from rolecall.runtime.storage import opened
-from rolecall.text import brief
+from rolecall.text import brief, short_hash
 from rolecall.workers import orders
 from rolecall.workers.temporal import DEFAULT_QUEUE, Route, TemporalConnection, address_for, check_name
 
@@ -141,7 +140,7 @@ class Client(anyio.AsyncContextManagerMixin):
         last, error = events[-1] if events else None, info.summary.get("error")
         if not last or last.kind != "run_finished" or last.stop != info.status:
             events.append(orders.finished_event(last, info.status, error=error))
-        result = RunResult._recorded(run_id, events)
+        result = stored_result(run_id, events)
         if info.status == "error":
             raise RunError(error or events[-1].data.get("error") or "The run failed.", result)
         return result
@@ -289,9 +288,7 @@ def _put_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> No
     if not answers:
         return
     scrub = Codec().scrub
-    for key, answer in checked_answers(
-        RunResult._recorded(run_id, read_events(store, run_id)), answers
-    ).items():
+    for key, answer in checked_answers(stored_result(run_id, read_events(store, run_id)), answers).items():
         try:
             text = json.dumps(answer_to_json(answer), ensure_ascii=False)
         except (TypeError, ValueError) as error:

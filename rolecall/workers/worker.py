@@ -25,8 +25,9 @@ from anyio.from_thread import BlockingPortal
 from rolecall.errors import ConfigError, RolecallError, describe
 from rolecall.limits import Limits
 from rolecall.runtime.lifecycle import OnEvent
-from rolecall.runtime.runner import Journal, RunOptions, check_call, release
+from rolecall.runtime.options import Journal, RunOptions, checked_options, release
 from rolecall.runtime.storage import opened
+from rolecall.runtime.target import is_runnable, target_of
 from rolecall.runtime.threads import in_thread
 from rolecall.workers.attempt import Attempt, GaveUp, WorkerContext, background_tasks, log
 from rolecall.workers.temporal import DEFAULT_QUEUE, TemporalConnection, check_name, task_queue
@@ -110,7 +111,8 @@ class Worker(anyio.AsyncContextManagerMixin):
     async def __asynccontextmanager__(self) -> AsyncIterator[Worker]:
         for make in self._factories.values():  # so that a broken target stops the worker, and fails no run
             target = make()
-            check_call(await target if hasattr(target, "__await__") else target, self._options)
+            target_of(await target if hasattr(target, "__await__") else target)
+            checked_options(self._options)
         client = await self._temporal.connect()
         self._stopping.clear()
         async with opened(self._journal, create=True) as store:
@@ -243,7 +245,7 @@ async def _promote(client: Client, info: activity.Info) -> None:
 
 
 def _factory_for(name: str, target: Any) -> Callable[[], Any]:
-    maker = target.clone if hasattr(type(target), "_perform") else target
+    maker = target.clone if is_runnable(target) else target
     if not callable(maker):
         raise ConfigError(f'Target "{name}" is neither a Role, Team or SOP nor a function that returns one.')
     return maker  # type: ignore[no-any-return]

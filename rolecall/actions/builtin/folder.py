@@ -96,7 +96,8 @@ def files(
         hits = (hit for name in _names(top, path, pattern) for hit in _hits(top, name, query))
         return _lines(hits, max_results) or "No matches."
 
-    return [read_file, *([] if read_only else [write_file, edit_file]), list_files, search_files]
+    writers: list[Tool] = [] if read_only else [write_file, edit_file]
+    return [read_file, *writers, list_files, search_files]
 
 
 def _text(data: bytes, path: str) -> str:

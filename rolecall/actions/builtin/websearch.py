@@ -10,6 +10,7 @@ from rolecall.actions.builtin.excerpts import clip
 from rolecall.actions.builtin.http import RETRIES, Unavailable, call, required
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, ToolError
+from rolecall.redaction import attach_secrets
 from rolecall.settings import setting
 
 _SEARXNG_HINTS = {403: "Add json to search.formats in the instance's settings.yml."}
@@ -72,7 +73,7 @@ def make_web_search(
             if hit.url
         ][:max_results]
 
-    web_search.function._secrets = lambda: {api_key or ""}  # type: ignore[attr-defined]
+    attach_secrets(web_search.function, lambda: [api_key or ""])
     return web_search
 
 

@@ -21,7 +21,7 @@ from rolecall.actions.mcp.address import Address, Command, Endpoint, redact_secr
 from rolecall.actions.mcp.stdio import StdioTransport
 from rolecall.errors import ConfigError, ToolError
 from rolecall.messages import json_text
-from rolecall.runtime.scope import leaf_error
+from rolecall.runtime.tasks import leaf_error
 from rolecall.text import printable
 
 _SHOWN_OUTPUT = 1500  # characters

@@ -17,7 +17,7 @@ import anyio
 from rolecall.actions.mcp.address import Address, Command, Endpoint
 from rolecall.actions.tool import Tool, ToolSource
 from rolecall.errors import ConfigError, MissingExtra, suggest
-from rolecall.runtime.scope import leaf_error
+from rolecall.runtime.tasks import leaf_error
 from rolecall.runtime.threads import in_thread
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from rolecall.errors import ConfigError, ContextOverflow, ModelError, ToolsRejected
+from rolecall.errors import SETUP_FAULT, ConfigError, ContextOverflow, ModelError, ToolsRejected, setup_fault
 from rolecall.llm.base import LLM
 from rolecall.llm.openai_chat import prices as pricing
 from rolecall.llm.openai_chat.decode import ChatReader, cached_tokens, number
@@ -17,6 +17,7 @@ from rolecall.llm.openai_chat.failures import EmptyReply, Failure, judge, stated
 from rolecall.llm.openai_chat.quirks import Params, Quirks, history_quirks, least
 from rolecall.llm.openai_chat.transport import Server, require
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
+from rolecall.redaction import secrets_of
 
 if TYPE_CHECKING:
     import httpx2
@@ -98,10 +99,10 @@ class OpenAIChat(LLM):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._cost(input_tokens, output_tokens, 0)
 
-    def _secrets(self) -> set[str]:
+    def secret_values(self) -> set[str]:
         # Blanking a placeholder, such as "ollama", would damage the text that is stored.
         own = {secret for secret in self._server.secrets() if len(secret) >= 12}
-        return own.union(*(other._secrets() for other in self._fallbacks))
+        return own | secrets_of(*self._fallbacks)
 
     async def attach(self) -> None:
         self._server.hold()
@@ -126,8 +127,7 @@ class OpenAIChat(LLM):
                     raise
                 errors.append(error)
         failure = ModelError("\nThen the fallback: ".join(map(str, errors)))
-        failure._by_setup = errors[-1]._by_setup
-        raise failure
+        raise setup_fault(failure) if SETUP_FAULT in vars(errors[-1]) else failure
 
     async def _ask(self, request: ModelRequest, on_text: OnText | None) -> ModelResponse:
         server = self._server

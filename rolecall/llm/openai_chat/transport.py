@@ -14,7 +14,9 @@ import anyio
 import anyio.lowlevel
 
 from rolecall.backoff import backoff_delay
-from rolecall.errors import ConfigError, ModelError
+from rolecall.errors import ConfigError, ModelError, setup_fault
+from rolecall.journal.events import EventKind
+from rolecall.llm.calling import report_attempt
 from rolecall.llm.openai_chat.decode import JsonReader
 from rolecall.llm.openai_chat.failures import BrokenConnection, Failure, Verdict
 from rolecall.redaction import redact
@@ -166,18 +168,15 @@ class Server:
         if failure.retry_after:
             text += f" The server asks for a wait of {failure.retry_after:.0f} s."
         error = verdict.error(f"{text} {verdict.advice}".rstrip())
-        error._by_setup = verdict.by_setup
-        return error
+        return setup_fault(error) if verdict.by_setup else error
 
-    def log(self, event: str, cause: Failure | ModelError, **fields: Any) -> None:
-        """Report a retry, a fallback or an adaptation."""
+    def log(self, kind: EventKind, cause: Failure | ModelError, **fields: Any) -> None:
+        """Report a retry, a fallback or an adaptation: as an event of the run, and to a configured structlog."""
+        reason = self._shown(cause) if isinstance(cause, Failure) else str(cause)
+        report_attempt(kind, model=self.settings.model, reason=reason, **fields)
         structlog = sys.modules.get("structlog")
-        # Log only if the program has configured structlog, whose default is to print to stdout.
-        if structlog and structlog.is_configured():
-            reason = self._shown(cause) if isinstance(cause, Failure) else str(cause)
-            structlog.get_logger("rolecall").warning(
-                event, model=self.settings.model, reason=reason, **fields
-            )
+        if structlog and structlog.is_configured():  # unconfigured, it would print to stdout
+            structlog.get_logger("rolecall").warning(kind, model=self.settings.model, reason=reason, **fields)
 
     def secrets(self) -> set[str]:
         """The key, the URL's password, and what looks like a key among the headers and the query."""

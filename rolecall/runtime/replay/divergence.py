@@ -17,6 +17,7 @@ _DEEDS = {
     "clock": "reads the clock",
     "put": "is handed a message",
     "timed_out": "runs out of time",
+    "hook_call": "calls its hooks",
     "rejoined": "has finished several things at once",
 }
 

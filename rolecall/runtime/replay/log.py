@@ -4,68 +4,101 @@ from __future__ import annotations
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Collection, Iterator
+from typing import NoReturn
 
 import anyio
 import anyio.lowlevel
 
 from rolecall.errors import Diverged
-from rolecall.journal.events import RESULT_KINDS, USERS_CALLS, Event, is_result, is_under, places_around
+from rolecall.journal.events import (
+    RESULT_KINDS,
+    USERS_CALLS,
+    Data,
+    Event,
+    EventKind,
+    is_result,
+    is_under,
+    parent_of,
+    places_around,
+)
 from rolecall.messages import Message
+from rolecall.runtime.event_log import EventLog
+from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.replay.divergence import divergence, doing, saying
-from rolecall.runtime.scope import Scope, Suspended
+from rolecall.runtime.resources import Resources
+from rolecall.runtime.status import Status
+from rolecall.runtime.tasks import Suspended
 
-if TYPE_CHECKING:
-    from rolecall.runtime.replay.checkpoints import Checkpointer
-
-_IN_LINE = frozenset(
-    {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined"}
+Publish = Callable[[Event], None]  # delivers a recorded message again
+_ORDERED = frozenset(
+    {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined", "hook_result"}
     | {"turn_started", "turn_finished", "step_started", "step_finished"}
 )
 _PATIENCE = 5.0  # seconds that code may take, beyond what it took before, to reach the next event
 
 
+def is_prompt(event: Event) -> bool:
+    return event.kind == "model_call" or (event.kind == "hook_call" and event.name == "on_model")
+
+
 def _changes_to_redo(events: list[Event]) -> Iterator[int]:
-    """A turn inside a call that has no result is taken again, and then needs no redoing."""
-    settled = {event.key for event in events if is_result(event)}
+    """The seqs of the events whose changes to the state must be applied, because their code is skipped.
+
+    That leaves out a turn inside an unfinished call: the call is made again, and the turn with it.
+    """
+    finished = {event.key for event in events if is_result(event)}
+    finished.update(event.hook for event in events if "hook" in event.data)
     for event in events:
-        is_taken_again = event.kind == "turn_finished" and settled.isdisjoint(places_around(event.key))
-        if "state" in event.data and not is_taken_again:
+        runs_again = event.kind == "turn_finished" and finished.isdisjoint(places_around(event.key))
+        if "state" in event.data and not runs_again:
             yield event.seq
 
 
-class Tape:
-    """The events after a checkpoint. Work that the tape lacks waits until all of it has been played.
+class ReplayLog:
+    """The events after a checkpoint. Work that the log lacks waits until all of it has been played.
 
-    What happened inside a tool is left out of the line: the tool does not run again, or else runs with
-    a tape of its own, which is lenient because a tool's code need not be repeatable.
+    The events whose order matters stand in a line, and each waits until it is at the head. What happened
+    inside a tool or a hook is left out of the line: that code does not run again, or else runs with a log
+    of its own, which is `lenient` because such code need not be repeatable.
     """
 
-    replaying = False  # nothing new may happen
+    read_only = False  # this is `replay`, so nothing new may happen
     complete = False  # the recorded run ended by itself, so anything new is a change
-    forked_at = -1  # calls that were under way at this seq are the parent's, and are simply made
-    upgraded_at = -1  # prompts before this seq were worded by another release
+    forked_at = -1  # calls that were under way at this seq belong to the parent run, and are simply made
+    reworded_before = -1  # the prompts before this seq may have been worded otherwise
+    _outer: ReplayLog | None = None  # of a hook's log: the log that must run out too before new work starts
 
-    def __init__(self, keeper: Checkpointer, events: list[Event], *, lenient: bool = False) -> None:
-        self.keeper, self.run, self._lenient = keeper, keeper.run, lenient
-        self._end = self.run.events[-1]
-        self._notes: dict[str, Event] = {}
-        self._starts: dict[str, list[Event]] = {}
-        self._inside: dict[str, list[Event]] = {}
+    def __init__(
+        self,
+        events: list[Event],
+        checkpointer: Checkpointer,
+        log: EventLog,
+        status: Status,
+        resources: Resources,
+        *,
+        lenient: bool = False,
+    ) -> None:
+        self._checkpointer, self._log, self._status, self._resources = checkpointer, log, status, resources
+        self._lenient, self._end = lenient, log.events[-1]
+        self._notes: dict[str, Event] = {}  # the events that are not in the line, by key
+        self._starts: dict[str, list[Event]] = {}  # each time that a call was started
+        self._inside: dict[str, list[Event]] = {}  # by the key of the tool or hook call
+        self._hook_starts: dict[str, Event] = {}
         self._line = self._line_up(events)
         self._index = {(event.kind, event.key): index for index, event in enumerate(self._line)}
+        self._hook_ends = {e.hook: index for index, e in enumerate(self._line) if "hook" in e.data}
         self._done = [False] * len(self._line)
         self._head = 0
         self._moved = time.monotonic()
         self._closed: dict[str, int] = {}  # places that will ask for nothing before this index
         self._waiters: dict[int, anyio.Event] = {}
         self._changes = deque(() if lenient else _changes_to_redo(events))
-        self._lost = False  # a lenient tape whose code went another way
-        self._unplayed: Counter[str] = Counter()  # the digests of a lenient tape's tool calls
+        self._lost = False  # the code of a lenient log has gone another way
+        self._unplayed: Counter[str] = Counter()  # the digests of a lenient log's tool calls
 
     def _line_up(self, events: list[Event]) -> list[Event]:
-        line: dict[tuple[str, str], Event] = {}
+        line: dict[tuple[EventKind, str], Event] = {}
         for event in events:
             kind, key = event.kind, event.key
             # `K?1` holds the question about the interrupted call `K`.
@@ -74,9 +107,12 @@ class Tape:
             )
             if outer := next(calls, None):
                 self._inside.setdefault(outer, []).append(event)
-                if kind != "message" or key.rpartition("/")[0] != outer:
+                if kind != "message" or parent_of(key) != outer:
                     continue
-            if kind not in _IN_LINE:
+            if kind == "hook_call":
+                self._hook_starts[key] = event
+                self._inside.setdefault(key, [])
+            elif kind not in _ORDERED:
                 self._notes[key] = event
             elif "unfinished" not in event.data:
                 if kind in RESULT_KINDS:
@@ -88,7 +124,7 @@ class Tape:
                         self._inside.setdefault(key, [])
                 line.setdefault((kind, key), event)
         lined = list(line.values())
-        while lined and lined[-1].kind in RESULT_KINDS:  # starts at the very end hold nothing up
+        while lined and lined[-1].kind in RESULT_KINDS:  # no later event waits for these calls
             lined.pop()
         return lined
 
@@ -100,36 +136,45 @@ class Tape:
     def next_event(self) -> Event:
         return self._end if self.drained else self._line[self._head]
 
-    def has(self, kind: str, key: str) -> bool:
+    def has(self, kind: EventKind, key: str) -> bool:
         return (kind, key) in self._index
 
-    def peek(self, kind: str, key: str) -> Event | None:
+    def peek(self, kind: EventKind, key: str) -> Event | None:
         return self._line[self._index[kind, key]] if self.has(kind, key) else None
 
     def note(self, key: str) -> Event | None:
         return self._notes.get(key)
 
+    def has_hooks(self, key: str) -> bool:
+        return key in self._hook_starts
+
     def starts(self, key: str) -> int:
         return len(self._starts.get(key, ()))
 
     def may_have_run(self, key: str, digest: str) -> bool:
-        """Whether a call with no result on the tape was started all the same, here or in another place."""
+        """Whether a call with no recorded result was started all the same, here or in another place."""
         starts = self._starts.get(key)
         return bool(starts and starts[-1].seq > self.forked_at) or (self._lost and self._unplayed[digest] > 0)
 
-    def inside(self, key: str) -> Tape | None:
-        """The tape for a call that is made again."""
-        events = self._inside.get(key)
-        if not events:
-            return None
-        tape = Tape(self.keeper, events, lenient=True)
-        tape.forked_at, tape.upgraded_at = self.forked_at, self.upgraded_at
-        calls = {e.key: e.digest for e in events if e.kind in USERS_CALLS and e.seq > self.forked_at}
-        tape._unplayed.update(calls.values())
-        return tape
+    def inside(self, key: str) -> ReplayLog | None:
+        """The log for a tool call that is made again."""
+        return self._nested(self._inside[key]) if self._inside.get(key) else None
 
-    def take(self, kind: str, key: str) -> Event | None:
-        """Tick an event off, in or out of its turn."""
+    def inside_hooks(self, key: str) -> ReplayLog:
+        """The log for hooks that run again. Unlike a tool, they may start before this log has run out."""
+        nested = self._nested(self._inside.get(key, []))
+        nested._outer, nested.read_only = self, self.read_only
+        return nested
+
+    def _nested(self, events: list[Event]) -> ReplayLog:
+        nested = ReplayLog(events, self._checkpointer, self._log, self._status, self._resources, lenient=True)
+        nested.forked_at, nested.reworded_before = self.forked_at, self.reworded_before
+        calls = {e.key: e.digest for e in events if e.kind in USERS_CALLS and e.seq > self.forked_at}
+        nested._unplayed.update(calls.values())
+        return nested
+
+    def take(self, kind: EventKind, key: str) -> Event | None:
+        """Count an event as played, whether or not it is at the head, and return it."""
         index = self._index.get((kind, key))
         if index is None:
             return None
@@ -144,14 +189,16 @@ class Tape:
                 self._check_head()
         return self._line[index]
 
-    async def wait_in_line(self, kind: str, key: str) -> Event | None:
+    async def wait_in_line(self, kind: EventKind, key: str) -> Event | None:
         await self._wait_for(self._index.get((kind, key), len(self._line)))
-        if self.replaying and not self.has(kind, key):
+        if self.read_only and not self.has(kind, key):
             self._stop_replay(f"has a new {kind.replace('_', ' ')} at {key}")
         return self.peek(kind, key)
 
     async def wait_until_drained(self) -> None:
         await self._wait_for(len(self._line))
+        if self._outer:
+            await self._outer.wait_until_drained()
 
     async def _wait_for(self, index: int) -> None:
         if self._head < index:
@@ -162,29 +209,29 @@ class Tape:
             await anyio.lowlevel.checkpoint_if_cancelled()  # by the recorded timeout that came before
             if self._head < index and self._has_stalled():
                 self._missed("never gets there")
-        if self.run.failure:
+        if self._status.failure:
             raise Suspended
         self._redo_changes(self._line[index].seq if index < len(self._line) else self._end.seq)
 
     def _redo_changes(self, upto: int) -> None:
-        """What tools changed in the fields, since they do not run again to change it."""
+        """Apply what tools and hooks changed in the state, since their code is skipped."""
         while self._changes and self._changes[0] <= upto:
-            self.keeper.redo_changes(self._changes.popleft())
+            self._checkpointer.redo_changes(self._changes.popleft())
 
     def _has_stalled(self) -> bool:
         """Code gets twice the time that it first took to reach the head, and any time to connect."""
-        if self.run.opening:
+        if self._resources.connecting:
             self._moved = time.monotonic()
         head = self._line[self._head]
-        before = reversed(self.run.events[: head.seq])
+        before = reversed(self._log.events[: head.seq])
         last = next((e for e in before if e.role == head.role or e.kind == "run_resumed"), head)
         return time.monotonic() - self._moved >= _PATIENCE + 2 * (head.time - last.time)
 
-    async def wait_for_end(self, scope: Scope) -> None:
+    async def wait_for_turn_end(self, turn: str, next_message: str) -> None:
         """Wait until it is time for a turn's last message, or else its end."""
-        last = ("message", scope.peek_key("message"))
-        last = last if last in self._index else ("turn_finished", scope.key)
-        self._closed[scope.key] = self._index.get(last, len(self._line))
+        last: tuple[EventKind, str] = ("message", next_message)
+        last = last if last in self._index else ("turn_finished", turn)
+        self._closed[turn] = self._index.get(last, len(self._line))
         await self.wait_in_line(*last)
 
     def closed(self, key: str) -> None:
@@ -202,7 +249,7 @@ class Tape:
                 self._missed("goes past without it")
 
     def _missed(self, change: str) -> None:
-        """A call that never ended keeps its place in the line, but the code need not make it again."""
+        """The code will not reach the head. That is a divergence, unless the head is a call that never ended."""
         head = self._line[self._head]
         if head.kind in RESULT_KINDS and not self.has(RESULT_KINDS[head.kind], head.key):
             self.take(head.kind, head.key)
@@ -210,32 +257,64 @@ class Tape:
         else:
             self._diverge(head, change)
 
-    async def play(self, scope: Scope, kind: str, key: str, request: dict[str, Any], digest: str) -> Any:
-        """An effect's recorded result, in its turn; or None, once the tape has run out."""
-        self._match(scope, kind, key, request, digest)
+    async def play(
+        self, kind: EventKind, key: str, request: Data, digest: str, publish: Publish
+    ) -> Data | None:
+        """An effect's recorded result, in its turn; or None, once the log has run out."""
+        self._match(kind, key, request, digest)
         for event in self._inside.get(key, ()):
             if self.has("message", event.key) and not self._done[self._index["message", event.key]]:
-                await self._publish_again(scope, key, event)
-        ends = RESULT_KINDS[kind]
-        if not self.has(ends, key):
+                await self._play_event(event, publish)
+        result = self.peek(RESULT_KINDS[kind], key)
+        if result is None:
             await self.wait_until_drained()
-            if self.replaying:
+            if self.read_only:
                 self._stop_replay(f"now {doing(kind, request)}", expected=key in self._starts)
             return None
-        await self.wait_in_line(ends, key)
-        result = self.take(ends, key)
-        assert result is not None
+        await self._play_event(result, publish)
         self._unplayed[digest] -= 1
+        return self._outcome(result)
+
+    async def _play_event(self, event: Event, publish: Publish) -> None:
+        await self.wait_in_line(event.kind, event.key)
+        if event.kind == "message":
+            publish(event)
+        self.take(event.kind, event.key)
+
+    def _outcome(self, result: Event) -> Data:
         if "raised" in result.data:
-            raise self.keeper.codec.decode_error(result.data)
+            raise self._checkpointer.codec.decode_error(result.data)
         return result.data
 
-    def _match(self, scope: Scope, kind: str, key: str, request: dict[str, Any], digest: str) -> None:
+    def hook_end(self, key: str, digest: str) -> Event | None:
+        """The event with which a call's hooks finished, if they did."""
+        start = self._hook_starts.get(key)
+        if start and start.digest != digest and not self._may_be_reworded(start):
+            self._diverge(start, "now gives them something else")
+            self._hook_ends.pop(key, None)
+        return self._line[self._hook_ends[key]] if key in self._hook_ends else None
+
+    async def play_hooks(self, end: Event, calls: Collection[str], publish: Publish) -> Data:
+        """Play all that finished hooks did, with the `calls` that they let through, and give their result."""
+        for index in range(self._head, self._hook_ends[end.hook]):
+            event = self._line[index]
+            if not self._done[index] and (event.key in calls or parent_of(event.key) in calls):
+                await self._play_event(event, publish)
+        await self._play_event(end, publish)
+        return self._outcome(end)
+
+    def still_to_come(self, place: str) -> Iterator[Event]:
+        """The events inside a place that have not been played yet."""
+        waiting = (self._line[i] for i in range(self._head, len(self._line)) if not self._done[i])
+        return (event for event in waiting if is_under(event.key, place))
+
+    def _match(self, kind: EventKind, key: str, request: Data, digest: str) -> None:
         """Catch at once a call that stands where the journal has something else."""
         if key not in self._starts:
-            if self.has("turn_finished", scope.key):
-                rest = self._line[self._head : self._index["turn_finished", scope.key] + 1]
-                other = next((event for event in rest if is_under(event.key, scope.key)), self._end)
+            place = parent_of(key)
+            if self.has("turn_finished", place):
+                rest = self._line[self._head : self._index["turn_finished", place] + 1]
+                other = next((event for event in rest if is_under(event.key, place)), self._end)
                 self._diverge(other, f"now {doing(kind, request)}")
             return
         start = self._starts[key][-1]
@@ -252,38 +331,28 @@ class Tape:
 
     def _may_be_reworded(self, start: Event) -> bool:
         ours = start.kind == "question" and start.question["kind"] in ("plan", "human")
-        return start.seq < self.upgraded_at and (start.kind == "model_call" or ours)
-
-    async def _publish_again(self, scope: Scope, key: str, event: Event) -> None:
-        """Deliver what a tool published, since the tool itself does not run again."""
-        await self.wait_in_line("message", event.key)
-        with scope.branch(key) as inside:
-            inside.skip("message", int(event.key.rpartition("message")[2]))
-            if scope.actor and scope.actor.rc.env is not None and "asked" not in event.data:
-                scope.actor.rc.env._send(event.message)
-            self.take("message", event.key)
-            inside.tape = None
+        return start.seq < self.reworded_before and (is_prompt(start) or ours)
 
     def message(self, key: str, message: Message) -> Event | None:
         """The recorded message, which stands even if the code now words it differently."""
         event = self.take("message", key)
         if event is None:
-            if self.replaying and (self.complete or self.has("turn_finished", key.rpartition("/")[0])):
+            if self.read_only and (self.complete or self.has("turn_finished", parent_of(key))):
                 self._diverge(self.next_event, f"now {saying(message)}")
             return None
         recorded: Message = event.message
         if self._gist(recorded) != self._gist(message):
-            if self.replaying and "edited" not in event.data:
+            if self.read_only and "edited" not in event.data:
                 self._diverge(event, f"now {saying(message)}")
             return None if self._lost else event
         old, new = recorded.instruct_content, message.instruct_content
-        # The code's own object has its private attributes, and a class that may be newer than the reading.
+        # Prefer the code's own object: it has its private attributes, and its class may be newer.
         if new is not None and (type(old) is not type(new) or vars(old) == vars(new)):
             event.data["message"] = recorded.model_copy(update={"instruct_content": new})
         return event
 
-    def _gist(self, message: Message) -> Any:
-        return self.keeper.codec.scrub(message.content), message.send_to, message.cause_by
+    def _gist(self, message: Message) -> object:
+        return self._checkpointer.codec.scrub(message.content), message.send_to, message.cause_by
 
     def _stop_replay(self, change: str, *, expected: bool = False) -> NoReturn:
         if self.complete and not expected:
@@ -292,9 +361,9 @@ class Tape:
 
     def _diverge(self, event: Event, change: str) -> None:
         if not self._lenient:
-            self.run.fail(Diverged(divergence(event, change), event.seq))
+            self._status.fail(Diverged(divergence(event, change), event.seq))
             raise Suspended
-        # The order is given up, but a call that is made again unchanged still gets its result.
+        # Inside a call the order is given up, but a call that is made again unchanged still gets its result.
         self._lost, self._head, self._notes = True, len(self._line), {}
         self._index = {
             (kind, key): index

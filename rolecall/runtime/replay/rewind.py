@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import math
 from typing import Any
 
 from rolecall.errors import ConfigError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import RESULT_KINDS, Event, is_result, is_under, places_around
+from rolecall.journal.events import RESULT_KINDS, Event, is_result, is_under, parent_of, places_around
 from rolecall.limits import Limits, StopReason
-from rolecall.messages import Message, Value, json_text
-from rolecall.runtime.result import RunResult
+from rolecall.messages import json_text, output_of, with_text
+from rolecall.runtime.result import RunResult, all_events
 
 
 def has_ended(result: RunResult) -> bool:
     """Whether the run came to its own end. A turn that was cut short gives `stop` without ending the run."""
-    end = result._all_events[-1]
+    end = all_events(result)[-1]
     return end.kind == "run_finished" and not end.early
 
 
-def to_do_again(before: RunResult, limits: Limits | None) -> list[int]:
-    """The seqs to set aside before going on."""
+def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
+    """The events that a resume takes back, so that their work is done again."""
     events = before.events
     void = [event for event in events if event.kind == "checkpoint" and "final" in event.data]
     if before.stop is StopReason.error and not has_ended(before):
@@ -37,6 +36,7 @@ def _failed_calls(events: list[Event]) -> list[Event]:
     """The results that made the run fail, and what followed each in its turn or step."""
     end, void = events[-1], []
     over = {e.key for e in events if e.kind in ("turn_finished", "step_finished") or is_result(e)}
+    over.update(event.hook for event in events if "hook" in event.data)
     read = {message_id for event in events if event.kind == "turn_started" for message_id in event.news}
     errors = {_place(event): event.text for event in events if event.kind == "error"}
     last_calls = {_place(e): e for e in events if e.kind in RESULT_KINDS or is_result(e)}
@@ -65,13 +65,13 @@ def _follows(event: Event, place: str, around: list[str]) -> bool:
 
 
 def _place(event: Event) -> str:
-    return event.key.rpartition("/")[0]
+    return parent_of(event.key)
 
 
 def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
-    """The end of a turn that reached its step limit, and what came of that, unless a call has followed."""
+    """The events from the moment that a turn ran out of steps. None, if a later call has built on them."""
     turn, around = _place(cut), set(places_around(cut.key))
-    # A failed step starts no other, except by going round a loop, so these owe nothing to it.
+    # These steps did not start because of this one: a failed step starts no other, except through a loop.
     beside = {
         e.key
         for e in events
@@ -96,23 +96,15 @@ def edit_message(raw: list[Event], at: int, text: str, codec: Codec) -> None:
         raise ConfigError(f"Event {at} is a {raw[at].kind}, so it has no message to edit.")
     if not isinstance(text, str):
         raise ConfigError(f"message= takes the new text, not {type(text).__name__}.")
-    new = codec.encode(_reworded(codec.decode(stored), text))
+    old = codec.decode(stored)
+    try:
+        new = codec.encode(with_text(old, text))
+    except ValueError:
+        name = type(output_of(old)).__name__
+        raise ConfigError(f"That message carries a {name}, so its text must be JSON for one.") from None
     for seq in {0, at}:
         if raw[seq].data[field[raw[seq].kind]] == stored:
             raw[seq] = raw[seq]._replace(data={**raw[seq].data, field[raw[seq].kind]: new, "edited": True})
-
-
-def _reworded(message: Message, text: str) -> Message:
-    typed = message.instruct_content
-    try:
-        if isinstance(typed, Value):
-            typed = Value(value=json.loads(text))
-        elif typed is not None:
-            typed = type(typed).model_validate_json(text)
-    except ValueError:
-        name = type(typed.value if isinstance(typed, Value) else typed).__name__
-        raise ConfigError(f"That message carries a {name}, so its text must be JSON for one.") from None
-    return message.model_copy(update={"content": text, "instruct_content": typed})
 
 
 def edit_result(raw: list[Event], at: int, result: Any, codec: Codec) -> None:

@@ -1,4 +1,4 @@
-"""How a checkpoint writes fields and books, and how a stored value goes back into a built target."""
+"""How a checkpoint writes fields and records, and how a stored value goes back into a built target."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class FieldCodec(Codec):
         raise JournalError(f"The stored state holds a {label}. Import or define that class before resuming.")
 
 
-class BookCodec(Codec):
+class RecordCodec(Codec):
     """A message that has an event of its own is stored as its id."""
 
     def __init__(self, codec: Codec) -> None:

@@ -60,7 +60,7 @@ def retrieved(events: Iterable[Event]) -> list[Passage]:
             else:
                 given = args[event.key]
                 source = given.get("url") or f"{event.name}({', '.join(map(str, given.values()))})"
-                found.append((event.key, str(source), event.data.get("text", value)))
+                found.append((event.key, str(source), str(event.data.get("text", value))))
     # By place in the plan and not by arrival, so that the numbers do not depend on which tool was quicker.
     unique = dict.fromkeys(row[1:] for row in sorted(found, key=lambda row: row[0]))
     return [Passage(source=source, text=text) for source, text in unique]

@@ -206,6 +206,10 @@ function usageOf(events) {
     for (const usage of [total, total.roles.get(role)]) {
       if (kind === "turn_started") usage.turns += 1;
       if (kind === "tool_call" && !data.again) usage.tools += 1;
+      if (kind === "embedding_result") {
+        usage.input += data.input_tokens ?? 0;
+        usage.cost += data.cost ?? 0;
+      }
       if (kind !== "model_result" || data.input_tokens == null) continue;
       usage.models += 1;
       usage.input += data.input_tokens;

@@ -1,28 +1,27 @@
-"""`PlanExecute`: `_think` follows a plan. Also the three roles that share that work in a team."""
+"""`PlanExecute`: `_think` follows a plan."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal
-
-from pydantic import Field
+from typing import Any
 
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.errors import ConfigError
-from rolecall.graph.executor import CONCURRENCY
 from rolecall.limits import StopReason
 from rolecall.messages import Message, json_text, to_message
-from rolecall.roles.modes.base import Thinker
-from rolecall.roles.modes.planning.actions import ExecutePlan, MakePlan, PlanAction, Replan
+from rolecall.roles.modes.by_order import BoundedPolicy
+from rolecall.roles.modes.planning.actions import PlanAction
+from rolecall.roles.modes.planning.execution import ExecutePlan
 from rolecall.roles.modes.planning.plan import Plan
-from rolecall.roles.modes.planning.prompts import WORDS
-from rolecall.roles.modes.react.mode import ReAct
-from rolecall.roles.role import Role
-from rolecall.runtime.scope import current_scope
+from rolecall.roles.modes.planning.planner import MakePlan, Replan
+from rolecall.roles.modes.planning.settings import PlanSettings
+from rolecall.roles.modes.policy import Policy
+from rolecall.roles.modes.turn import Turn
+from rolecall.roles.outgoing import as_own_message, send
 
 
 @dataclass(frozen=True)
-class PlanExecute:
+class PlanExecute(PlanSettings):
     """Plan first, then run each step as a tool call or a ReAct turn.
 
     `replan` says when the replanner is asked. With `approval`, a person sees each new plan first.
@@ -30,49 +29,39 @@ class PlanExecute:
     replanner's also `{progress}`.
     """
 
-    replan: Literal["when_needed", "each_step", "never"] = "when_needed"
-    max_replans: int = 8
-    max_concurrency: int = CONCURRENCY
-    approval: bool = False
-    language: Literal["en", "zh"] = "en"
-    planner_prompt: str | None = None
-    replanner_prompt: str | None = None
-    react: ReAct | None = None
-
-    def __post_init__(self) -> None:
-        if self.replan not in ("when_needed", "each_step", "never"):
-            raise ConfigError(f'replan is "when_needed", "each_step" or "never", not {self.replan!r}.')
-        if self.language not in WORDS:
-            raise ConfigError(f"language is one of {', '.join(WORDS)}, not {self.language!r}.")
-        if self.max_replans < 0 or self.max_concurrency < 1:
-            raise ConfigError("max_replans is at least 0, and max_concurrency at least 1.")
-
-    def _thinker(self, role: Role) -> Thinker:
-        return _Follower(role, self)
+    def policy(self, turn: Turn) -> Policy:
+        return PlanPolicy(turn, self)
 
 
-class _Follower(Thinker):
+class PlanTeamMember:
+    """A role that does one of the three Actions, and leaves the other two to its team."""
+
+    __plan_action__: type[PlanAction]
+
+
+def job_of(role: object) -> type[PlanAction] | None:
+    return role.__plan_action__ if isinstance(role, PlanTeamMember) else None
+
+
+class PlanPolicy(BoundedPolicy):
     """Chooses the Action that the plan calls for. A member of a team stops when that is another's to run."""
 
-    def __init__(self, role: Role, settings: PlanExecute) -> None:
-        super().__init__(role)
-        self.mine: tuple[type[PlanAction], ...] = (MakePlan, ExecutePlan, Replan)
-        self.executors, self.settings = [role], settings
-        self.last: type[PlanAction] | None = None
+    def __init__(self, turn: Turn, settings: PlanSettings) -> None:
+        super().__init__(turn)
+        self.role, self.settings = turn.role, settings
+        self.jobs: tuple[type[PlanAction], ...] = (MakePlan, ExecutePlan, Replan)
+        self.executors = [turn.role]
+        self.last: type[PlanAction] | None = None  # what was last done to the plan
         self.waiting: list[Plan] = []
         self.said: Message | None = None
-        self.plan: Plan | None = Plan(task="\n\n".join(message.content for message in role.rc.news))
-        if isinstance(role, _Member):
-            self._join(role)
+        self.plan: Plan | None = Plan(task="\n\n".join(message.content for message in turn.news))
+        if job := job_of(turn.role):
+            self._join_team(job)
 
-    def _join(self, role: _Member) -> None:
-        team = [
-            other
-            for other in (role.rc.env.roles.values() if role.rc.env else [role])
-            if isinstance(other, _Member)
-        ]
-        self.executors = [other for other in team if isinstance(other, Executor)] or [role]
-        self.mine = (role._does,)
+    def _join_team(self, job: type[PlanAction]) -> None:
+        role, self.jobs = self.role, (job,)
+        team = [other for other in (role.rc.env.roles.values() if role.rc.env else [role]) if job_of(other)]
+        self.executors = [other for other in team if job_of(other) is ExecutePlan] or [role]
         # A setting given to any of the three holds for all, unless a role has its own.
         for other in team:
             given: dict[str, Any] = {
@@ -80,22 +69,27 @@ class _Follower(Thinker):
             }
             unset = (f.name for f in fields(PlanExecute) if getattr(self.settings, f.name) == f.default)
             self.settings = replace(self.settings, **{name: given[name] for name in unset})
-        if not any(isinstance(other, Replanner) for other in team):
+        if not any(job_of(other) is Replan for other in team):
             self.settings = replace(self.settings, replan="never")
-        if role._does is not MakePlan:
-            self.waiting = [m.instruct_content for m in role.rc.news if isinstance(m.instruct_content, Plan)]
+        if job is not MakePlan:
+            self.waiting = [
+                m.instruct_content for m in self.turn.news if isinstance(m.instruct_content, Plan)
+            ]
             if not self.waiting:
                 raise ConfigError(f"{role.name} works on a Plan. Put it in a Team with a Planner.")
             self.plan = self.waiting.pop(0)
-            self.last = ExecutePlan if role._does is Replan else MakePlan
+            self.last = ExecutePlan if job is Replan else MakePlan
 
     async def next(self) -> Action | None:
         todo = self._next()
-        # Several plans may have arrived while the role was busy, and a turn publishes only its last message.
+        # Several plans may have arrived while the role was busy. Only the last one's result ends the turn,
+        # so each earlier result is published here.
         while self.waiting and not isinstance(todo, PlanAction):
-            self.role.publish_message(to_message(todo.answer, cause_by=todo) if todo else self.said)
+            said = as_own_message(self.role, to_message(todo.answer, cause_by=todo) if todo else self.said)
+            if said:
+                send(self.role, said)
             self.plan = self.waiting.pop(0)
-            self.last = ExecutePlan if Replan in self.mine else MakePlan
+            self.last = ExecutePlan if Replan in self.jobs else MakePlan
             todo = self._next()
         return todo
 
@@ -107,23 +101,25 @@ class _Follower(Thinker):
             return self._answer(plan, plan.answer)
         kind = MakePlan if self.last is None else Replan if self.last is ExecutePlan else ExecutePlan
         if kind is Replan and self.settings.replan == "never":
-            if Replan not in self.mine and self._has_replanner():
+            if Replan not in self.jobs and self._has_replanner():
                 return None
             if plan.failed:
-                self.cut_short(
+                self.turn.cut_short(
                     StopReason.error, text=f"Step {plan.failed[0].id} failed: {plan.failed[0].result}"
                 )
                 return FinalAnswer()
             return self._answer(plan, json_text(plan.steps[-1].result))
         return (
-            kind(plan=plan, executors=self.executors, settings=self.settings) if kind in self.mine else None
+            kind(plan=plan, executors=self.executors, settings=self.settings, turn=self.turn)
+            if kind in self.jobs
+            else None
         )
 
     def _has_replanner(self) -> bool:
-        return any(isinstance(other, Replanner) for other in self.role.rc.env.roles.values())
+        return any(job_of(other) is Replan for other in self.role.rc.env.roles.values())
 
     def _answer(self, plan: Plan, text: str) -> FinalAnswer:
-        current_scope().note("plan", plan=plan)
+        self.turn.note("plan", plan=plan)
         return FinalAnswer(answer=text)
 
     def acted(self, todo: Action, message: Message | None) -> None:
@@ -137,55 +133,10 @@ class _Follower(Thinker):
         elif isinstance(typed, Plan):
             self.plan = typed
             vars(typed)["task"] = typed.task or todo.plan.task  # in place, since this message is published
-        elif isinstance(self.role, _Member):
+        elif job_of(self.role):
             raise ConfigError(
                 f"{self.role.name}._act gave no Plan for {todo.name}. Return `await super()._act()` for that "
                 "todo, or a Message whose instruct_content is a Plan."
             )
         else:
             self.plan = Plan(answer=message.content)
-
-
-class _Member(Role):
-    """One of the three. It takes `PlanExecute`'s keywords as its own."""
-
-    mode: Any = Field(default=PlanExecute(), repr=False)
-    _does: ClassVar[type[PlanAction]]
-
-    def __init__(self, name: str | None = None, **fields_: Any) -> None:
-        declared = type(self).model_fields
-        settings = {
-            f.name: fields_.pop(f.name) for f in fields(PlanExecute) if f.name in fields_.keys() - declared
-        }
-        super().__init__(name, **fields_)
-        if isinstance(self.mode, ReAct):
-            self.mode = PlanExecute(react=self.mode, language=self.mode.language)
-        self.mode = replace(self.mode if isinstance(self.mode, PlanExecute) else PlanExecute(), **settings)
-
-
-class Planner(_Member):
-    """Turns the user's task into a `Plan` for the team's executors."""
-
-    _does = MakePlan
-    _causes = ("MakePlan",)
-
-
-class Executor(_Member):
-    """Runs a plan's steps with its tools. Of several, the first leads, and each does the steps that name it."""
-
-    watch: Any = Field(default=(MakePlan, Replan), repr=False)
-    _does = ExecutePlan
-    _causes = ("ExecutePlan", "FinalAnswer")
-
-    async def _observe(self) -> int:
-        news = await super()._observe()
-        team = self.rc.env.roles.values() if self.rc.env and isinstance(self.mode, PlanExecute) else ()
-        return news if next((other for other in team if isinstance(other, Executor)), self) is self else 0
-
-
-class Replanner(_Member):
-    """Reads the results, and gives the answer or the steps that remain."""
-
-    watch: Any = Field(default=(ExecutePlan,), repr=False)
-    _does = Replan
-    _causes = ("Replan", "FinalAnswer")

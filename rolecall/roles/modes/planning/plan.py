@@ -76,3 +76,8 @@ class Plan(BaseModel):
             str(step) if step.status == "pending" else f"{step}\n   {step.status}: {json_text(step.result)}"
             for step in self.steps
         )
+
+
+def executors_of(plan: Plan) -> list[Any]:
+    """The roles that were to carry a plan out. A stored plan has none."""
+    return plan._executors

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Words:
+class Prompts:
     planner: str
     replanner: str
     executors: str
@@ -42,8 +42,8 @@ _ZH_FORM = """\
 可用的工具：
 {tools}"""
 
-WORDS = {
-    "en": Words(
+PROMPTS = {
+    "en": Prompts(
         planner=f"Make a short plan for the task. Reply with only a JSON list of steps.\n{_EN_FORM}",
         replanner="You review the progress on a task. If the results answer it, reply with FINISH: and then the "
         "answer. Otherwise reply with only a JSON list of the steps that remain. Never repeat a finished "
@@ -62,7 +62,7 @@ WORDS = {
         refused="A person refused that plan: {} Make another.",
         sum_up="No more steps can run. Answer the task as well as these results allow, and say what is missing.",
     ),
-    "zh": Words(
+    "zh": Prompts(
         planner=f"请为任务制定一个简短的计划，只回复一个由步骤组成的 JSON 列表。\n{_ZH_FORM}",
         replanner="你负责检查任务的进展。如果已有结果足以回答任务，请回复 FINISH: 并在其后写出答案。"
         f"否则只回复剩余步骤的 JSON 列表。不要重复已完成的步骤，但可以在 needs 中使用它们的 id。\n{_ZH_FORM}",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Words:
+class Prompts:
     """`native` and `text` are the instructions for each style in that protocol."""
 
     native: dict[str, str]
@@ -22,6 +22,7 @@ class Words:
     go_on: str
     repeated: str
     wrap_up: str
+    merged: str
 
 
 _EN_TEXT = """\
@@ -50,8 +51,8 @@ _ZH_TEXT = """\
 %s最终答案：答案"""
 _ZH_COT = "请一步一步思考，最后另起一行，以“最终答案：”开头，只写答案。"
 
-WORDS = {
-    "en": Words(
+PROMPTS = {
+    "en": Prompts(
         native={
             "direct": "Give the answer directly, without working it out.",
             "cot": _EN_COT,
@@ -74,8 +75,9 @@ WORDS = {
         "Do something else or give your answer; repeating it again ends your turn.",
         wrap_up="You have no steps left. Do not call a tool. "
         "Give your best answer from what you know so far.",
+        merged="(This result is part of another call's.)",
     ),
-    "zh": Words(
+    "zh": Prompts(
         native={
             "react": "需要时调用工具，并用中文回答。",
             "direct": "请直接给出答案，不要写推理过程。",
@@ -97,5 +99,6 @@ WORDS = {
         go_on="请继续。",
         repeated="你之前做过同样的调用，结果也相同。请换一种做法或给出答案；再次重复将结束本轮。",
         wrap_up="步数已用完，不要再调用工具。请根据已知信息给出最好的答案。",
+        merged="（此结果已并入另一个调用的结果。）",
     ),
 }

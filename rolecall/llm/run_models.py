@@ -1,0 +1,66 @@
+"""Which model serves a call, and what a run keeps for each model that it uses."""
+
+from __future__ import annotations
+
+import pkgutil
+from dataclasses import dataclass
+from functools import cached_property
+
+from rolecall.model_types import Model
+from rolecall.runtime.scope import Scope
+
+# By name, because a provider is built on this package and is slow to import.
+_DEFAULT_PROVIDER = "rolecall.llm.openai_chat:OpenAIChat"
+
+
+class StandIn:
+    """Marks an `llm` that stands for whichever model serves its role at the time."""
+
+
+@dataclass(slots=True)
+class ModelHabits:
+    """What a run has learned of a model, so that its next reservation covers the call."""
+
+    prices: tuple[float, float] | None = None  # dollars for an input token and for an output token
+    extra_input: int = 0  # tokens that the server counted beyond our estimate
+    long_reply: int = 0  # the longest reply that ignored its cap
+    wanted: int | None = None  # a cap for replies, once the usual one has been too low
+
+
+class _RunModels:
+    def __init__(self) -> None:
+        self.attached: dict[int, Model] = {}  # both by id, since a model need not be hashable
+        self.habits: dict[int, ModelHabits] = {}
+
+    @cached_property
+    def default(self) -> Model:
+        model: Model = pkgutil.resolve_name(_DEFAULT_PROVIDER)()
+        return model
+
+
+def model_for(scope: Scope, llm: Model | None) -> Model:
+    """The model given, else the role's, else the run's, else the one in the settings."""
+    for model in (llm, scope.actor.llm if scope.actor else None, scope.llm):
+        if model is not None and not isinstance(model, StandIn):
+            return model
+    return scope.run.resources.singleton(_RunModels).default
+
+
+async def attach(scope: Scope, model: Model) -> None:
+    resources = scope.run.resources
+    attached = resources.singleton(_RunModels).attached
+    if id(model) not in attached:
+        attached[id(model)] = model
+        resources.cleanups.append(model.detach)
+        await model.attach()
+        scope.run.add_secrets_of(model)
+
+
+def habits_of(scope: Scope, model: Model) -> ModelHabits:
+    known, past = scope.run.resources.singleton(_RunModels).habits, scope.run.past_usage
+    if id(model) not in known:
+        habits = known[id(model)] = ModelHabits()
+        if past and past.cost and model.price(1, 1) is None:  # go by what the run has paid so far
+            rate = past.cost / max(past.tokens, 1)
+            habits.prices = rate, rate
+    return known[id(model)]

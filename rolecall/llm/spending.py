@@ -1,0 +1,98 @@
+"""Holds one model call to the budget."""
+
+from __future__ import annotations
+
+import warnings
+
+from rolecall.journal.events import Data
+from rolecall.limits import StopReason
+from rolecall.llm.run_models import habits_of
+from rolecall.model_types import Model
+from rolecall.runtime.budget import Quote, Reservation, reserve
+from rolecall.runtime.scope import Scope
+
+_MORE_ROOM = 4  # times the cap that a reply ran into
+
+
+class Spending:
+    """Reserves the most that a call can cost before it starts, and settles up after it."""
+
+    def __init__(self, scope: Scope, model: Model, input_tokens: int, max_reply: int | None) -> None:
+        self._scope, self._model, self._estimate = scope, model, input_tokens
+        self._meters = [meter for meter in scope.meters if meter.budgeted]
+        self._max_reply = max_reply or getattr(model, "max_tokens", None)
+        self._reservation: Reservation | None = None
+        self._spent = 0, 0.0
+
+    @property
+    def reply_cap(self) -> int | None:
+        return self._reservation.reply if self._reservation else None
+
+    @property
+    def _counts_cost(self) -> bool:
+        return any(meter.limits.max_cost is not None for meter in self._meters)
+
+    async def reserve(self) -> None:
+        if not self._meters:
+            return
+        habits = habits_of(self._scope, self._model)
+        if habits.prices is None and self._counts_cost:
+            per_input, per_output = self._model.price(10_000, 0), self._model.price(0, 10_000)
+            if per_input is not None and per_output is not None:
+                habits.prices = per_input / 10_000, per_output / 10_000
+
+        def quote() -> Quote:
+            quote = Quote(
+                self._estimate + habits.extra_input, habits.prices, self._max_reply or habits.wanted
+            )
+            quote.min_reply = max(quote.min_reply, habits.long_reply)
+            return quote
+
+        self._reservation = await reserve(self._meters, quote, self._scope.run.status)
+
+    def count(self, result: Data) -> Data:
+        """Take a new reply's figures. Gives more event data if the budget cut the reply off."""
+        reservation, tokens = self._reservation, result["input_tokens"] + result["output_tokens"]
+        if reservation is None:
+            return {}
+        self._spent, habits = (tokens, result["cost"] or 0.0), habits_of(self._scope, self._model)
+        habits.extra_input = max(habits.extra_input, result["input_tokens"] - self._estimate)
+        if reservation.reply is not None and result["output_tokens"] > reservation.reply:
+            habits.long_reply = max(habits.long_reply, result["output_tokens"])
+        if habits.prices is None and self._counts_cost:
+            rate = self._spent[1] / max(tokens, 1)
+            habits.prices = rate, rate
+            if result["cost"] is None:
+                self._warn_of_price(result["model"])
+        # A budget must never pass off half a reply as the whole.
+        if result["finish_reason"] != "length":
+            return {}
+        if reservation.tight:
+            return {"unfinished": True}  # the run stops, and a resume asks again
+        if reservation.reply and result["output_tokens"] >= reservation.reply * 0.9 and not self._max_reply:
+            return {"capped": reservation.reply}  # only its reservation was too small
+        return {}
+
+    def _warn_of_price(self, name: str) -> None:
+        text = (
+            f"The price of {name} is unknown, so max_cost does not count its calls. "
+            "Give OpenAIChat prices=, or set max_tokens."
+        )
+        self._scope.emit("note", "", {"text": text})
+        warnings.warn(text, stacklevel=1)
+
+    def settle(self) -> None:
+        for meter in self._meters:
+            if self._reservation:
+                meter.settle(self._reservation, *self._spent)
+
+    def must_ask_again(self, result: Data) -> bool:
+        """Act on a result, new or recorded. One that the budget left unfinished stops the run."""
+        if "unfinished" in result:
+            self._scope.run.status.halt(StopReason.budget)
+        if self._meters or "capped" in result:
+            habits = habits_of(self._scope, self._model)
+            habits.extra_input = max(habits.extra_input, result["input_tokens"] - self._estimate)
+            if "capped" in result:
+                habits.wanted = max(habits.wanted or 0, result["capped"] * _MORE_ROOM)
+        return "capped" in result

@@ -1,0 +1,37 @@
+"""How a role runs its todo, unless `_act` says otherwise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rolecall.actions.action import Action, FinalAnswer
+from rolecall.actions.tool import Tool
+from rolecall.errors import ConfigError
+from rolecall.roles.fields import RoleFields
+from rolecall.roles.modes.policy import InternalAction, LazyAnswer
+
+
+def checked_todo(role: RoleFields, todo: object) -> Action:
+    if isinstance(todo, Action):
+        return todo
+    if isinstance(todo, type) and issubclass(todo, Action):
+        return todo()
+    raise ConfigError(f"{role.name}'s rc.todo must be an Action, not {todo!r}.")
+
+
+def is_traced(todo: Action) -> bool:
+    """Whether the loop writes a todo into the trace. The other kinds write their own events."""
+    return not isinstance(todo, (InternalAction, FinalAnswer, Tool))
+
+
+async def run_todo(role: RoleFields, todo: object) -> Any:
+    """An Action gets the role's messages, and a tool that needs an argument gets the last one's text."""
+    action = checked_todo(role, todo)
+    if isinstance(action, Tool):
+        last = role.rc.memory.get(1) if action.parameters.get("required") else []
+        return await action.run(*(message.content for message in last))
+    is_ours = isinstance(action, InternalAction) or type(action) in (FinalAnswer, LazyAnswer)
+    started = action.run(role.rc.history) if action.__takes_history__ and not is_ours else action.run()
+    if not hasattr(started, "__await__"):
+        raise ConfigError(f"{type(action).__name__}.run must be an async def.")
+    return await started

@@ -1,0 +1,169 @@
+"""Making a plan, and revising it."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import Any
+
+from rolecall.actions.action import summary_of
+from rolecall.actions.toolset import Toolset
+from rolecall.graph.references import literal
+from rolecall.limits import StopReason
+from rolecall.llm.asking import SHOWN_REPLY, TRIES, InvalidReply, answer, until_valid
+from rolecall.llm.chat import Chat
+from rolecall.messages import Message
+from rolecall.questions import Approve, Refuse, approves
+from rolecall.roles.modes.planning.actions import PlanAction
+from rolecall.roles.modes.planning.plan import Plan, PlanStep
+from rolecall.roles.modes.planning.reading import BadPlan, Finish, checked_steps, read_plan
+from rolecall.roles.role import Role
+from rolecall.text import clip, fill
+
+
+class _Refused(Exception):
+    """A person will not have the plan run."""
+
+
+class _Planning(PlanAction):
+    """What making a plan and revising it share."""
+
+    async def _propose(self, chat: Chat, template: str, progress: str = "") -> list[PlanStep] | Finish | None:
+        """Ask until there are approved steps or an answer. None if the model never gives either."""
+        toolsets, failures, reply = await self._toolsets(), count(1), ""
+        instructions = fill(template, tools=self._catalogue(toolsets), task=self.plan.task, progress=progress)
+        system = "\n\n".join(filter(None, (await self.turn.system_prompt(), instructions)))
+
+        async def attempt() -> list[PlanStep] | Finish | str:
+            nonlocal reply
+            response = await chat.complete(self.llm, system, budget=self.turn.role.memory_tokens)
+            reply = response.content
+            if response.reasoning.strip():
+                self.turn.note("thought", text=response.reasoning.strip())
+            try:
+                steps = read_plan(reply, toolsets, self.plan.done, cut_off=response.finish_reason == "length")
+                if isinstance(steps, Finish) or not self.settings.approval or self._is_unchanged(steps):
+                    return steps
+                return await self._approval(steps, toolsets)
+            except BadPlan as fault:
+                raise InvalidReply(reply, str(fault), self._prompts.again.format(fault)) from None
+
+        for refusals in count(1):
+            try:
+                proposal = await until_valid(chat, attempt, failures)
+            except InvalidReply:
+                break
+            if not isinstance(proposal, str):
+                return proposal
+            if not proposal or refusals == TRIES:
+                raise _Refused(proposal)
+            chat.ask_again(clip(reply, SHOWN_REPLY), self._prompts.refused.format(proposal), "")
+        return None
+
+    async def _approval(self, steps: list[PlanStep], toolsets: dict[str, Toolset]) -> list[PlanStep] | str:
+        """The steps, perhaps edited by the person, or the reason for refusing them."""
+        as_json = [step.model_dump(exclude_defaults=True) for step in steps]
+        match await self.turn.ask_person(
+            "plan", f"Run this plan?\n{Plan(steps=steps)}", args={"steps": as_json}
+        ):
+            case Approve(args):
+                edited = args and args.get("steps")
+                return checked_steps(edited, toolsets, self.plan.done) if edited else steps
+            case Refuse(reason):
+                return reason
+            case reply:
+                return steps if approves(reply) else reply.text
+
+    def _is_unchanged(self, steps: list[PlanStep]) -> bool:
+        return not self.plan.failed and [s.work for s in steps] == [s.work for s in self.plan.pending]
+
+    def _catalogue(self, toolsets: dict[str, Toolset]) -> str:
+        prompts = self._prompts
+
+        def offer(role: Role) -> str:
+            plain = [
+                f"{a.name} ({summary_of(a)})" for a in role.actions if a.name not in toolsets[role.name].tools
+            ]
+            lines = (toolsets[role.name].listing, plain and prompts.actions.format("; ".join(plain)))
+            return "\n".join(line for line in lines if line) or prompts.no_tools
+
+        if len(toolsets) == 1:
+            return offer(self.executors[0])
+        described = (f"{role.name}: {role.goal or role.profile}\n{offer(role)}" for role in self.executors)
+        return "\n\n".join([prompts.executors, *described])
+
+    def _adopt(self, steps: list[PlanStep], replans: int) -> Message:
+        steps = [*self.plan.done, *steps]
+        drawn = [
+            {"id": s.id, "task": s.task, "needs": s.inputs, "role": s.executor, "tool": s.tool} for s in steps
+        ]
+        self.turn.note("graph", name="plan", source="plan", version=replans, steps=drawn)
+        self.turn.note(
+            "thought", text=f"Plan:\n{Plan(steps=[step for step in steps if step.status == 'pending'])}"
+        )
+        return self._message(steps=steps, replans=replans)
+
+    def _stop_as_refused(self, refusal: Exception) -> None:
+        self.turn.cut_short(StopReason.cancelled, text=f"A person refused the plan. {refusal}".strip())
+
+
+class MakePlan(_Planning):
+    """Break the task into steps."""
+
+    async def run(self, *args: Any, **kwargs: Any) -> Message | None:
+        settings, prompts = self.settings, self._prompts
+        await self.turn.recall()
+        chat = Chat(list(self.turn.conversation().messages))
+        chat.task_at = len(chat.messages) - 1
+        ending = "\n\n" + (prompts.last_step_answers if settings.replan == "never" else prompts.no_summary)
+        try:
+            steps = await self._propose(chat, settings.planner_prompt or prompts.planner + ending)
+            if steps is None:
+                self.turn.note("note", text="The planner gave no usable plan, so the task runs as one step.")
+                steps = [PlanStep(id="1", task=literal(self.plan.task))]
+                if settings.approval:
+                    verdict = await self._approval(steps, await self._toolsets())
+                    if isinstance(verdict, str):
+                        raise _Refused(verdict)
+                    steps = verdict
+        except (_Refused, BadPlan) as refusal:
+            self._stop_as_refused(refusal)
+            return None
+        return self._message(answer=steps.answer) if isinstance(steps, Finish) else self._adopt(steps, 0)
+
+
+class Replan(_Planning):
+    """Give the answer, or the steps that remain."""
+
+    async def run(self, *args: Any, **kwargs: Any) -> Message | None:
+        plan, prompts = self.plan, self._prompts
+        remaining = "\n".join([prompts.remaining, *map(str, plan.pending)]) if plan.pending else ""
+        sections = (
+            self._listed(prompts.results, plan.done),
+            self._listed(prompts.failed, plan.failed),
+            remaining,
+        )
+        progress = "\n\n".join(filter(None, sections))
+        asked = f"{prompts.task.format(plan.task)}\n\n{progress}"
+        template = self.settings.replanner_prompt or prompts.replanner
+        try:
+            steps = await self._propose(self._chat(asked), template, progress)
+        except _Refused as refusal:
+            self._stop_as_refused(refusal)
+            return None
+        if isinstance(steps, Finish):
+            return self._message(answer=steps.answer)
+        if steps is None:
+            self.turn.note("note", text="The replanner gave no usable reply, so the plan stands.")
+            if plan.pending and not plan.failed:
+                return self._message()
+            if plan.failed:
+                self.turn.cut_short(StopReason.error, text=f"Step {plan.failed[0].id} failed.")
+        elif self._is_unchanged(steps):
+            return self._message()
+        elif plan.replans < self.settings.max_replans:
+            return self._adopt(steps, plan.replans + 1)
+        else:
+            self.turn.cut_short(StopReason.max_replans)
+        chat = self._chat(f"{asked}\n\n{prompts.sum_up}")
+        summary: str = await answer(chat, self.llm, await self.turn.system_prompt(), None)
+        return self._message(answer=summary.strip().removeprefix("FINISH:").strip())

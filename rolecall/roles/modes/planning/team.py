@@ -1,0 +1,56 @@
+"""The three roles that share plan-and-execute in a team."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+from typing import Any
+
+from pydantic import Field
+
+from rolecall.roles.modes.planning.execution import ExecutePlan
+from rolecall.roles.modes.planning.mode import PlanExecute, PlanTeamMember
+from rolecall.roles.modes.planning.planner import MakePlan, Replan
+from rolecall.roles.modes.react.mode import ReAct
+from rolecall.roles.role import Role
+from rolecall.runtime.target import Out
+
+
+class _Member(Role[Out], PlanTeamMember):
+    """One of the three. It takes `PlanExecute`'s keywords as its own."""
+
+    mode: Any = Field(default=PlanExecute(), repr=False)
+
+    def __init__(self, name: str | None = None, **given: Any) -> None:
+        declared = type(self).model_fields
+        settings = {
+            f.name: given.pop(f.name) for f in fields(PlanExecute) if f.name in given.keys() - declared
+        }
+        super().__init__(name, **given)
+        if isinstance(self.mode, ReAct):
+            self.mode = PlanExecute(react=self.mode, language=self.mode.language)
+        self.mode = replace(self.mode if isinstance(self.mode, PlanExecute) else PlanExecute(), **settings)
+
+
+class Planner(_Member[Out]):
+    """Turns the user's task into a `Plan` for the team's executors."""
+
+    __plan_action__ = MakePlan
+
+
+class Executor(_Member[Out]):
+    """Runs a plan's steps with its tools. Of several, the first leads, and each does the steps that name it."""
+
+    watch: Any = Field(default=(MakePlan, Replan), repr=False)
+    __plan_action__ = ExecutePlan
+
+    async def _observe(self) -> int:
+        news = await super()._observe()
+        team = self.rc.env.roles.values() if self.rc.env and isinstance(self.mode, PlanExecute) else ()
+        return news if next((other for other in team if isinstance(other, Executor)), self) is self else 0
+
+
+class Replanner(_Member[Out]):
+    """Reads the results, and gives the answer or the steps that remain."""
+
+    watch: Any = Field(default=(ExecutePlan,), repr=False)
+    __plan_action__ = Replan

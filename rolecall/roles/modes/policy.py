@@ -1,0 +1,50 @@
+"""A policy says what a role does next. A mode makes one for each turn."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import Field
+
+from rolecall.actions.action import Action, FinalAnswer
+from rolecall.messages import Message
+
+
+class Policy(ABC):
+    """One turn's decisions."""
+
+    @abstractmethod
+    async def next(self) -> Action | None:
+        """The next todo. A `FinalAnswer` ends the turn with its answer, and None with the last result."""
+
+    def acted(self, todo: Action, message: Message | None) -> None:  # noqa: B027
+        """Learn what `_act` made of a todo, which an overridden `_think` may have chosen."""
+
+    def may_act(self, actions_run: int) -> bool:
+        """Whether the turn goes on after so many Actions."""
+        return True
+
+
+class InternalAction(Action):
+    """A step that a mode takes towards its answer. It is not remembered, nor counted as an Action."""
+
+
+class LazyAnswer(FinalAnswer):
+    """An answer that is worked out only if `_act` runs it, so a role with its own `_act` needs no model.
+
+    Until then `answer` is None. One that is assigned to it is given in place of doing the work.
+    """
+
+    name: str = "FinalAnswer"
+    work: Callable[[], Awaitable[Any]] = Field(repr=False, exclude=True)
+    worked_out: Any = Field(default=None, repr=False, exclude=True)
+
+    async def run(self, *args: Any, **kwargs: Any) -> Any:
+        if self.answer is self.worked_out:
+            self.answer = self.worked_out = await self.work()
+        return self.answer
+
+
+LazyAnswer.__watched_as__ = FinalAnswer.__watched_as__

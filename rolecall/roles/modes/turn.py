@@ -1,0 +1,134 @@
+"""What a mode is, and what it is handed."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeVar, overload
+
+from rolecall.actions.toolset import Toolset
+from rolecall.journal.events import EventKind
+from rolecall.limits import Limits, StopReason
+from rolecall.llm.asking import answer
+from rolecall.llm.base import LLM
+from rolecall.llm.chat import Chat
+from rolecall.messages import Message, json_text
+from rolecall.questions import Answer, QuestionKind
+from rolecall.roles.context import TurnState
+from rolecall.roles.fields import RoleFields, default_system_prompt, toolset_of
+from rolecall.roles.memory import conversation_of
+from rolecall.roles.modes.policy import Policy
+from rolecall.runtime.context import RunContext
+from rolecall.runtime.gate import ask_person
+from rolecall.runtime.hooks import computed_prompt
+from rolecall.runtime.scope import current_scope
+
+T = TypeVar("T")
+
+
+class Mode(Protocol):
+    """A way to think, for `Role(mode=...)`. It may serve many roles at once, so it keeps no state."""
+
+    def policy(self, turn: Turn, /) -> Policy:
+        """A new policy, for one turn."""
+
+
+class Turn:
+    """A role's turn: its news, conversation, tools and model.
+
+    Every call made through it is recorded, so a policy resumes after a crash with no code of its own.
+    """
+
+    def __init__(self, role: RoleFields) -> None:
+        self.role = role
+        self._state = role.rc.turn or TurnState()
+        self._scratch: Chat | None = None
+
+    @property
+    def news(self) -> list[Message]:
+        """The messages that woke the role."""
+        return self.role.rc.news
+
+    @property
+    def output(self) -> Any:
+        """The type that the answer must have, or None."""
+        return self._state.output
+
+    @property
+    def llm(self) -> LLM:
+        return self.role.llm
+
+    @property
+    def context(self) -> RunContext:
+        return RunContext()
+
+    @property
+    def limits(self) -> Limits:
+        return current_scope().limits
+
+    def is_out_of_steps(self, steps_taken: int) -> bool:
+        """Whether `max_steps` is reached. If so, call `cut_short("max_steps", limit=steps_taken)`."""
+        return steps_taken >= current_scope().max_steps
+
+    async def tools(self, *, with_actions: bool = False) -> Toolset:
+        """The role's tools as they are now."""
+        return await toolset_of(self.role, with_actions=with_actions)
+
+    async def system_prompt(self) -> str:
+        """The role's own, before a mode adds its instructions."""
+        prompt = self.role.system_prompt
+        if callable(prompt):
+            return await computed_prompt(current_scope(), prompt)
+        return default_system_prompt(self.role) if prompt is None else str(prompt)
+
+    def conversation(self, *, without: Message | None = None) -> Chat:
+        """All that the role's model has seen, brought up to date. It lasts from turn to turn.
+
+        `without` is a message of the role's that the policy adds in its own words.
+        """
+        return conversation_of(self.role.rc.memory, self.role.name, without=without)
+
+    async def recall(self) -> None:
+        """Put what long-term memory has on the news into the conversation, ahead of the news."""
+        role, state = self.role, self._state
+        if role.long_term and self.news and not state.has_recalled:
+            from rolecall.memory.long_term import notes_for  # it imports the databases, which is slow
+
+            state.has_recalled = True
+            notes = await notes_for(role.long_term, "\n".join(message.content for message in self.news))
+            chat = conversation_of(role.rc.memory, role.name, before=self.news[0])
+            if notes and {"role": "user", "content": notes} not in chat.messages:
+                chat.tell(notes)
+
+    @overload
+    async def ask(self, prompt: str = "", *, output: type[T]) -> T: ...
+
+    @overload
+    async def ask(self, prompt: str = "", *, output: Any = None) -> Any: ...
+
+    async def ask(self, prompt: str = "", *, output: Any = None) -> Any:
+        """Ask the model, after the conversation and this turn's earlier questions. With no prompt, it answers
+        the news. These exchanges are forgotten when the turn ends: the role remembers only its answer.
+        """
+        if self._scratch is None:
+            await self.recall()
+            lasting = self.conversation()
+            self._scratch = Chat(list(lasting.messages), lasting.task_at)
+        chat, system = self._scratch, await self.system_prompt()
+        if prompt or not chat.messages or chat.messages[-1]["role"] != "user":
+            chat.tell(prompt or "…")
+        reply = await answer(chat, self.llm, system, output, self.role.memory_tokens, goes_on=True)
+        chat.add({"role": "assistant", "content": json_text(reply) or "…"})
+        return reply
+
+    async def ask_person(self, kind: QuestionKind, text: str, args: dict[str, Any] | None = None) -> Answer:
+        """If nobody can answer now, the run pauses."""
+        return await ask_person(kind, text, args=args)
+
+    def note(self, kind: EventKind, /, **data: Any) -> None:
+        """Write an event, such as `note("thought", text=...)`."""
+        current_scope().note(kind, **data)
+
+    def cut_short(self, reason: StopReason | str, **data: Any) -> None:
+        """Report that the turn could not finish. `text=` says why."""
+        scope = current_scope()
+        self._state.cut = StopReason(reason)
+        scope.note("cut_short", reason=self._state.cut.value, in_step=scope.in_step, **data)

@@ -1,0 +1,147 @@
+"""What surrounds a role's loop: waiting its turn, its limits, its events, its failures and its hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from types import TracebackType
+from typing import Any, Self
+
+import anyio
+
+from rolecall.errors import Blocked, describe
+from rolecall.limits import StopReason
+from rolecall.messages import Message, with_new_id
+from rolecall.roles.actor import act_as
+from rolecall.roles.context import TurnState
+from rolecall.roles.fields import RoleFields
+from rolecall.roles.memory import forget_since
+from rolecall.roles.modes.turn import Turn
+from rolecall.roles.outgoing import with_type
+from rolecall.runtime.held_events import SkipToAnswer
+from rolecall.runtime.hooks import block
+from rolecall.runtime.scope import Scope
+from rolecall.runtime.screening import OutputScreen
+from rolecall.runtime.spans import TimedOut, TurnSpan, within
+from rolecall.runtime.tasks import Suspended, leaf_error
+
+Tolerated = type[Exception] | tuple[()]
+FindAnswer = Callable[[], Awaitable[Message | None]]
+
+
+class OpenTurn:
+    """One turn of a role, as an async context manager. A role is in one turn at a time."""
+
+    def __init__(
+        self,
+        role: RoleFields,
+        scope: Scope,
+        asked: Message | None,
+        output: Any,
+        alone: bool,
+        tolerate: Tolerated,
+    ) -> None:
+        self._role, self._scope, self._asked, self._tolerate = role, scope, asked, tolerate
+        self._own_limits = act_as(role, scope, alone=alone)
+        scope.within_turns = (*scope.within_turns, role.name)
+        self._span = TurnSpan(scope)
+        self.state = TurnState(output)
+
+    async def __aenter__(self) -> Self:
+        rc = self._role.rc
+        await self._span.wait_to_start()
+        self._lock = rc.turn_lock = rc.turn_lock or anyio.Lock(fast_acquire=True)
+        await self._lock.acquire()
+        try:
+            if rc.is_suspended:
+                raise Suspended
+            seq = self._span.admit()
+        except BaseException:
+            self._lock.release()
+            raise
+        self._scope.__enter__()
+        self._read_inbox(seq)
+        self._screen = OutputScreen(self._scope)
+        self._span.start([message.id for message in self.state.unobserved])
+        return self
+
+    def _read_inbox(self, before: int) -> None:
+        """A role that is asked a question leaves the messages that would wake it for a later turn."""
+        rc, scope, state = self._role.rc, self._scope, self.state
+        rc.turn, state.output = state, state.output or self._role.output
+        memory = rc.memory
+        woken_by = rc.inbox.take(memory, before, waking=self._asked is None)
+        if self._asked is None:
+            state.unobserved = [message for item in woken_by for message in (*item.joined, item.message)]
+            round = max([item.round for item in woken_by], default=0) + 1
+            scope.round = min(round, scope.limits.max_rounds or round)
+        else:
+            memory.add(self._asked)
+            state.unobserved = [self._asked]
+        state.remembered_before = len(memory)
+
+    async def answer(self, find: FindAnswer) -> Message | None:
+        """What `find` gives within the role's time limit, with its type, once hooks have passed it."""
+        answer = None
+        try:
+            answer = await within(
+                self._own_limits.max_seconds if self._own_limits else None, lambda: self._checked(find)
+            )
+        except TimedOut:
+            Turn(self._role).cut_short(StopReason.timeout)
+        except Exception as error:
+            self.fail(leaf_error(error))
+        await self._span.wait_to_publish()
+        return answer
+
+    async def _checked(self, find: FindAnswer) -> Message | None:
+        role, state, verdict = self._role, self.state, None
+        try:
+            answer = await find()
+            if answer and state.output:
+                answer = await with_type(role, answer, state.output)
+        except SkipToAnswer as skip:
+            answer, verdict = Message(), skip.verdict
+        if answer is None or not (verdict or self._screen.applies):
+            return answer
+        passed = None
+        try:
+            passed = await self._screen.screen(answer, verdict)
+        finally:
+            if passed is not answer:  # what hooks took out, or never checked, must be in no later prompt
+                forget_since(role.rc.memory, state.remembered_before, role.name, keep=state.published)
+        if passed is answer:
+            return answer
+        passed = with_new_id(passed) if passed.id in state.published else passed
+        return await with_type(role, passed, state.output, may_ask=False)
+
+    def fail(self, error: BaseException) -> None:
+        """Raise an error, unless it is of the type to tolerate: then it only cuts the turn short."""
+        scope, status = self._scope, self._scope.run.status
+        if isinstance(error, Blocked):
+            block(scope, str(error))
+        if not (status.blamed and status.blamed[0] is error):
+            status.blamed = error, self._role.name
+            scope.note("error", text=describe(error))
+        if not isinstance(error, self._tolerate):
+            raise error
+        Turn(self._role).cut_short(StopReason.error, text=describe(error))
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        rc, reply = self._role.rc, self.state.reply
+        rc.todo, rc.turn, self.state.policy = None, None, None
+        rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
+        try:
+            self._screen.release()
+            if not rc.is_suspended:
+                self._span.close()
+            if error is None:
+                self._span.finish(reply.id if reply else None)
+        finally:
+            try:
+                self._scope.__exit__(kind)
+            finally:
+                self._lock.release()
+        if error is None:
+            await self._span.store()

@@ -1,0 +1,60 @@
+"""A live run's events, and where each one goes: the usage, the journal and the listeners."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from rolecall.journal.events import Data, Event, EventKind
+from rolecall.observe.usage import COUNTED, Usage, count_event
+from rolecall.runtime.status import Status
+
+if TYPE_CHECKING:
+    from rolecall.journal.recorder import Recorder
+
+Listener = Callable[[Event], object]
+
+
+class EventLog:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self.events: list[Event] = []
+        self.usage = Usage()
+        self.listeners: list[Listener] = []
+        self.wants_text = False  # a listener wants replies as they stream
+        self.recorder: Recorder | None = None
+
+    def emit(self, kind: EventKind, role: str, key: str, data: Data, *, notify: bool = True) -> Event:
+        event = Event(len(self.events), kind, time.time(), role, key, data)
+        self.events.append(event)
+        if kind in COUNTED:
+            count_event(self.usage, event)
+        if self.recorder:
+            self.recorder.add(event)
+            if kind == "model_result":
+                self.recorder.summary = self.summary()
+        if self.listeners and notify:
+            self.notify(event)
+        return event
+
+    def stream_text(self, role: str, key: str, data: Data) -> None:
+        """Give listeners a `text` event, which is not kept."""
+        self.notify(Event(len(self.events) - 1, "text", time.time(), role, key, data))
+
+    def notify(self, event: Event) -> None:
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except Exception as error:
+                self.remove_listener(listener)
+                self._status.fail(error)
+
+    def remove_listener(self, listener: Listener) -> None:
+        self.listeners = [other for other in self.listeners if other is not listener]
+
+    def summary(self) -> Data:
+        """The figures that a listing of runs shows."""
+        usage = self.usage
+        counts = {"model_calls": usage.model_calls, "tool_calls": usage.tool_calls, "tokens": usage.tokens}
+        return {**counts, "cost": usage.cost}

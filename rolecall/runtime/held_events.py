@@ -1,0 +1,57 @@
+"""Keeps a turn's answer out of the events until `on_output` hooks have passed it."""
+
+from __future__ import annotations
+
+from rolecall.journal.events import Data, EventKind, parent_of
+from rolecall.runtime.event_log import EventLog
+
+_REPLY_TEXT = ("content", "reasoning", "echo")
+
+
+class SkipToAnswer(BaseException):
+    """Unwinds a resumed turn to its end. A hook changed its last reply, so only the `verdict` was stored."""
+
+    def __init__(self, verdict: Data) -> None:
+        self.verdict = verdict
+
+
+class HeldEvents:
+    """The latest events of a turn, for as long as they may turn out to hold its answer.
+
+    Any other event shows that the turn goes on, and releases them.
+    """
+
+    def __init__(self, log: EventLog, role: str, turn_key: str) -> None:
+        self._log, self._role, self._turn_key = log, role, turn_key
+        self._events: list[tuple[EventKind, str, Data]] = []
+
+    def hold(self, kind: EventKind, key: str, data: Data) -> bool:
+        """Take an event that may hold the answer. For any other, release those held and return False."""
+        if parent_of(key) == self._turn_key and (
+            kind in ("thought", "observation", "plan") or is_reply(data)
+        ):
+            self._events.append((kind, key, data))
+            return True
+        self.release()
+        return False
+
+    def release(self, *, notify: bool = True) -> None:
+        events, self._events = self._events, []
+        for kind, key, data in events:
+            self._log.emit(kind, self._role, key, data, notify=notify)
+
+    def replace(self, answer: str, passed: str, verdict: Data) -> None:
+        """Put the text that the hooks `passed` in place of the `answer`, and drop the reasoning behind it."""
+        kept: list[tuple[EventKind, str, Data]] = []
+        for kind, key, data in self._events:
+            if is_reply(data):
+                facts = {name: value for name, value in data.items() if name not in _REPLY_TEXT}
+                kept.append((kind, key, facts | {"content": passed, "replaced": verdict}))
+            elif kind == "observation":
+                kept.append((kind, key, data | {"text": data["text"].replace(answer, passed)}))
+        self._events = kept
+
+
+def is_reply(data: Data) -> bool:
+    """Whether event data is a model's reply with no tool calls, as it came or as hooks passed it on."""
+    return "finish_reason" in data and "tool_calls" not in data

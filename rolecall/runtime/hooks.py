@@ -1,0 +1,253 @@
+"""Hooks: users' code around inputs, model calls, tool calls and answers."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Literal, NoReturn, Protocol
+
+from rolecall.bases import Setup
+from rolecall.errors import Blocked, ConfigError
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import RESULT_KINDS, Data
+from rolecall.limits import StopReason
+from rolecall.messages import Message
+from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
+from rolecall.runtime.actor import Guard, HookList
+from rolecall.runtime.context import RunContext
+from rolecall.runtime.gate import Record, publish_again
+from rolecall.runtime.held_events import SkipToAnswer, is_reply
+from rolecall.runtime.scope import Scope
+
+# A system prompt that is a function is recorded as the hooks are.
+HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
+_METHODS = ("on_input", "on_model", "on_tool", "on_output")
+
+
+class ProceedToModel(Protocol):
+    async def __call__(self, request: ModelRequest, /, *, llm: Model | None = None) -> ModelResponse: ...
+
+
+class Hook(Setup):
+    """Override any of the four methods, and pass an instance in `hooks=` to a run, Team, SOP or Role.
+
+    Raise `Blocked` to stop what a method was given. A resumed run does not call the hooks of a finished
+    call again.
+    """
+
+    async def on_input(self, message: Message, context: RunContext) -> Message:
+        """A message from outside, before it is stored."""
+        return message
+
+    async def on_model(
+        self, request: ModelRequest, context: RunContext, proceed: ProceedToModel
+    ) -> ModelResponse:
+        """Around a model call. `proceed(request, llm=other)` sends it to another model."""
+        return await proceed(request)
+
+    async def on_tool(
+        self, call: ToolCall, context: RunContext, proceed: Callable[[ToolCall], Awaitable[Any]]
+    ) -> Any:
+        """Around a tool call and its permission check. `proceed` gives the tool's value, or raises its error."""
+        return await proceed(call)
+
+    async def on_output(self, message: Message, context: RunContext) -> Message:
+        """A turn's answer, before it is published."""
+        return message
+
+
+def checked_hooks(hooks: Any) -> list[Hook]:
+    """What `hooks=` was given, as a list."""
+    found = list(hooks) if isinstance(hooks, list | tuple) else [] if hooks is None else [hooks]
+    for hook in found:
+        if not isinstance(hook, Hook):
+            hint = " Add ()." if isinstance(hook, type) else ""
+            raise ConfigError(f"hooks= takes a list of Hook instances, not {hook!r}.{hint}")
+        for name in _METHODS:
+            if not inspect.iscoroutinefunction(getattr(hook, name)):
+                raise ConfigError(f"{type(hook).__name__}.{name} must be an async def.")
+        if not any(_overrides(hook, name) for name in _METHODS):
+            text = f"{type(hook).__name__} does nothing: it overrides none of {', '.join(_METHODS)}."
+            warnings.warn(text, stacklevel=3)
+    return found
+
+
+def hooks_attribute(value: object) -> Sequence[object]:
+    """The items of a Role's, Team's or SOP's `hooks`. A subclass may use that name for something else."""
+    return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+def holds_hooks(value: object) -> bool:
+    """Whether a `hooks` attribute is meant for rolecall."""
+    return any(
+        issubclass(item if isinstance(item, type) else type(item), Hook) for item in hooks_attribute(value)
+    )
+
+
+def with_hooks(guards: tuple[Guard, ...], *lists: Sequence[object]) -> tuple[Guard, ...]:
+    return (*guards, *(HookList(hooks) for hooks in lists if hooks))
+
+
+def hooks_for(name: str, guards: Iterable[Guard], running: Sequence[object] = ()) -> list[Hook]:
+    """The hooks that override a method, outermost first. One that is given at several levels counts once."""
+    found: list[Hook] = []
+    for guard in guards:
+        for hook in guard.hooks:
+            is_new = not any(hook is other for other in (*found, *running))
+            if isinstance(hook, Hook) and is_new and _overrides(hook, name):
+                found.append(hook)
+    return found
+
+
+def _overrides(hook: Hook, name: str) -> bool:
+    return name in vars(hook) or getattr(type(hook), name) is not getattr(Hook, name)
+
+
+def block(scope: Scope, reason: str) -> NoReturn:
+    """End the run with the stop reason `blocked`."""
+    scope.note("cut_short", reason=StopReason.blocked.value, in_step=False, text=reason)
+    scope.run.status.halt(StopReason.blocked)
+
+
+def hook_call(scope: Scope, name: HookName, guards: Iterable[Guard] | None = None) -> HookCall | None:
+    """The hooks to go through here, or None if there are none.
+
+    On resume the journal decides: a call that finished with hooks keeps their result, and one that
+    finished without them gets none.
+    """
+    key = scope.next_key(name)
+    hooks = hooks_for(name, scope.guards if guards is None else guards, scope.running_hooks)
+    is_recorded = scope.replay and scope.replay.has_hooks(key)
+    return (
+        HookCall(scope, name, key, hooks) if is_recorded or (hooks and not _was_passed(scope, key)) else None
+    )
+
+
+def _was_passed(scope: Scope, key: str) -> bool:
+    """Whether the recorded run got past this point without hooks. An open question or call is no sign of it."""
+    if scope.replay is None or scope.replay.has_hooks(key):
+        return False
+    later = scope.replay.still_to_come(scope.key)
+    return any(event.kind not in RESULT_KINDS and event.kind != "answer" for event in later)
+
+
+class HookCall:
+    """One pass through the hooks of one kind, recorded so that a resumed run can skip it.
+
+    The hooks' own code runs in a branch. The calls that they let through are made in the caller's scope,
+    and so have the same keys as without hooks.
+    """
+
+    def __init__(self, scope: Scope, name: HookName, key: str, hooks: Sequence[Hook] = ()) -> None:
+        self.scope, self.name, self.key, self.hooks = scope, name, key, hooks
+        self.call_errors: list[Exception] = []  # these are results, and are recorded
+        self.fault: Exception | None = None  # an error in a hook's own code, which a resume runs again
+        self.inside = inside = scope.branch(key)
+        inside.llm = (scope.actor and scope.actor.llm) or scope.llm
+        inside.actor, inside.held, inside.in_call = None, None, True
+
+    async def call(self, hook: object, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a hook's method, or a prompt function, with the context as its first or second argument."""
+        with self.inside.reentered() as scope:
+            scope.running_hooks = (*scope.running_hooks, hook)
+            result = function(*args[:1], RunContext(), *args[1:])
+            return await result if inspect.isawaitable(result) else result
+
+    async def around(self, value: Any, innermost: Callable[..., Awaitable[Any]]) -> Any:
+        """Go through `on_model` or `on_tool` hooks. Keywords given to `proceed` reach `innermost`."""
+
+        async def proceed(depth: int, earlier: dict[str, Any], value: Any, **options: Any) -> Any:
+            options = earlier | options
+            if depth < len(self.hooks):
+                hook, rest = self.hooks[depth], partial(proceed, depth + 1, options)
+                return await self.call(hook, getattr(hook, self.name), value, rest)
+            with self.scope.reentered():
+                return await innermost(value, **options)
+
+        return await proceed(0, {}, value)
+
+    async def record(
+        self,
+        job: Callable[[], Awaitable[Data]],
+        digest: str = "",
+        finish: Callable[[Data, Record], None] = lambda result, record: record(result),
+    ) -> Data:
+        """Run a job and record what it gives, or return the recorded result. `finish` may write more."""
+        scope = self.scope
+        with scope.run.activity.waiting(scope.role):
+            result = await self._replayed(digest)
+            if result is None:
+                result = await self._perform(job, digest, finish)
+        if "replaced" in result:
+            raise SkipToAnswer(result["replaced"])
+        return result
+
+    async def _replayed(self, digest: str) -> Data | None:
+        scope, replay = self.scope, self.scope.replay
+        if replay is None:
+            return None
+        if end := replay.hook_end(self.key, digest):
+            numbers = range(scope.counters.get("", -1) + 1, end.counters.get("", -1) + 1)
+            scope.counters.update(end.counters)
+            calls = {self.key, *(scope.key_of(str(number)) for number in numbers)}
+            return await replay.play_hooks(end, calls, partial(publish_again, scope))
+        if not replay.starts(
+            scope.peek_key()
+        ):  # otherwise the log is waiting for a call that they let through
+            await replay.wait_in_line("hook_result", self.key)
+        self.inside.replay = replay.inside_hooks(self.key)
+        return None
+
+    async def _perform(
+        self, job: Callable[[], Awaitable[Data]], digest: str, finish: Callable[[Data, Record], None]
+    ) -> Data:
+        scope, run, checkpointer = self.scope, self.scope.run, self.scope.run.checkpointer
+        if not (scope.replay and scope.replay.has_hooks(self.key)):
+            run.log.emit("hook_call", scope.role, self.key, {"name": self.name, "digest": digest})
+        counters, before = scope.counters.copy(), checkpointer.snapshot() if checkpointer else None
+
+        def record(result: Data) -> None:
+            # Changes must be written in order, so those of a reply that is held back wait for a later event.
+            if checkpointer and not (scope.held and is_reply(result)):
+                result = result | checkpointer.take_changes(self.key, scope.actor)
+            scope.emit("hook_result", self.key, result)
+
+        async def end(result: Data) -> None:
+            if scope.replay:
+                await scope.replay.wait_until_drained()
+            used = {series: n for series, n in scope.counters.items() if counters.get(series) != n}
+            if checkpointer and before is not None:
+                checkpointer.notice_changes(before)
+            finish(result | {"hook": self.key, "counters": used}, record)
+            await run.flush_result()
+
+        try:
+            result = await job()
+        except Blocked as blocked:
+            result = {"blocked": str(blocked)}
+        except Exception as error:
+            if any(error is known for known in self.call_errors):
+                await end(Codec.encode_error(error))
+            else:
+                self.fault = error
+            raise
+        await end(result)
+        return result
+
+
+async def computed_prompt(scope: Scope, function: Callable[[RunContext], Any]) -> str:
+    """What a `system_prompt` function gives. It is recorded, since it may hold such things as the date."""
+    call = HookCall(scope, "system_prompt", scope.next_key("system_prompt"))
+
+    async def job() -> Data:
+        text = await call.call(function, function)
+        if not isinstance(text, str):
+            raise ConfigError(f"{scope.role}'s system_prompt function must return a text, not {text!r}.")
+        return {"text": text}
+
+    result = await (job() if _was_passed(scope, call.key) else call.record(job))
+    if "blocked" in result:
+        block(scope, result["blocked"])
+    return str(result["text"])

@@ -1,0 +1,69 @@
+"""The keywords that `run`, `resume` and their kin share."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from rolecall.errors import ConfigError
+from rolecall.journal.events import Data
+from rolecall.limits import Limits
+from rolecall.model_types import Model
+from rolecall.questions import Question
+from rolecall.runtime.hooks import Hook, checked_hooks
+from rolecall.runtime.lifecycle import OnEvent
+from rolecall.runtime.run import Run
+
+Journal = str | os.PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run`."""
+
+    llm: Model | None
+    limits: Limits | None
+    journal: Journal | None
+    run_id: str | None
+    deps: Any
+    hooks: Sequence[Hook] | None
+    on_event: OnEvent | None
+    on_question: Callable[[Question], Any] | None
+
+
+def checked_options(options: RunOptions) -> RunOptions:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(
+            f"Unknown keyword {min(unknown)!r}. The keywords: {', '.join(RunOptions.__annotations__)}."
+        )
+    if options.get("llm") is not None and not hasattr(options["llm"], "complete"):
+        raise ConfigError(f'llm= takes a model, such as OpenAIChat("name"), not {options["llm"]!r}.')
+    if not isinstance(options.get("limits"), Limits | None):
+        raise ConfigError(f"limits= takes Limits(...), not {options['limits']!r}.")
+    return {**options, "hooks": checked_hooks(options.get("hooks"))}
+
+
+def new_run(run_id: str | None, seed: str | None, options: RunOptions) -> Run:
+    run = Run(run_id, seed)
+    run.deps, run.questions.on_question = options.get("deps"), options.get("on_question")
+    return run
+
+
+def release() -> str:
+    """rolecall's version. Importing the package for it would import every layer above this one."""
+    return str(sys.modules["rolecall"].__version__)
+
+
+def hook_names(options: RunOptions) -> list[str]:
+    return [type(hook).__name__ for hook in options.get("hooks") or ()]
+
+
+def start_data(options: RunOptions, limits: Limits, caller_limits: Limits | None) -> Data:
+    """Event data for what a run starts or resumes under."""
+    data = {
+        "release": release(),
+        "limits": {name: getattr(limits, name) for name in sorted(limits.model_fields_set)},
+        "given": sorted(caller_limits.model_fields_set) if caller_limits else [],
+    }
+    return data | {"hooks": names} if (names := hook_names(options)) else data

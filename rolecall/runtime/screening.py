@@ -1,0 +1,117 @@
+"""Takes messages through `on_input` and `on_output` hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from rolecall.errors import ConfigError
+from rolecall.journal.events import Data
+from rolecall.messages import Message, json_text, output_of, with_text
+from rolecall.runtime.actor import Guard
+from rolecall.runtime.gate import Record
+from rolecall.runtime.held_events import HeldEvents
+from rolecall.runtime.hooks import HookCall, block, hook_call, hooks_for
+from rolecall.runtime.scope import Scope
+
+
+async def screen_input(scope: Scope, message: Message, guards: Iterable[Guard]) -> Message:
+    """The message as the hooks pass it on. If they block it, the run ends."""
+    return await _screen(scope, message, hook_call(scope, "on_input", guards))
+
+
+async def screen_output(scope: Scope, message: Message) -> Message:
+    """The same, for an answer that is no turn's, such as an SOP's result."""
+    return await _screen(scope, message, hook_call(scope, "on_output"))
+
+
+async def _screen(scope: Scope, message: Message, call: HookCall | None) -> Message:
+    if call is None:
+        return message
+    return _passed(scope, message, await call.record(lambda: _through_hooks(call, message)))
+
+
+class OutputScreen:
+    """Made at the start of a turn, to keep its answer from the events until hooks have passed it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        has_hooks = scope.guards and hooks_for("on_output", scope.guards, scope.running_hooks)
+        scope.held = self._held = HeldEvents(scope.run.log, scope.role, scope.key) if has_hooks else None
+        checkpointer = scope.run.checkpointer
+        self._state_at_start = checkpointer.snapshot() if has_hooks and checkpointer else None
+
+    @property
+    def applies(self) -> bool:
+        scope = self._scope
+        return bool(self._held or (scope.replay and scope.replay.has_hooks(scope.peek_key("on_output"))))
+
+    async def screen(self, answer: Message, verdict: Data | None = None) -> Message:
+        """The answer as the hooks pass it on. A resumed turn may bring their `verdict` with it."""
+        scope = self._scope
+        call = hook_call(scope, "on_output")
+        if call is None:
+            return _passed(scope, answer, verdict or {})
+
+        async def job() -> Data:
+            return verdict or await _through_hooks(call, answer)
+
+        def finish(result: Data, record: Record) -> None:
+            changed = {name: value for name, value in result.items() if name in ("message", "blocked")}
+            if self._held and changed:
+                self._held.replace(
+                    answer.content, result["message"].content if "message" in result else "", changed
+                )
+                # A resumed turn skips the code that followed the replaced reply, so its changes are kept.
+                if scope.run.checkpointer and self._state_at_start is not None:
+                    scope.run.checkpointer.notice_changes(self._state_at_start)
+            record(result)
+
+        try:
+            passed = _passed(scope, answer, await call.record(job, finish=finish))
+        finally:
+            self.release(notify=False)  # if the hooks did not finish: the reply is paid for, but unchecked
+        if self._held and scope.run.log.wants_text and not scope.running_hooks:
+            scope.run.log.stream_text(scope.role, call.key, {"text": passed.content})
+        return passed
+
+    def release(self, *, notify: bool = True) -> None:
+        if self._held:
+            self._held.release(notify=notify)
+
+
+async def _through_hooks(call: HookCall, message: Message) -> Data:
+    """An input goes from the outermost hook inwards, and an answer comes the other way."""
+    passed = message
+    for hook in call.hooks if call.name == "on_input" else reversed(call.hooks):
+        returned = await call.call(hook, getattr(hook, call.name), passed)
+        if not isinstance(returned, Message | str):
+            raise ConfigError(f"{type(hook).__name__}.{call.name} must return the message, not {returned!r}.")
+        passed = _edited(passed, returned)
+    return {} if vars(passed) == vars(message) else {"message": passed}
+
+
+def _passed(scope: Scope, message: Message, verdict: Data) -> Message:
+    if "blocked" in verdict:
+        block(scope, verdict["blocked"])
+    passed: Message = verdict.get("message", message)
+    return passed
+
+
+def _edited(old: Message, returned: Message | str) -> Message:
+    """The old message with a hook's changes. It keeps its id, sender and addressees unless they were set."""
+    if isinstance(returned, str):
+        changes: Data = {"content": returned}
+    else:
+        names = returned.model_fields_set - {"id"} | {"images", "instruct_content"}
+        changes = {name: getattr(returned, name) for name in names}
+    new = old.model_copy(update=changes)
+    if old.instruct_content is None or old.content != json_text(output_of(old)):
+        return new
+    # The text is the typed value's JSON, so what was removed from one must go from the other too.
+    if new.instruct_content is not None and new.instruct_content is not old.instruct_content:
+        return new.model_copy(update={"content": json_text(output_of(new))})
+    with suppress(ValueError):
+        typed = new.model_copy(update={"instruct_content": old.instruct_content})
+        return typed if new.content == old.content else with_text(typed, new.content)
+    return new.model_copy(update={"instruct_content": None})

@@ -1,0 +1,71 @@
+"""Whether a run may go on, and what it is busy with."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import anyio
+
+from rolecall.limits import StopReason
+from rolecall.runtime.tasks import Suspended
+
+
+class Status:
+    """The ways in which a run is brought to a stop."""
+
+    def __init__(self) -> None:
+        self.halted: StopReason | None = None
+        self.failure: BaseException | None = None
+        self.blamed: tuple[BaseException, str] | None = None  # the latest error, and the role or step it hit
+        self.handing_over = False  # to another process, so the run pauses before its next call
+        self.over = False
+        self.cancel_scope = anyio.CancelScope()
+
+    def fail(self, error: BaseException) -> None:
+        """End the run now, in a way that no role's code can catch."""
+        self.failure = self.failure or error
+        self.cancel_scope.cancel()
+
+    def halt(self, reason: StopReason) -> NoReturn:
+        """Let the calls under way finish, since they are paid for, and start no more."""
+        self.halted = reason if reason is StopReason.blocked else self.halted or reason
+        raise Suspended
+
+    def check(self) -> None:
+        if self.halted or self.failure:
+            raise Suspended
+
+
+class Activity:
+    """The turns and calls under way. Checkpoints use it to find a moment when no role's code is running."""
+
+    def __init__(self) -> None:
+        self.turns_begun: Counter[str] = Counter()  # these three are by role
+        self.open_turns: Counter[str] = Counter()
+        self.waits: Counter[str] = Counter()  # the calls and colleagues that a role's code is waiting for
+        self.calls: set[str] = set()  # the keys of the effects under way
+        self.suspended_calls: set[str] = set()
+
+    @property
+    def all_are_waiting(self) -> bool:
+        return all(self.waits[role] for role in self.open_turns)
+
+    @contextmanager
+    def waiting(self, role: str) -> Iterator[None]:
+        """Count a role as waiting during the block. If the block is suspended, it stays counted."""
+        self.waits[role] += 1
+        try:
+            yield
+        except Suspended:
+            self.waits[role] += 1
+            raise
+        finally:
+            self.waits[role] -= 1
+
+    def close_turn(self, role: str) -> None:
+        self.open_turns[role] -= 1
+        if not self.open_turns[role]:
+            del self.open_turns[role]

@@ -1,0 +1,66 @@
+"""How concurrent work fails, and how it is suspended."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+import anyio
+
+
+class Suspended(BaseException):
+    """Unwinds work that cannot go on in this process, because it needs a person's answer or hit a limit.
+
+    Not an Exception, so that users' `except Exception` does not take it for a failure.
+    """
+
+
+def leaf_error(error: BaseException) -> BaseException:
+    """The error inside a task group's wrapping; a real failure comes before a suspension."""
+    while isinstance(error, BaseExceptionGroup):
+        error = (error.subgroup(Exception) or error).exceptions[0]
+    return error
+
+
+class TaskGroup:
+    """A task group that raises the first failure unwrapped, and lets the others finish when one is suspended."""
+
+    def __init__(self) -> None:
+        self._group = anyio.create_task_group()
+        self._error: BaseException | None = None
+        self.suspended = False
+
+    async def __aenter__(self) -> Self:
+        await self._group.__aenter__()
+        return self
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is not None and not self._caught(error):
+            await self._group.__aexit__(kind, error, traceback)
+        else:
+            await self._group.__aexit__(None, None, None)
+        if self._error:
+            raise self._error
+        if self.suspended:
+            raise Suspended
+
+    def start(self, job: Callable[..., Awaitable[object]], *args: Any) -> None:
+        self._group.start_soon(self._guard, job, args)
+
+    async def _guard(self, job: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
+        try:
+            await job(*args)
+        except BaseException as error:
+            if not self._caught(error):
+                raise
+
+    def _caught(self, error: BaseException) -> bool:
+        error = leaf_error(error)
+        if isinstance(error, Suspended):
+            self.suspended = True
+        elif isinstance(error, anyio.get_cancelled_exc_class()):
+            return False
+        else:
+            self._error = self._error or error
+            self._group.cancel_scope.cancel()
+        return True
