@@ -37,6 +37,7 @@ __all__ = [
     "PlanExecute",
     "Planner",
     "Policy",
+    "ProceedToModel",
     "Question",
     "ReAct",
     "Refuse",
@@ -114,7 +115,7 @@ _HOMES = {
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync"],
     "runtime.streaming": ["stream"],
-    "runtime.hooks": ["Hook"],
+    "runtime.hooks": ["Hook", "ProceedToModel"],
     "observe.usage": ["Usage"],
     "sops": ["SOP", "Repeat", "Step"],
 }
@@ -161,7 +162,7 @@ if TYPE_CHECKING:
         Turn,
     )
     from rolecall.runtime.context import RunContext
-    from rolecall.runtime.hooks import Hook
+    from rolecall.runtime.hooks import Hook, ProceedToModel
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
     from rolecall.runtime.resume import fork, replay, resume
     from rolecall.runtime.runner import run, run_sync

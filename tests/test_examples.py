@@ -17,6 +17,7 @@ SHOWS = {
     "fruit_prices.py": "name='calculate', text='62",
     "population.py": "name='calculate', text='4676'",
     "population_four_ways.py": "SOP: 两市人口共 4676 万。 (0 model calls",
+    "reflexion.py": "To mend: it names no cause",
     "review_loop.py": "Publish? Tides rise and fall twice",
     "weather.py": "<- 77",
 }

@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 
     # A class gives `Out`, and any other type is taken too. The two checkers need that said differently.
     MYPY = False
-    if MYPY:
-        OutputType: TypeAlias = type[Out] | UnionType | _SpecialForm
-    else:
+    if not MYPY:
         OutputType: TypeAlias = type[Out] | object
+    else:
+        OutputType: TypeAlias = type[Out] | UnionType | _SpecialForm
 
 ToolLike = Callable[..., Any] | ToolSource | Iterable["ToolLike"]
 

@@ -27,6 +27,8 @@ _METHODS = ("on_input", "on_model", "on_tool", "on_output")
 
 
 class ProceedToModel(Protocol):
+    """The type of `proceed` in `on_model`."""
+
     async def __call__(self, request: ModelRequest, /, *, llm: Model | None = None) -> ModelResponse: ...
 
 
@@ -227,6 +229,8 @@ class HookCall:
             result = await job()
         except Blocked as blocked:
             result = {"blocked": str(blocked)}
+        except SkipToAnswer as skip:
+            result = {"replaced": skip.verdict}
         except Exception as error:
             if any(error is known for known in self.call_errors):
                 await end(Codec.encode_error(error))
