@@ -68,6 +68,13 @@ def test_links_lead_to_files_and_headings(page):
             ]
 
 
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"))
+    assert (
+        paths and [p for p in paths if not (ROOT / p).exists() and not (ROOT / "rolecall" / p).exists()] == []
+    )
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
