@@ -133,7 +133,7 @@ class OpenTurn:
         rc.todo, rc.turn, self.state.policy = None, None, None
         rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
         try:
-            self._screen.release()
+            self._screen.release(notify=error is None)
             if not rc.is_suspended:
                 self._span.close()
             if error is None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rolecall.journal.events import Data, Event, EventKind
+from rolecall.journal.events import Data, Event, EventKind, is_under
 from rolecall.observe.usage import COUNTED, Usage, count_event
 from rolecall.runtime.status import Status
 
@@ -24,6 +24,7 @@ class EventLog:
         self.listeners: list[Listener] = []
         self.wants_text = False  # a listener wants replies as they stream
         self.recorder: Recorder | None = None
+        self.held: dict[str, Callable[[], None]] = {}  # by turn, how to write the events that it holds back
 
     def emit(self, kind: EventKind, role: str, key: str, data: Data, *, notify: bool = True) -> Event:
         event = Event(len(self.events), kind, time.time(), role, key, data)
@@ -37,6 +38,12 @@ class EventLog:
         if self.listeners and notify:
             self.notify(event)
         return event
+
+    def write_held(self, place: str) -> None:
+        """Write what the turns inside a place are holding back, so that it comes before the next event."""
+        for key, write in list(self.held.items()):
+            if is_under(key, place):
+                write()
 
     def stream_text(self, role: str, key: str, data: Data) -> None:
         """Give listeners a `text` event, which is not kept."""

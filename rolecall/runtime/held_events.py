@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from rolecall.journal.events import Data, EventKind, parent_of
 from rolecall.runtime.event_log import EventLog
 
@@ -21,8 +24,9 @@ class HeldEvents:
     Any other event shows that the turn goes on, and releases them.
     """
 
-    def __init__(self, log: EventLog, role: str, turn_key: str) -> None:
+    def __init__(self, log: EventLog, role: str, turn_key: str, on_reply: Callable[[], None]) -> None:
         self._log, self._role, self._turn_key = log, role, turn_key
+        self._on_reply = on_reply
         self._events: list[tuple[EventKind, str, Data]] = []
 
     def hold(self, kind: EventKind, key: str, data: Data) -> bool:
@@ -31,12 +35,17 @@ class HeldEvents:
             kind in ("thought", "observation", "plan") or is_reply(data)
         ):
             self._events.append((kind, key, data))
+            self._log.held[self._turn_key] = partial(self.release, notify=False)
+            if is_reply(data):
+                self._on_reply()
             return True
         self.release()
         return False
 
     def release(self, *, notify: bool = True) -> None:
+        """Write the events. Listeners get none that may still hold an unchecked answer."""
         events, self._events = self._events, []
+        self._log.held.pop(self._turn_key, None)
         for kind, key, data in events:
             self._log.emit(kind, self._role, key, data, notify=notify)
 

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, Protocol
 
+import anyio.lowlevel
+
 from rolecall.bases import Setup
 from rolecall.errors import Blocked, ConfigError
 from rolecall.journal.codec import Codec
@@ -219,6 +221,10 @@ class HookCall:
         async def end(result: Data) -> None:
             if scope.replay:
                 await scope.replay.wait_until_drained()
+            if (
+                self.name != "on_tool"
+            ):  # a timeout that is on record has won; but a tool's result is never dropped
+                await anyio.lowlevel.checkpoint_if_cancelled()
             used = {series: n for series, n in scope.counters.items() if counters.get(series) != n}
             if checkpointer and before is not None:
                 checkpointer.notice_changes(before)

@@ -37,9 +37,14 @@ class OutputScreen:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         has_hooks = scope.guards and hooks_for("on_output", scope.guards, scope.running_hooks)
-        scope.held = self._held = HeldEvents(scope.run.log, scope.role, scope.key) if has_hooks else None
-        checkpointer = scope.run.checkpointer
-        self._state_at_start = checkpointer.snapshot() if has_hooks and checkpointer else None
+        scope.held = self._held = (
+            HeldEvents(scope.run.log, scope.role, scope.key, self._take_snapshot) if has_hooks else None
+        )
+        self._state_at_reply: dict[str, Data] | None = None
+
+    def _take_snapshot(self) -> None:
+        if checkpointer := self._scope.run.checkpointer:
+            self._state_at_reply = checkpointer.snapshot()
 
     @property
     def applies(self) -> bool:
@@ -63,8 +68,8 @@ class OutputScreen:
                     answer.content, result["message"].content if "message" in result else "", changed
                 )
                 # A resumed turn skips the code that followed the replaced reply, so its changes are kept.
-                if scope.run.checkpointer and self._state_at_start is not None:
-                    scope.run.checkpointer.notice_changes(self._state_at_start)
+                if scope.run.checkpointer and self._state_at_reply is not None:
+                    scope.run.checkpointer.notice_changes(self._state_at_reply)
             record(result)
 
         try:

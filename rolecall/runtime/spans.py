@@ -161,6 +161,7 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
                     await replay.wait_until_drained()
                 await anyio.sleep(limit)
             await scope.wait_for_order("timed_out", key)
+            scope.run.log.write_held(scope.key)
             scope.mark("timed_out", key, seconds=limit)
             work.cancel()
 

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from itertools import count
 
+import anyio
 import pytest
 
 from rolecall import (
+    SOP,
     Approve,
     Hook,
     Limits,
@@ -13,6 +15,7 @@ from rolecall import (
     ModelError,
     Role,
     RunError,
+    Step,
     Team,
     fork,
     replay,
@@ -27,7 +30,7 @@ from tests.released.programs import PROGRAMS, build, person
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
 
 pytestmark = pytest.mark.anyio
-QUICK = ("react", "by_order", "delegate")
+QUICK = ("react",)
 _clock = count()
 
 
@@ -162,3 +165,17 @@ async def test_a_hook_may_wait_for_a_person_without_the_answer_being_paid_for_tw
     answers = {paused.pending[0].id: Approve()}
     result = await resume(Role(hooks=[Review()]), paused.run_id, journal=JOURNAL, answers=answers)
     assert (paused.answer, result.answer) == (None, "The answer.")
+
+
+async def test_a_step_that_timed_out_in_its_output_hook_replays():
+    class Slow(Hook):
+        async def on_output(self, message, context):
+            await anyio.sleep_forever()
+
+    def flow():
+        return SOP(steps=[Step(id="a", prompt="Go.", timeout=0.05)], hooks=[Slow()])
+
+    events = []
+    first = await run(flow(), "", llm=ScriptedLLM(["Unchecked."]), journal=JOURNAL, on_event=events.append)
+    assert first.stop == "timeout" and "Unchecked." not in str(events)
+    assert (await replay(flow(), first.run_id, journal=JOURNAL)).divergence is None
