@@ -20,6 +20,7 @@ from rolecall.sops.yamlfile import YamlFile, read_yaml
 M = TypeVar("M", bound=BaseModel)
 S = TypeVar("S", bound=SOPDefinition)
 MOST_NESTED = 10
+_TOO_MANY_STEPS = f"An SOP has at most {MOST_STEPS:,} steps, those of nested ones included."
 _INNER: dict[str, type[BaseModel]] = {"repeat": Repeat, "limits": Limits}
 _OTHER_NAMES = {"depends_on": "needs", "if": "when", "foreach": "for_each", "task": "prompt", "name": "id"}
 
@@ -43,7 +44,7 @@ class _Loader(Generic[S]):
         self.steps = 0  # counting a nested SOP's each time it is used
 
     def fault(self, file: YamlFile, place: Place, text: str) -> None:
-        self.faults.append(Fault(text, (), file.name, file.line_of(place)))
+        self.faults.append(Fault(text, (), str(file.path), file.line_of(place)))
 
     def file(self, path: Path, within: tuple[Path | None, ...]) -> S | None:
         real, before = path.resolve(), self.steps
@@ -56,18 +57,12 @@ class _Loader(Generic[S]):
             self.faults += error.faults
             return None
         self.faults += file.faults
-        sop = self.document(file, file.data, (), path, (*within, real), {})
+        sop = self.document(file, file.data, (), (*within, real), {})
         self.loaded[real] = sop, self.steps - before
         return sop
 
     def document(
-        self,
-        file: YamlFile,
-        data: Any,
-        at: Place,
-        path: Path,
-        within: tuple[Path | None, ...],
-        outer: dict[str, Any],
+        self, file: YamlFile, data: Any, at: Place, within: tuple[Path | None, ...], outer: dict[str, Any]
     ) -> S | None:
         if not isinstance(data, dict) or not isinstance(data.get("steps"), list):
             keys = list(data) if isinstance(data, dict) else []
@@ -94,11 +89,7 @@ class _Loader(Generic[S]):
             return None
         self.steps += len(data["steps"])
         if self.steps > MOST_STEPS:
-            self.fault(
-                file,
-                (*at, "steps"),
-                f"An SOP has at most {MOST_STEPS:,} steps, those of nested ones included.",
-            )
+            self.fault(file, (*at, "steps"), _TOO_MANY_STEPS)
             return None
         given = data.get("roles") or {}
         if not isinstance(given, dict):
@@ -112,14 +103,13 @@ class _Loader(Generic[S]):
         roles = outer | {name: spec or RoleSpec() for name, spec in specs.items()} | self.roles
         before = len(self.faults)
         steps = [
-            self.step(file, raw, (*at, "steps", n), path, within, roles)
-            for n, raw in enumerate(data["steps"])
+            self.step(file, raw, (*at, "steps", n), within, roles) for n, raw in enumerate(data["steps"])
         ]
         damaged = {fault.place for fault in self.faults[before:]}
         sop = self.cls.__new__(self.cls)
-        sop.__folder__ = path.resolve().parent
+        sop.__folder__ = file.path.resolve().parent
         try:
-            name = head.name or (str(at[-2]) if at else path.stem)
+            name = head.name or (str(at[-2]) if at else file.path.stem)
             settings = {
                 "description": head.description or "",
                 "max_concurrency": head.max_concurrency,
@@ -136,52 +126,37 @@ class _Loader(Generic[S]):
         return None if found else sop
 
     def step(
-        self,
-        file: YamlFile,
-        raw: Any,
-        at: Place,
-        path: Path,
-        within: tuple[Path | None, ...],
-        roles: dict[str, Any],
+        self, file: YamlFile, raw: Any, at: Place, within: tuple[Path | None, ...], roles: dict[str, Any]
     ) -> Step:
         name = raw.get("id") if isinstance(raw, dict) else None
         label = (
             f'Step "{name}": ' if isinstance(name, str) else f"Step number {typing.cast(int, at[-1]) + 1}: "
         )
         before = len(self.faults)
-        step = self.model(Step, file, raw, at, label, {"id": f"unnamed-{at[-1]}"}) or Step(
-            id=f"unnamed-{at[-1]}"
-        )
+        unnamed = f"unnamed-{at[-1]}"
+        step = self.model(Step, file, raw, at, label, {"id": unnamed}) or Step(id=unnamed)
         if step.sop is not None:
-            step = step.model_copy(
-                update={"sop": self.nested(file, step.sop, (*at, "sop"), path, within, roles)}
-            )
+            step = step.model_copy(update={"sop": self.nested(file, step.sop, (*at, "sop"), within, roles)})
         if len(self.faults) > before:
             self.faults[-1] = replace(self.faults[-1], place=at)
         return step
 
     def nested(
-        self,
-        file: YamlFile,
-        given: Any,
-        at: Place,
-        path: Path,
-        within: tuple[Path | None, ...],
-        roles: dict[str, Any],
+        self, file: YamlFile, given: Any, at: Place, within: tuple[Path | None, ...], roles: dict[str, Any]
     ) -> S | None:
         if len(within) > MOST_NESTED:
             self.fault(file, at, f"SOPs are nested too deeply: the limit is {MOST_NESTED}.")
         elif not isinstance(given, str):
-            return self.document(file, given, at, path, (*within, None), roles)
-        elif "\0" in given or not (path.parent / given).is_file():
+            return self.document(file, given, at, (*within, None), roles)
+        elif "\0" in given or not (path := file.path.parent / given).is_file():
             self.fault(file, at, f'There is no file "{given}" beside this one.')
-        elif (path.parent / given).resolve() in within:
+        elif path.resolve() in within:
             self.fault(file, at, f'"{given}" includes itself, which is a cycle. For a loop, use repeat.')
         else:
-            sop = self.file(path.parent / given, within)
+            sop = self.file(path, within)
             if self.steps <= MOST_STEPS:
                 return sop
-            self.fault(file, at, f"An SOP has at most {MOST_STEPS:,} steps, those of nested ones included.")
+            self.fault(file, at, _TOO_MANY_STEPS)
         return None
 
     def model(

@@ -62,7 +62,7 @@ class _Node:
 
 @dataclass
 class YamlFile:
-    name: str
+    path: Path
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
@@ -73,7 +73,7 @@ class YamlFile:
         )
 
     def error(self, text: str, line: int = 1) -> SOPError:
-        return SOPError([Fault(text, file=self.name, line=line)])
+        return SOPError([Fault(text, file=str(self.path), line=line)])
 
     def to_python(self, node: _Node, place: Place, is_data: bool) -> Any:
         self.lines.setdefault(place, node.line)
@@ -103,7 +103,7 @@ class YamlFile:
                     merged = self._entries(source) | merged
             elif key.value in own:
                 text = f'The key "{key.value}" is given twice; the first is on line {own[key.value][0].line}.'
-                self.faults.append(Fault(text, file=self.name, line=key.line))
+                self.faults.append(Fault(text, file=str(self.path), line=key.line))
             else:
                 own[key.value] = key, item
         return merged | own
@@ -122,8 +122,8 @@ def _scalar(text: str, is_data: bool) -> Any:
 
 def read_yaml(path: Path) -> YamlFile:
     """Raises `SOPError` if the file is not YAML at all."""
-    file = YamlFile(str(path))
-    text = _text(path, file)
+    file = YamlFile(path)
+    text = _text(file)
     try:
         root = _tree(text, file)
     except yaml.MarkedYAMLError as error:
@@ -144,9 +144,9 @@ def read_yaml(path: Path) -> YamlFile:
     return file
 
 
-def _text(path: Path, file: YamlFile) -> str:
+def _text(file: YamlFile) -> str:
     try:
-        with path.open("rb") as stream:
+        with file.path.open("rb") as stream:
             raw = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise file.error(f"Cannot read it: {error.strerror}.") from None
