@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -259,17 +259,17 @@ class Checker:
                 condition = Condition(text)
                 found = self._refer(condition.references, None, local, *key)
                 for path, constant in condition.compared:
-                    choices = choices_of(self._type_of(path, quietly=True))
-                    if choices and not isinstance(constant, bool | None) and constant not in choices:
-                        listed, hint = (
-                            ", ".join(map(repr, choices)),
-                            suggest(str(constant), map(str, choices)),
-                        )
-                        self.fault(
-                            f"{'.'.join(path)} is never {constant!r}.{hint} Its choices: {listed}.", *key
-                        )
+                    with suppress(ValueError):  # `_refer` has reported a field that is not there.
+                        self._check_choice(path, constant, *key)
                 return condition, found
         return None, []
+
+    def _check_choice(self, path: Reference, constant: Any, *key: str) -> None:
+        choices = choices_of(self._type_of(path))
+        if choices and not isinstance(constant, bool | None) and constant not in choices:
+            listed = ", ".join(map(repr, choices))
+            hint = suggest(str(constant), map(str, choices))
+            self.fault(f"{'.'.join(path)} is never {constant!r}.{hint} Its choices: {listed}.", *key)
 
     def _refer(
         self,
@@ -298,7 +298,7 @@ class Checker:
                 self.fault(f'Unknown reference "{path[0]}": no step has that id.{hint}{quote}', *key)
         return found
 
-    def _type_of(self, path: Reference, *, quietly: bool = False) -> Any:
+    def _type_of(self, path: Reference) -> Any:
         item = self.out.steps.get(path[0])
         if item is None:
             return Any
@@ -308,12 +308,7 @@ class Checker:
             # A role's own code may type its replies in ways that cannot be seen from here.
             is_plain = type(role) is Role and not role.actions and not hasattr(role.mode, "steps")
             kind = role.output or (str if is_plain else Any)
-        try:
-            return field_type(kind if step.for_each is None else list[kind], path)  # type: ignore[valid-type]
-        except ValueError:
-            if quietly:
-                return Any
-            raise
+        return field_type(kind if step.for_each is None else list[kind], path)  # type: ignore[valid-type]
 
     def _check_shape(self) -> None:
         def fault(step: str, text: str, *key: str) -> None:
