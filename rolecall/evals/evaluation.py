@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import anyio
 import anyio.lowlevel
 
 from rolecall import __version__
@@ -39,6 +38,7 @@ from rolecall.runtime.options import Journal, RunOptions, checked_options
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.storage import opened
 from rolecall.runtime.target import target_of
+from rolecall.runtime.tasks import TaskGroup
 
 _FOLDER = Path(".rolecall", "evals")
 
@@ -169,24 +169,18 @@ class _Evaluation:
         write_results(file, list(self.scored.values()))  # without a line that was cut off
 
     async def run(self, jobs: list[_Job], runner: ItemRunner, concurrency: int) -> None:
-        waiting, errors = iter(jobs), list[BaseException]()
+        waiting = iter(jobs)
 
         async def worker() -> None:
-            try:
-                for job in waiting:
-                    await anyio.lowlevel.checkpoint()
-                    await self._finish(job, runner)
-                    self._progress()
-            except (Exception, KeyboardInterrupt) as error:
-                errors.append(error)
-                group.cancel_scope.cancel()
+            for job in waiting:
+                await anyio.lowlevel.checkpoint()
+                await self._finish(job, runner)
+                self._progress()
 
         self._progress()
-        async with anyio.create_task_group() as group:
+        async with TaskGroup() as group:
             for _ in range(min(concurrency, len(jobs))):
-                group.start_soon(worker)
-        if errors:
-            raise errors[0]
+                group.start(worker)
 
     def _progress(self) -> None:
         if self.on_progress:

@@ -11,7 +11,6 @@ from typing import Any
 
 import anyio
 import httpx2
-from anyio.abc import TaskGroup
 from mcp import Client, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -21,7 +20,7 @@ from rolecall.actions.mcp.address import Address, Command, Endpoint, redact_secr
 from rolecall.actions.mcp.stdio import StdioTransport
 from rolecall.errors import ConfigError, ToolError
 from rolecall.messages import json_text
-from rolecall.runtime.tasks import leaf_error
+from rolecall.runtime.tasks import TaskGroup, leaf_error
 from rolecall.text import printable
 
 _SHOWN_OUTPUT = 1500  # characters
@@ -88,7 +87,7 @@ class Connection:
             if self._session:
                 self._session.end()
             self._session = _Session(self._address)
-            self._group.start_soon(self._session.run, self._start_timeout)
+            self._group.start(self._session.run, self._start_timeout)
         session = self._session
         await session.ready.wait()
         if session.client is None:
@@ -153,7 +152,7 @@ class _Session:
         raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed")
 
     def explain(self, error: BaseException) -> str:
-        error = leaf_error(error) if isinstance(error, BaseExceptionGroup) else error
+        error = leaf_error(error)
         if isinstance(error, httpx2.HTTPStatusError):
             self._http_status = error.response.status_code
             error = ConfigError("The request was refused")

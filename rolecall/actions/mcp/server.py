@@ -6,18 +6,16 @@ import os
 import re
 import shlex
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
-import anyio
-
 from rolecall.actions.mcp.address import Address, Command, Endpoint
 from rolecall.actions.tool import Tool, ToolSource
 from rolecall.errors import ConfigError, MissingExtra, suggest
-from rolecall.runtime.tasks import leaf_error
+from rolecall.runtime.tasks import TaskGroup
 from rolecall.runtime.threads import in_thread
 
 if TYPE_CHECKING:
@@ -82,17 +80,9 @@ class MCPServer(ToolSource):
         await in_thread(partial(import_module, "rolecall.actions.mcp.connection"))
         from rolecall.actions.mcp.connection import Connection
 
-        try:
-            async with anyio.create_task_group() as group:
-                connection = Connection(self.name, self._address, group, *self._timeouts)
-                try:
-                    yield [
-                        self._tool(connection, listed) for listed in self._chosen(await connection.tools())
-                    ]
-                finally:
-                    connection.close()
-        except BaseExceptionGroup as errors:
-            raise leaf_error(errors) from None
+        async with TaskGroup() as group:
+            with closing(Connection(self.name, self._address, group, *self._timeouts)) as connection:
+                yield [self._tool(connection, listed) for listed in self._chosen(await connection.tools())]
 
     def _chosen(self, listed: Sequence[types.Tool]) -> list[types.Tool]:
         tools = {tool.name: tool for tool in listed}
