@@ -48,7 +48,7 @@ class Settings:
 
     @cached_property
     def is_loopback(self) -> bool:
-        host = _host(self.base_url)
+        host = host_of(self.base_url)
         return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
 
     def check(self) -> None:
@@ -58,7 +58,7 @@ class Settings:
 
     def _missing(self) -> str:
         where = "in the environment or in a .env file"
-        keyless = not self.api_key and _host(self.base_url) == _host(OPENAI_URL)
+        keyless = not self.api_key and host_of(self.base_url) == host_of(OPENAI_URL)
         if keyless and not self.model:
             return (
                 f"No model is set up. Set OPENAI_MODEL and OPENAI_API_KEY {where}, and OPENAI_BASE_URL for "
@@ -71,7 +71,7 @@ class Settings:
         return ""
 
     def _malformed(self) -> str:
-        if not re.fullmatch(r"https?://\S+", self.base_url) or not _host(self.base_url):
+        if not re.fullmatch(r"https?://\S+", self.base_url) or not host_of(self.base_url):
             # The value is left out: it may be a key that was put in the wrong place.
             return (
                 f"The base URL ({self.sources['base_url']}) is not an http:// or https:// address "
@@ -140,7 +140,8 @@ def _tidy_url(url: str) -> str:
     return re.sub(r"(?i)^https?:", lambda scheme: scheme[0].lower(), url) + mark + query
 
 
-def _host(url: str) -> str:
+def host_of(url: str) -> str:
+    """The URL's host, or "" if the URL is malformed."""
     try:
         parts = urlsplit(url)
         return (parts.hostname or "") if parts.port != 0 else ""

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from rolecall.errors import ConfigError
 from rolecall.redaction import redact
+from rolecall.settings import host_of
 
 _KEY_LIKE = re.compile(r"(?i)key|token|secret|passw|pwd|auth(?!or(?!iz))|cookie|credential|(\b|_)pat\b")
 _SHORT, _LONG = 4, 8  # characters
@@ -44,14 +45,9 @@ class Endpoint:
     possible_secrets: list[tuple[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        try:
-            parts = urlsplit(self.url)
-            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_valid = False
-        if not is_valid:
+        self.host = host_of(self.url)
+        if not self.host or (parts := urlsplit(self.url)).scheme not in ("http", "https"):
             raise ConfigError("An MCP server's URL has the form https://host/path, or http://host:port/path.")
-        self.host = parts.hostname or ""
         self.label = parts.netloc.rpartition("@")[2]  # Some hosts put the key in the path.
         self.headers = {name: value.strip() for name, value in self.headers.items()}
         for name, value in self.headers.items():
