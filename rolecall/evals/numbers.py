@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from fractions import Fraction
 from typing import NamedTuple
@@ -166,10 +167,7 @@ def _words(text: str) -> list[str]:
 
 
 def _scale(text: str) -> int:
-    product = 1
-    for word in _words(text):
-        product *= _SCALES[word]
-    return product
+    return math.prod(_SCALES[word] for word in _words(text))
 
 
 def _count(text: str) -> int:

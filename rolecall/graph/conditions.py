@@ -115,11 +115,11 @@ class Condition:
             case ast.UnaryOp(ast.Not() | ast.USub() as op, inner):
                 part = self._compile(inner)
                 return lambda values: (
-                    not _truth(part(values)) if isinstance(op, ast.Not) else -_number(part(values))
+                    not _truth(part(values)) if isinstance(op, ast.Not) else -float(part(values))
                 )
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                 first, second, apply = self._compile(left), self._compile(right), _ARITHMETIC[type(op)]
-                return lambda values: apply(_number(first(values)), _number(second(values)))
+                return lambda values: apply(float(first(values)), float(second(values)))
             case ast.Call(ast.Name(name), [inner], []) if name in _FUNCTIONS:
                 part = self._compile(inner)
                 return lambda values: _FUNCTIONS[name](part(values))
@@ -149,11 +149,11 @@ def _compare(op: ast.cmpop, left: Any, right: Any) -> bool:
         if left is None or right is None:  # a skipped step is neither more nor less
             return False
         if isinstance(left, str) != isinstance(right, str):
-            left, right = _number(left), _number(right)
+            left, right = float(left), float(right)
     elif isinstance(op, ast.Eq | ast.NotEq) and {type(left), type(right)} in ({str, int}, {str, float}):
         # A role's reply is text, even when it is "7".
         try:
-            left, right = _number(left), _number(right)
+            left, right = float(left), float(right)
         except ValueError:
             return isinstance(op, ast.NotEq)
     elif isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot) and {type(left), type(right)} == {str, bool}:
@@ -174,7 +174,3 @@ def _truth(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     return value.value if isinstance(value, Enum) else value
-
-
-def _number(value: Any) -> float:
-    return float(value)

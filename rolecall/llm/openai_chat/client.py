@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from rolecall.errors import SETUP_FAULT, ConfigError, ContextOverflow, ModelError, ToolsRejected, setup_fault
@@ -211,9 +211,6 @@ class OpenAIChat(LLM):
 
     def __repr__(self) -> str:
         return f"OpenAIChat({self.model!r})"
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
 
 
 def _own_params(extra_body: Mapping[str, Any] | None, **named: float | None) -> Params:
