@@ -167,6 +167,9 @@ class Message(BaseModel):
         return hash(self.id)
 
 
+_EMPTY = Message.model_construct(id="", content="")
+
+
 class Value(BaseModel):
     """Carries a typed result that is not a pydantic model, such as a list, as `instruct_content`."""
 
@@ -180,6 +183,14 @@ def to_message(result: Any, **fields: Any) -> Message:
     if not isinstance(result, str) or isinstance(result, Enum):
         fields["instruct_content"] = result if isinstance(result, BaseModel) else Value(value=result)
     return Message(json_text(result), **fields)
+
+
+def message_from(sender: str, role: str, result: Any, cause: Any) -> Message:
+    """`to_message` for a role's result. Plain text skips validation, which is a tenth of a turn's cost."""
+    fields = {"role": role, "sent_from": sender, **({} if cause is None else cause_fields(cause))}
+    if type(result) is not str:
+        return to_message(result, **fields)
+    return BaseModel.model_copy(_EMPTY, update={"id": _new_id(), "content": result, **fields})
 
 
 def with_new_id(message: Message) -> Message:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rolecall.llm.asking import ask, output_for
-from rolecall.messages import Message, cause_fields, output_of, to_message, with_new_id
+from rolecall.messages import Message, cause_fields, message_from, output_of, to_message, with_new_id
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.memory import place_of, remember
 from rolecall.runtime.gate import record_message
@@ -18,8 +18,7 @@ def as_own_message(role: RoleFields, result: Any) -> Message | None:
         return None
     rc = role.rc
     if not isinstance(result, Message):
-        cause = {} if rc.todo is None else cause_fields(rc.todo)
-        return to_message(result, role=role.profile or role.name, sent_from=role.name, **cause)
+        return message_from(role.name, role.profile or role.name, result, rc.todo)
     message = result
     if rc.turn and (sent := rc.turn.published.get(message.id)):
         if (sent.content, sent.send_to) == (message.content, message.send_to):
