@@ -12,7 +12,6 @@ from urllib.parse import unquote
 
 from rolecall.errors import JournalError
 from rolecall.journal.database import Database
-from rolecall.journal.sql_store import DatabaseStore
 from rolecall.journal.store import Store
 
 _FORMS = "Give a file's path, sqlite:///runs.db or postgresql://user@host/database."
@@ -44,7 +43,7 @@ class _Registry:
         except BaseException:
             on_close()
             raise
-        return DatabaseStore(shared.db, on_close)
+        return Store(shared.db, on_close)
 
     def _unshare(self, key: Hashable, shared: _Shared) -> None:
         with self.lock:

@@ -1,13 +1,30 @@
-"""The interface of a journal's storage. A store holds plain JSON and knows nothing of its meaning."""
+"""A journal's storage, on SQLite or Postgres. A store holds plain JSON and knows nothing of its meaning."""
 
 from __future__ import annotations
 
+import json
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
+from rolecall.errors import JournalError, RunTaken
+from rolecall.journal.database import Database, RunRow
 from rolecall.journal.events import Event
+from rolecall.journal.packing import (
+    Damaged,
+    Packer,
+    Row,
+    Unpacker,
+    check_complete,
+    seal,
+    to_bytes,
+    to_text,
+    unseal,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,50 +60,201 @@ class Writer(ABC):
         """Give the run up. None leaves its status as it was before this writer took it."""
 
 
-class Store(ABC):
-    """Runs and their events. Methods block, may be called from any thread, and raise `JournalError`."""
+def _quote(text: str) -> str:
+    """Safe to print, whatever the text holds."""
+    return f'"{text}"' if text.isprintable() else json.dumps(text)
 
-    remote: bool = False
-    """Whether a call waits on the network, and so belongs in a thread."""
 
-    @abstractmethod
+class _Writer(Writer):
+    def __init__(self, store: Store, run_id: str, run: int, epoch: int, packer: Packer) -> None:
+        self._db = store.db
+        self._writers = store.writers
+        self._run_id = run_id
+        self._run = run
+        self._epoch = epoch
+        self._packer: Packer | None = packer
+        self._lock = threading.Lock()
+        self._writers.add(self)
+
+    def append(self, events: Sequence[Event], summary: dict[str, Any] | None = None) -> None:
+        with self._lock:
+            packer = self._packer
+            if packer is None:
+                raise RunTaken(f"Run {_quote(self._run_id)} was released. Resume it to go on.")
+            start = packer.count
+            try:
+                if events or summary is not None:
+                    sealed = None if summary is None else seal(summary, to_bytes(self._run_id))
+                    held = self._db.add(self._run, self._epoch, start, packer.pack(events), sealed)
+                else:
+                    held = self._db.still_owns(self._run, self._epoch)
+                if not held:
+                    raise RunTaken(f"Another process has taken run {_quote(self._run_id)} over.")
+            except BaseException:
+                packer.rewind(start)
+                raise
+
+    def release(self, status: str | None) -> None:
+        with self._lock:
+            if self._packer is None:
+                return
+            self._packer = None
+            self._writers.discard(self)
+            try:
+                self._db.release(self._run, self._epoch, status)
+            except BaseException:
+                self._db.unreleased[self._run, self._epoch] = status
+                raise
+
+
+class Store:
+    """Runs and their events. Methods block, may be called from any thread, and raise `JournalError`.
+
+    It is one user's handle on a shared database. `on_close` is called once, when it closes.
+    """
+
+    def __init__(self, db: Database, on_close: Callable[[], None]) -> None:
+        self._db: Database | None = db
+        self._on_close = on_close
+        self._closing = threading.Lock()
+        self.remote = db.remote  # whether a call waits on the network, and so belongs in a thread
+        self.writers: set[_Writer] = set()
+
+    @property
+    def db(self) -> Database:
+        if self._db is None:
+            raise JournalError("The journal is closed. Open it again.")
+        return self._db
+
     def create(self, run_id: str, meta: dict[str, Any], events: Sequence[Event]) -> Writer:
         """Start a run with its first events, all or nothing. An id in use is an error."""
+        self._retry_releases()
+        name, packer = to_bytes(run_id), Packer()
+        run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events))
+        if run is None:
+            raise JournalError(
+                f"{self.db.label} already has a run {_quote(run_id)}. Resume it, or choose another run id."
+            )
+        return _Writer(self, run_id, run, 1, packer)
 
-    @abstractmethod
     def claim(self, run_id: str, *, force: bool = False) -> Writer:
         """Take a run over, raising its epoch. Without `force`, a live owner means `RunTaken`."""
+        with self._reporting_damage(run_id):
+            while True:
+                run, packer = self._get(run_id, unowned=not force), Packer()
+                # Read first, so that a damaged run is left as it is.
+                packer.learn(self._rows(run, 0, run.events))
+                if (count := self.db.take(run)) is not None:
+                    break
+            writer = _Writer(self, run_id, run.id, run.epoch + 1, packer)
+            try:
+                packer.learn(self._rows(run, run.events, count))
+            except BaseException:
+                writer.release(None)
+                raise
+            return writer
 
-    @abstractmethod
     def read(self, run_id: str, start: int = 0) -> list[Event]:
         """The run's events from seq `start` on. An unknown run is an error."""
+        run = self._get(run_id)
+        with self._reporting_damage(run_id):
+            rows = self._rows(run, max(start, 0), run.events)
+            return Unpacker(partial(self.db.rows, run.id)).unpack(rows)
 
-    @abstractmethod
     def info(self, run_id: str) -> RunInfo | None:
         """The run with exactly this id."""
+        self._retry_releases()
+        run = self.db.find(to_bytes(run_id))
+        return self._describe(run) if run else None
 
-    @abstractmethod
     def runs(self, limit: int | None = None) -> list[RunInfo]:
         """The runs, newest first."""
+        self._retry_releases()
+        return [self._describe(run) for run in self.db.newest(None if limit is None else max(limit, 0))]
 
-    @abstractmethod
     def delete(self, run_id: str) -> None:
         """Remove a run and all its text. A live owner means `RunTaken`."""
+        while not self.db.remove(self._get(run_id, unowned=True)):
+            pass
 
-    @abstractmethod
     def put_answer(self, run_id: str, question_id: str, answer: dict[str, Any]) -> None:
         """Leave an answer for the run's next owner. A different second answer is an error."""
+        question = to_bytes(question_id)
+        body = seal(answer, question)
+        self.db.put_answer(self._get(run_id).id, question, body)
+        stored = self.answers(run_id).get(question_id)
+        # The bytes differ when the keys' order does, and the values when they hold a NaN.
+        if stored != unseal(body, question) and seal(stored, question) != body:
+            raise JournalError(
+                f"Question {_quote(question_id)} of run {_quote(run_id)} already has a different answer."
+            )
 
-    @abstractmethod
     def answers(self, run_id: str) -> dict[str, dict[str, Any]]:
         """The answers left for a run, by question id."""
+        with self._reporting_damage(run_id):
+            found = {name: unseal(body, name) for name, body in self.db.answers(self._get(run_id).id)}
+        return {to_text(name): answer for name, answer in found.items()}
 
-    @abstractmethod
     def close(self) -> None:
         """Close files and connections."""
+        with self._closing:
+            if self._db is None:
+                return
+            try:
+                for writer in list(self.writers):
+                    with suppress(JournalError):
+                        writer.release("crashed")
+            finally:
+                self._db = None
+                self._on_close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc: object) -> None:
         self.close()
+
+    def _retry_releases(self) -> None:
+        for key, status in self.db.unreleased.copy().items():
+            try:
+                self.db.release(*key, status)
+            except JournalError:
+                return
+            self.db.unreleased.pop(key, None)
+
+    def _get(self, run_id: str, *, unowned: bool = False) -> RunRow:
+        self._retry_releases()
+        run = self.db.find(to_bytes(run_id))
+        if run is None:
+            raise JournalError(f"{self.db.label} has no run {_quote(run_id)}. `rolecall runs` lists them.")
+        if unowned and run.alive:
+            raise RunTaken(f"Run {_quote(run_id)} is still running. Wait for it, or stop its process.")
+        return run
+
+    def _rows(self, run: RunRow, start: int, stop: int) -> list[Row]:
+        rows = self.db.rows(run.id, start, stop) if start < stop else []
+        check_complete(rows, start, stop)
+        return rows
+
+    def _describe(self, run: RunRow) -> RunInfo:
+        try:
+            meta, summary = unseal(run.meta, run.name), unseal(run.summary, run.name)
+        except Damaged as error:
+            name = run.name.decode(errors="replace") if isinstance(run.name, bytes) else str(run.name)
+            raise self._damaged(name, error) from None
+        status = "running" if run.alive else run.status if run.owner is None else "crashed"
+        return RunInfo(to_text(run.name), status, run.started, run.updated, run.events, meta, summary)
+
+    @contextmanager
+    def _reporting_damage(self, run_id: str) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            self._get(run_id)  # Rows also vanish when the run is deleted during a read.
+            raise self._damaged(run_id, error) from None
+
+    def _damaged(self, run_id: str, error: Damaged) -> JournalError:
+        return JournalError(
+            f"Run {_quote(run_id)} in {self.db.label} is damaged: {error}. "
+            "Restore the journal from a backup, or delete the run."
+        )
