@@ -64,9 +64,6 @@ class Database(ABC):
         """Store the rows from seq `start` on. False if another owner has taken the run."""
 
     @abstractmethod
-    def still_owns(self, run: int, epoch: int) -> bool: ...
-
-    @abstractmethod
     def release(self, run: int, epoch: int, status: str | None) -> None:
         """Clear the owner, unless another has taken the run."""
 

@@ -183,10 +183,6 @@ class Postgres(Database):
         place = {"run": run, "epoch": epoch, "start": start, "count": start + len(rows)}
         return bool(self._run(_ADD, rows=rows, summary=summary, ticket=_random_id(), **place))
 
-    def still_owns(self, run: int, epoch: int) -> bool:
-        query = "SELECT 1 FROM rolecall_runs WHERE id = %(run)s AND epoch = %(epoch)s"
-        return bool(self._run(query, run=run, epoch=epoch))
-
     def release(self, run: int, epoch: int, status: str | None) -> None:
         self._run(_RELEASE, run=run, epoch=epoch, status=status)
 

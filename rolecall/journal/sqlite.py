@@ -219,12 +219,6 @@ class SQLite(Database):
             conn.executemany(_ADD, enumerate(rows, (run << 32) + start))
             return True
 
-    def still_owns(self, run: int, epoch: int) -> bool:
-        with self._connection() as conn:
-            return bool(
-                conn.execute("SELECT 1 FROM states WHERE id = ? AND epoch = ?", (run, epoch)).fetchall()
-            )
-
     def release(self, run: int, epoch: int, status: str | None) -> None:
         with self._connection() as conn:
             conn.execute(

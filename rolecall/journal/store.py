@@ -87,7 +87,8 @@ class _Writer(Writer):
                     sealed = None if summary is None else seal(summary, to_bytes(self._run_id))
                     held = self._db.add(self._run, self._epoch, start, packer.pack(events), sealed)
                 else:
-                    held = self._db.still_owns(self._run, self._epoch)
+                    run = self._db.find(to_bytes(self._run_id))
+                    held = run is not None and (run.id, run.epoch) == (self._run, self._epoch)
                 if not held:
                     raise RunTaken(f"Another process has taken run {_quote(self._run_id)} over.")
             except BaseException:
