@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rolecall.cli import options
 from rolecall.cli.stored_runs import add_run, find_run
 from rolecall.cli.terminal import emit, emit_json
 from rolecall.journal.connect import open_store
+from rolecall.journal.events import Event
 from rolecall.journal.reading import read_events, require_started
 from rolecall.observe.diagnosis import Finding, diagnose
 from rolecall.text import printable
-
-if TYPE_CHECKING:
-    from rolecall.journal.events import Event
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

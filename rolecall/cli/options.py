@@ -8,14 +8,16 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from rolecall.errors import ConfigError
-
-if TYPE_CHECKING:
-    from rolecall.limits import Limits
-    from rolecall.llm.base import LLM
-    from rolecall.messages import Message
+from rolecall.limits import Limits
+from rolecall.messages import Message
+from rolecall.model_types import Model
+from rolecall.settings import load_settings
 
 DEFAULT_JOURNAL = os.path.join(".rolecall", "runs.db")
 
@@ -61,12 +63,6 @@ def add_task(parser: argparse.ArgumentParser) -> None:
 
 def task_of(args: argparse.Namespace, *, piped: bool = False) -> Message | None:
     """The task, or None if none was given. With `piped`, stdin stands in for a missing one."""
-    from pathlib import Path
-
-    from pydantic import ValidationError
-
-    from rolecall.messages import Message
-
     text = sys.stdin.read().strip() if args.task == "-" or (piped and args.task is None) else args.task
     if not (text or "").strip():
         if args.task is not None or args.image:
@@ -86,7 +82,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--base-url", metavar="URL", help="in place of OPENAI_BASE_URL")
 
 
-def llm_of(args: argparse.Namespace) -> LLM | None:
+def llm_of(args: argparse.Namespace) -> Model | None:
     """The model that the flags name. None leaves it to the settings."""
     if not (args.model or args.base_url):
         return None
@@ -97,8 +93,6 @@ def llm_of(args: argparse.Namespace) -> LLM | None:
 
 def model_meta(args: argparse.Namespace) -> dict[str, Any]:
     """What a run's meta says of its model: never a key, nor a URL's password or query."""
-    from rolecall.settings import load_settings
-
     settings = load_settings(args.model, args.base_url)
     try:
         settings.check()
@@ -141,8 +135,6 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
 
 
 def limits_of(args: argparse.Namespace) -> Limits | None:
-    from rolecall.limits import Limits
-
     given = {name: value for name in _LIMITS if (value := getattr(args, name, None)) is not None}
     return Limits(**given) if given else None
 

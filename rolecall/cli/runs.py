@@ -11,6 +11,7 @@ from rolecall.cli.display import dollars
 from rolecall.cli.stored_runs import all_runs
 from rolecall.cli.terminal import emit_json, emit_table, say
 from rolecall.journal.store import RunInfo
+from rolecall.limits import StopReason
 from rolecall.text import brief
 
 
@@ -29,8 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_status(parser: argparse.ArgumentParser) -> None:
-    from rolecall.limits import StopReason
-
     statuses = [*(reason.value for reason in StopReason), "queued", "running", "crashed"]
     about = f"only runs with this status: {', '.join(statuses)} (repeatable)"
     parser.add_argument("--status", action="append", choices=statuses, metavar="S", help=about)

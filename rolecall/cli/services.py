@@ -6,6 +6,8 @@ import argparse
 import signal
 import sys
 
+from rolecall.workers.devservices import PostgresServer, TemporalServer, check_programs, watch
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", metavar="D", help="keep the data here (default: discard it on exit)")
@@ -20,8 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from rolecall.workers.devservices import PostgresServer, TemporalServer, check_programs, watch
-
     stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
     def interrupt(*_: object) -> None:

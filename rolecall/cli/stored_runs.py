@@ -7,7 +7,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import quote
 
 from rolecall.cli import options
 from rolecall.cli.targets import TARGET_HELP, Factory
@@ -15,13 +16,10 @@ from rolecall.errors import ConfigError
 from rolecall.journal.connect import open_store
 from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
+from rolecall.model_types import Model
 from rolecall.questions import Question
-from rolecall.runtime.result import stored_result
+from rolecall.runtime.result import RunResult, stored_result
 from rolecall.settings import load_settings
-
-if TYPE_CHECKING:
-    from rolecall.llm.base import LLM
-    from rolecall.runtime.result import RunResult
 
 
 def add_run(parser: argparse.ArgumentParser, *, target: bool = False) -> None:
@@ -80,7 +78,7 @@ def open_questions(result: RunResult) -> list[Question]:
 @contextmanager
 def rebuilt(
     args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
-) -> Iterator[tuple[Factory, LLM | None, str]]:
+) -> Iterator[tuple[Factory, Model | None, str]]:
     """The run's target, model and journal. The block runs in the folder that the run was started in."""
     recipe = {"factory": args.target} if args.target else info.meta.get("recipe")
     if not recipe:
@@ -125,7 +123,5 @@ def recall_model(args: argparse.Namespace, meta: dict[str, Any]) -> None:
 def absolute(journal: str) -> str:
     """A journal's path or URL that holds in any working folder."""
     if relative := re.fullmatch(r"sqlite:///(?![/~]|\w:)(.*)", journal):
-        from urllib.parse import quote
-
         return f"sqlite:///{quote(os.getcwd())}/{relative[1]}"
     return journal if "://" in journal else os.path.abspath(os.path.expanduser(journal))

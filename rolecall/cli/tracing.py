@@ -6,13 +6,10 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rolecall.errors import MissingExtra
-
-if TYPE_CHECKING:
-    from rolecall.journal.events import Event
-    from rolecall.runtime.lifecycle import OnEvent
+from rolecall.journal.events import Event
+from rolecall.runtime.lifecycle import OnEvent
 
 
 @contextmanager
