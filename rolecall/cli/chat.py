@@ -26,7 +26,7 @@ from rolecall.cli.execution import (
     summary,
 )
 from rolecall.cli.stored_runs import absolute, all_runs, recall_model
-from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
+from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
 from rolecall.journal.store import RunInfo
@@ -96,7 +96,7 @@ async def chat_role(
     memory_tokens: int | None = None,
 ) -> Role:
     """Stored runs name this function. `memory` None is the role's own or the default, and "" is none."""
-    role = await target_factory(target, kwargs).build()
+    role = await Factory(target, kwargs, fresh=True).build()
     if not isinstance(role, Role):
         raise ConfigError(f"{target} is not a Role, so it cannot chat. Use `rolecall run` for it.")
     role.memory_tokens = memory_tokens or role.memory_tokens or _MEMORY_TOKENS
@@ -158,7 +158,7 @@ class _Chat:
                 await resume(role, self.last_turn, journal=self.journal)
             return role
 
-        target_factory(self.setup.get("target", _ASSISTANT))  # a file's own code may start an event loop
+        Factory(self.setup.get("target", _ASSISTANT))  # a file's own code may start an event loop
         with stdout_to_stderr():
             return anyio.run(restore)
 

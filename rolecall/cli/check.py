@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from rolecall.cli.targets import TARGET_HELP, load_target
+from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
 from rolecall.sops import SOP
@@ -24,7 +24,7 @@ def main(args: argparse.Namespace) -> int:
 def _check(spec: str) -> int:
     try:
         is_file = spec.lower().endswith((".yaml", ".yml")) and os.path.isfile(spec)
-        target = SOP.load(spec) if is_file else load_target(spec)
+        target = SOP.load(spec) if is_file else Factory(spec)()
         if isinstance(target, SOP):
             ready(target, None)
         elif isinstance(getattr(target, "mode", None), SOP):

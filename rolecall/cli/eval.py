@@ -100,7 +100,7 @@ def _keywords(args: argparse.Namespace) -> dict[str, Any]:
     given = {name: value for name in (*_AS_GIVEN, "language", "protocol") if (value := getattr(args, name))}
     return given | {
         "modes": args.mode and ",".join(args.mode),
-        "target": args.target and Factory(args.target, fresh=False).build,
+        "target": args.target and Factory(args.target).build,
         "scorer": args.scorer and _scorer(args.scorer),
         "tools": [tool for name in dict.fromkeys(args.tool) for tool in by_name(name)],
         "llm": options.llm_of(args),
@@ -112,7 +112,7 @@ def _keywords(args: argparse.Namespace) -> dict[str, Any]:
 def _scorer(spec: str) -> Any:
     if spec.isidentifier():
         return spec
-    found = Factory(spec, fresh=False).found
+    found = Factory(spec).found
     if not callable(found):
         raise ConfigError(f"{spec} is not a function. A scorer is like: def score(answer, expected) -> bool")
     return found

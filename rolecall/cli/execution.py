@@ -60,7 +60,7 @@ def run_target(
     The run's meta gets `stored_meta` and `meta`, so that `rolecall resume ID` is enough. With
     `meta={"seen_by": name}` the view shows only what that role may know, on resume too.
     """
-    factory = Factory(recipe.factory, recipe.kwargs, fresh=False)
+    factory = Factory(recipe.factory, recipe.kwargs)
     journal = options.journal_of(args)
     stored = stored_meta(args, recipe) | (meta or {})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from rolecall.cli.targets import TARGET_HELP, load_target
+from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
 from rolecall.sops import SOP
@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    target = load_target(args.target)
+    target = Factory(args.target)()
     sop = getattr(target, "mode", target)
     if isinstance(sop, SOP):
         emit(sop.to_mermaid())

@@ -16,7 +16,7 @@ from rolecall import __version__
 from rolecall.actions.tool import wire_name
 from rolecall.cli import options
 from rolecall.cli.execution import command_for, stored_meta
-from rolecall.cli.targets import TARGET_HELP, Recipe, target_factory
+from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
 from rolecall.cli.terminal import complain, say
 from rolecall.errors import ConfigError, MissingExtra, RunError, describe, suggest
 from rolecall.runtime.options import RunOptions
@@ -74,7 +74,7 @@ class _Service:
         from mcp import types
 
         self._args = args
-        self._factory = target_factory(args.target)
+        self._factory = Factory(args.target, fresh=True)
         self._meta = stored_meta(args, Recipe(args.target))
         self._options: RunOptions = {
             "llm": options.llm_of(args),

@@ -93,7 +93,7 @@ def rebuilt(
     ]
     with chdir(folder if os.path.isdir(folder) else os.curdir):
         try:
-            factory = Factory(recipe["factory"], recipe.get("kwargs"), fresh=False)
+            factory = Factory(recipe["factory"], recipe.get("kwargs"))
         except ConfigError as error:
             hint = (
                 ""

@@ -10,7 +10,6 @@ import inspect
 import os
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -25,20 +24,6 @@ from rolecall.messages import Cause
 from rolecall.runtime.target import is_runnable, is_runnable_class
 
 TARGET_HELP = "file.py:name, module:name or flow.yaml"
-
-
-def load_target(spec: str, kwargs: Mapping[str, Any] | None = None) -> Any:
-    """The target that a spec names. `kwargs` go to its class or function.
-
-    Raises `ConfigError`, whose cause is the user's own exception if there is one. What the user's code
-    prints meanwhile goes to stderr.
-    """
-    return Factory(spec, kwargs, fresh=False)()
-
-
-def target_factory(spec: str, kwargs: Mapping[str, Any] | None = None) -> Factory:
-    """Import the spec now, and return what gives a fresh target: `factory()`, or `await factory.build()`."""
-    return Factory(spec, kwargs, fresh=True)
 
 
 @dataclass(frozen=True)
@@ -57,22 +42,24 @@ class Recipe:
 
 
 class Factory:
-    """Builds a spec's target. With `fresh`, a ready-made one is cloned."""
+    """Imports a spec now, and builds its target: `factory()`, or `await factory.build()`.
 
-    def __init__(self, spec: str, kwargs: Mapping[str, Any] | None = None, *, fresh: bool) -> None:
+    `kwargs` go to its class or function. With `fresh`, a ready-made target is cloned. Raises `ConfigError`,
+    whose cause is the user's own exception if there is one. What the user's code prints goes to stderr.
+    """
+
+    def __init__(self, spec: str, kwargs: Mapping[str, Any] | None = None, *, fresh: bool = False) -> None:
         self.spec, self._kwargs, self._fresh = spec, dict(kwargs or {}), fresh
         with self._users_code():
             self.found = _find(spec)
 
     def __call__(self) -> Any:
-        """An async function gets an event loop of its own, so prefer `build` inside one."""
+        """An async function gets an event loop of its own, so use `build` inside one."""
         import anyio
 
         made = self._make()
-        if not inspect.isawaitable(made):
-            return self._checked(made)
-        with stdout_to_stderr(), ThreadPoolExecutor(1) as pool:
-            return pool.submit(anyio.run, self._finish, made).result()
+        with stdout_to_stderr():
+            return anyio.run(self._finish, made)
 
     async def build(self) -> Any:
         return await self._finish(self._make())
@@ -96,9 +83,6 @@ class Factory:
         if inspect.isawaitable(made):
             with self._users_code(quiet=False):  # Redirecting stdout would affect other tasks too.
                 made = await made
-        return self._checked(made)
-
-    def _checked(self, made: Any) -> Any:
         if not is_runnable(made):
             what = "None" if made is None else f"a value of type {type(made).__name__}"
             raise ConfigError(f"{self.spec} returned {what}, not a Role, Team or SOP.")

@@ -22,7 +22,7 @@ from typing import Any
 import anyio
 
 from rolecall.cli import options
-from rolecall.cli.targets import TARGET_HELP, Factory, target_factory
+from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.cli.terminal import say, stdout_to_stderr
 from rolecall.cli.tracing import traced
 from rolecall.errors import ConfigError
@@ -70,7 +70,7 @@ def main(args: argparse.Namespace) -> int:
 
     forward_logs()
     specs = _by_name(args.targets)
-    makers = {name: target_factory(spec).build for name, spec in specs.items()}
+    makers = {name: Factory(spec, fresh=True).build for name, spec in specs.items()}
 
     async def serve(listener: Any) -> None:
         async with _deps(args.deps) as deps:
@@ -115,7 +115,7 @@ def _by_name(words: list[str]) -> dict[str, str]:
 @asynccontextmanager
 async def _deps(spec: str | None) -> AsyncIterator[Any]:
     """A function or class is called once. A context manager that it returns is open while the worker runs."""
-    found = Factory(spec, fresh=False).found if spec else None
+    found = Factory(spec).found if spec else None
     if not (inspect.isroutine(found) or inspect.isclass(found)):
         yield found
         return

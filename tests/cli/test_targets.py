@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from rolecall.cli.targets import load_target, target_factory
+from rolecall.cli.targets import Factory
 
 ROLES = """
     from actions import Echo
@@ -103,10 +103,10 @@ def test_a_factory_gives_a_fresh_target_each_time(write, monkeypatch):
     write(
         "fresh_one.py", "from rolecall import Role\nrole = Role('A')\nasync def make(name): return Role(name)"
     )
-    factory = target_factory("fresh_one.py:role")
+    factory = Factory("fresh_one.py:role", fresh=True)
     assert factory() is not factory() and factory().name == "A"
-    assert load_target("fresh_one.py:role") is sys.modules["fresh_one"].role
-    assert target_factory("fresh_one.py:make", {"name": "B"})().name == "B"
+    assert Factory("fresh_one.py:role")() is sys.modules["fresh_one"].role
+    assert Factory("fresh_one.py:make", {"name": "B"}, fresh=True)().name == "B"
     del sys.modules["fresh_one"]
 
 
