@@ -12,26 +12,17 @@ from typing import Any
 
 import anyio
 
-from rolecall import LongTermMemory, Role, RunResult, resume
+from rolecall import LongTermMemory, Role, resume
 from rolecall.cli import options
 from rolecall.cli.ask import add_role, require_model, role_kwargs
 from rolecall.cli.chat_sessions import COMPLETE, VERSION, latest_turns, session_meta
-from rolecall.cli.execution import (
-    OnResult,
-    command_for,
-    execute,
-    new_display,
-    print_next_steps,
-    stored_meta,
-    summary,
-)
+from rolecall.cli.execution import command_for, execute, new_display, print_next_steps, stored_meta, summary
 from rolecall.cli.stored_runs import absolute, all_runs, recall_model
 from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
 from rolecall.journal.store import RunInfo
 from rolecall.roles.memory import drop_summarised
-from rolecall.runtime.options import RunOptions
 from rolecall.runtime.runner import start
 from rolecall.text import brief
 
@@ -206,11 +197,11 @@ class _Chat:
         )
         drop_summarised(self.role.rc.memory)
 
-        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
-            given["journal"] = self.journal or None
-            return await start(self.role, text, given, meta=meta, on_result=on_result)
+        async def role() -> Role:
+            return self.role
 
-        outcome = execute(args, job, self.llm, new_display(args, {}, hide=("task",)))
+        job, display = partial(start, task=text, meta=meta), new_display(args, {}, hide=("task",))
+        outcome = execute(args, role, job, display, llm=self.llm, journal=self.journal or None)
         result = outcome.result
         if result.stop in COMPLETE:
             self.last_turn = result.run_id if self.journal else None

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Unpack
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -27,9 +28,6 @@ from rolecall.messages import Message
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import start
-
-OnResult = Callable[[RunResult], None]
-Job = Callable[[RunOptions, OnResult], Awaitable[RunResult]]
 
 _LIMIT_FLAGS = {
     "max_steps": "--max-steps N",
@@ -63,12 +61,9 @@ def run_target(
     factory = Factory(recipe.factory, recipe.kwargs)
     journal = options.journal_of(args)
     stored = stored_meta(args, recipe) | (meta or {})
-
-    async def job(given: RunOptions, on_result: OnResult) -> RunResult:
-        given["journal"] = journal or None
-        return await start(await factory.build(), task, given, meta=stored, on_result=on_result)
-
-    outcome = execute(args, job, options.llm_of(args), display or new_display(args, stored))
+    job = partial(start, task=task, meta=stored)
+    display = display or new_display(args, stored)
+    outcome = execute(args, factory.build, job, display, llm=options.llm_of(args), journal=journal or None)
     return report(args, outcome, meta)
 
 
@@ -89,15 +84,21 @@ def new_display(
     return display
 
 
-def execute(args: argparse.Namespace, job: Job, llm: Any, display: Display | None) -> ResultWithError:
-    """Call a job with the run's options and an `on_result`. Raises only if no run came of it."""
+def execute(
+    args: argparse.Namespace,
+    build: Callable[[], Awaitable[Any]],
+    job: Callable[..., Awaitable[RunResult]],
+    display: Display | None,
+    **given: Unpack[RunOptions],
+) -> ResultWithError:
+    """Build a target, and call `job(target, options=, on_result=)`. Raises only if no run came of it."""
     results: list[RunResult] = []
 
     async def work(listener: Any) -> RunResult:
-        given: RunOptions = {"llm": llm, "limits": options.limits_of(args), "on_event": listener}
+        given.update({"limits": options.limits_of(args), "on_event": listener})
         if sys.stdin.isatty():
             given["on_question"] = TerminalPrompter(display).answer
-        return await job(given, results.append)
+        return await job(await build(), options=given, on_result=results.append)
 
     options.start_logging(args)
     try:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from rolecall.cli import options
-from rolecall.cli.execution import OnResult, execute, new_display, report
+from rolecall.cli.execution import execute, new_display, report
 from rolecall.cli.stored_runs import add_run, read_run, rebuilt
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, is_under
-from rolecall.runtime.options import RunOptions
-from rolecall.runtime.result import RunResult
 from rolecall.runtime.resume import fork_run
 
 
@@ -39,14 +38,10 @@ def main(args: argparse.Namespace) -> int:
         at, edit["result"] = _tool_event(parent.events, args.at), _value(args.result)
     with rebuilt(args, info) as (factory, llm, journal):
         meta = options.model_meta(args) | ({"recipe": Recipe(args.target).to_json()} if args.target else {})
-
-        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
-            target = await factory.build()
-            return await fork_run(
-                target, info.run_id, journal, given, at, args.message, on_result=on_result, meta=meta, **edit
-            )
-
-        outcome = execute(args, job, llm, new_display(args, info.meta, after=parent))
+        job = partial(
+            fork_run, parent=info.run_id, journal=journal, at=at, message=args.message, meta=meta, **edit
+        )
+        outcome = execute(args, factory.build, job, new_display(args, info.meta, after=parent), llm=llm)
     return report(args, outcome, info.meta)
 
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
 from rolecall.cli import options
-from rolecall.cli.execution import OnResult, execute, new_display, report
+from rolecall.cli.execution import execute, new_display, report
 from rolecall.cli.questions import edited_args
 from rolecall.cli.stored_runs import add_run, by_prefix, open_questions, read_run, rebuilt
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
-from rolecall.runtime.options import RunOptions
-from rolecall.runtime.result import RunResult
 from rolecall.runtime.resume import resume_run
 
 
@@ -65,21 +64,15 @@ def main(args: argparse.Namespace) -> int:
 
         return resume_submitted(args, info, answers)
     with rebuilt(args, info) as (factory, llm, journal):
-
-        async def job(given: RunOptions, on_result: OnResult) -> RunResult:
-            target = await factory.build()
-            return await resume_run(
-                target,
-                info.run_id,
-                journal,
-                given,
-                answers,
-                force=args.force,
-                reworded=args.reworded,
-                on_result=on_result,
-            )
-
-        outcome = execute(args, job, llm, new_display(args, info.meta, after=before))
+        job = partial(
+            resume_run,
+            run_id=info.run_id,
+            journal=journal,
+            answers=answers,
+            force=args.force,
+            reworded=args.reworded,
+        )
+        outcome = execute(args, factory.build, job, new_display(args, info.meta, after=before), llm=llm)
     ended = outcome.result.events[-1].seq < info.events
     if ended and not (args.quiet or args.log_json):
         say("Nothing was left to do. This is the stored result.", "dim")
