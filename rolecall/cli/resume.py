@@ -21,34 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reworded", action="store_true", help="keep recorded replies whose prompts have changed"
     )
-    add = parser.add_argument_group(
-        "answers", "Each takes a question's id, and may be repeated."
-    ).add_argument
-    add("--approve", action="append", default=[], metavar="ID", help="go ahead")
-    add(
-        "--edit",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("ID", "JSON"),
-        help="approve, with these arguments changed",
-    )
-    add("--refuse", action="append", default=[], metavar="ID", help="do not")
-    add(
-        "--reason",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="why not, for the model: one for all refusals, or one each",
-    )
-    add(
-        "--reply",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("ID", "TEXT"),
-        help="a human role's words, or a call's result",
-    )
+    group = parser.add_argument_group("answers", "Each takes a question's id, and may be repeated.")
+    add = partial(group.add_argument, action="append", default=[])
+    add("--approve", metavar="ID", help="go ahead")
+    add("--edit", nargs=2, metavar=("ID", "JSON"), help="approve, with these arguments changed")
+    add("--refuse", metavar="ID", help="do not")
+    add("--reason", metavar="TEXT", help="why not, for the model: one for all refusals, or one each")
+    add("--reply", nargs=2, metavar=("ID", "TEXT"), help="a human role's words, or a call's result")
     options.add_model(parser)
     options.add_limits(parser)
     options.add_output(parser)
