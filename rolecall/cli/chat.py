@@ -1,4 +1,7 @@
-"""`rolecall chat`: a conversation with a role, which can be continued another day."""
+"""`rolecall chat`: a conversation with a role, which can be continued another day.
+
+A session is a series of runs, one a turn. Each starts with a checkpoint of the role's memory.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +18,8 @@ import anyio
 from rolecall import LongTermMemory, Role, resume
 from rolecall.cli import options
 from rolecall.cli.ask import add_role, require_model, role_kwargs
-from rolecall.cli.chat_sessions import COMPLETE, VERSION, latest_turns, session_meta
 from rolecall.cli.execution import command_for, execute, new_display, print_next_steps, stored_meta, summary
-from rolecall.cli.stored_runs import absolute, all_runs, recall_model
+from rolecall.cli.stored_runs import TURN_COMPLETE, absolute, all_runs, latest_turns, recall_model
 from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
@@ -26,6 +28,7 @@ from rolecall.roles.memory import drop_summarised
 from rolecall.runtime.runner import start
 from rolecall.text import brief
 
+_VERSION = 1
 _ASSISTANT = "rolecall.cli.ask:assistant"
 _DEFAULT_MEMORY = os.path.join(".rolecall", "memory.db")
 _MEMORY_TOKENS = 8000
@@ -121,7 +124,7 @@ class _Chat:
     def _find_session(self) -> RunInfo | None:
         runs = all_runs(self.journal) if self.args.session else []
         found = latest_turns(runs).get((self.namespace, self.session))
-        if found and found.meta["chat"].get("version") != VERSION:
+        if found and found.meta["chat"].get("version") != _VERSION:
             raise JournalError(f'Session "{self.session}" was stored by a newer rolecall. Upgrade to go on.')
         return found
 
@@ -192,9 +195,8 @@ class _Chat:
         args, setup = self.args, dict(self.setup)
         if setup.get("memory"):
             setup["memory"] = options.public_url(setup["memory"])
-        meta = stored_meta(args, Recipe(f"{__name__}:chat_role", setup)) | session_meta(
-            self.namespace, self.session
-        )
+        meta = stored_meta(args, Recipe(f"{__name__}:chat_role", setup))
+        meta["chat"] = {"version": _VERSION, "namespace": self.namespace, "session": self.session}
         drop_summarised(self.role.rc.memory)
 
         async def role() -> Role:
@@ -203,7 +205,7 @@ class _Chat:
         job, display = partial(start, task=text, meta=meta), new_display(args, {}, hide=("task",))
         outcome = execute(args, role, job, display, llm=self.llm, journal=self.journal or None)
         result = outcome.result
-        if result.stop in COMPLETE:
+        if result.stop in TURN_COMPLETE:
             self.last_turn = result.run_id if self.journal else None
             if result.answer is not None:
                 emit(result.answer)
@@ -211,7 +213,7 @@ class _Chat:
             complain(outcome.error, args)
         if not result.ok and not args.log_json:
             say(summary(result, bool(self.journal)), "yellow")
-        if result.stop not in COMPLETE:
+        if result.stop not in TURN_COMPLETE:
             self.failed = True
             if result.pending and not args.log_json:
                 print_next_steps(args, result)

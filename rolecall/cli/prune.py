@@ -7,9 +7,8 @@ import re
 import time
 
 from rolecall.cli import options
-from rolecall.cli.chat_sessions import latest_turns
 from rolecall.cli.runs import add_status, list_runs
-from rolecall.cli.stored_runs import find_run
+from rolecall.cli.stored_runs import find_run, latest_turns
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError, RunTaken
 from rolecall.journal.connect import open_store
