@@ -9,15 +9,17 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from rolecall.errors import ConfigError
 from rolecall.limits import Limits
 from rolecall.messages import Message
-from rolecall.model_types import Model
 from rolecall.settings import load_settings
+
+if TYPE_CHECKING:
+    from rolecall.llm.base import LLM
 
 DEFAULT_JOURNAL = os.path.join(".rolecall", "runs.db")
 
@@ -82,7 +84,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--base-url", metavar="URL", help="in place of OPENAI_BASE_URL")
 
 
-def llm_of(args: argparse.Namespace) -> Model | None:
+def llm_of(args: argparse.Namespace) -> LLM | None:
     """The model that the flags name. None leaves it to the settings."""
     if not (args.model or args.base_url):
         return None
