@@ -69,7 +69,7 @@ def run_target(
 
 def stored_meta(args: argparse.Namespace, recipe: Recipe) -> dict[str, Any]:
     """`recipe`, `model` and `base_url`: what `resume`, `replay` and `fork` need of a run's meta."""
-    return {"recipe": recipe.to_json(), **options.model_meta(args)}
+    return {"recipe": asdict(recipe), **options.model_meta(args)}
 
 
 def new_display(

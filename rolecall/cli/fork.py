@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from dataclasses import asdict
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -37,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
     if args.result is not None:
         at, edit["result"] = _tool_event(parent.events, args.at), _value(args.result)
     with rebuilt(args, info) as (factory, llm, journal):
-        meta = options.model_meta(args) | ({"recipe": Recipe(args.target).to_json()} if args.target else {})
+        meta = options.model_meta(args) | ({"recipe": asdict(Recipe(args.target))} if args.target else {})
         job = partial(
             fork_run, parent=info.run_id, journal=journal, at=at, message=args.message, meta=meta, **edit
         )

@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -36,9 +36,6 @@ class Recipe:
     factory: str
     kwargs: dict[str, Any] = field(default_factory=dict)
     cwd: str = field(default_factory=os.getcwd)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 class Factory:

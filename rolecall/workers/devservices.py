@@ -19,13 +19,14 @@ from rolecall.errors import ConfigError
 
 HOST = "127.0.0.1"
 _START_TIMEOUT = 60.0
+_PACKAGES = {"postgres": "postgresql", "initdb": "postgresql", "temporal": "temporalio-cli"}  # by program
 
 
-def _program(name: str, package: str) -> str:
+def _program(name: str) -> str:
     if found := shutil.which(name):
         return os.path.abspath(found)
     raise ConfigError(
-        f'"{name}" is not on PATH. Install it, for example with: conda install -c conda-forge {package}'
+        f'"{name}" is not on PATH. Install it, for example with: conda install -c conda-forge {_PACKAGES[name]}'
     )
 
 
@@ -153,11 +154,11 @@ class PostgresServer(_Server):
         return f"postgresql://rolecall:{self.password}@{HOST}:{self.port}/{database}"
 
     def _prepare(self) -> tuple[list[str], dict[str, Any]]:
-        server, user = _program("postgres", "postgresql"), _unprivileged()
+        server, user = _program("postgres"), _unprivileged()
         home = self.folder / "postgres"
         data, secret = home / "data", home / "password"
         if not (data / "PG_VERSION").exists():
-            initdb = _program("initdb", "postgresql")
+            initdb = _program("initdb")
             home.mkdir(0o700, exist_ok=True)
             secret.touch(0o600)
             secret.write_text(secrets.token_hex(16))
@@ -191,7 +192,7 @@ class TemporalServer(_Server):
         return f"{HOST}:{self.port}"
 
     def _prepare(self) -> tuple[list[str], dict[str, Any]]:
-        command = [_program("temporal", "temporalio-cli"), "server", "start-dev", "--headless"]
+        command = [_program("temporal"), "server", "start-dev", "--headless"]
         command += ["--ip", HOST, "--port", str(self.port)]
         if not self._temporary:
             command += ["--db-filename", str(self.folder / "temporal.db")]
@@ -206,12 +207,8 @@ class TemporalServer(_Server):
 
 def check_programs() -> None:
     """Fail before anything is started or written."""
-    for name, package in (
-        ("postgres", "postgresql"),
-        ("initdb", "postgresql"),
-        ("temporal", "temporalio-cli"),
-    ):
-        _program(name, package)
+    for name in _PACKAGES:
+        _program(name)
 
 
 def watch(*servers: _Server) -> None:
