@@ -51,7 +51,7 @@ class Factory:
             self.found = _find(spec)
 
     def __call__(self) -> Any:
-        """An async function gets an event loop of its own, so use `build` inside one."""
+        """This runs an event loop of its own, so use `build` inside one."""
         import anyio
 
         made = self._make()
