@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -24,6 +23,7 @@ _TEXTS = ("profile", "goal", "constraints", "desc")
 
 class RolePart(Part[RoleFields]):
     framework_fields = frozenset(RoleFields.model_fields)
+    _first_tools: Sequence[Tool | ToolSource] = ()  # kept to give back those that are taken away in mid-run
 
     @property
     def name(self) -> str:
@@ -67,16 +67,13 @@ class RolePart(Part[RoleFields]):
         rules = role.permissions
         if rules is None or (isinstance(rules, Mapping) and not any(map(callable, rules.values()))):
             settings["permissions"] = rules and dict(rules)
-        _ = self._first_tools
-        return settings | {"tools": list(map(_tool_name, self._own_tools()))}
+        tools = self._own_tools()
+        self._first_tools = self._first_tools or tools
+        return settings | {"tools": list(map(_tool_name, tools))}
 
     def _own_tools(self) -> list[Tool | ToolSource]:
         tools, long_term = flat_tools(self.owner), self.owner.long_term
         return tools[: -len(long_term.tools)] if long_term else tools
-
-    @cached_property
-    def _first_tools(self) -> list[Tool | ToolSource]:
-        return self._own_tools()
 
     def restore_setting(self, name: str, value: Any) -> None:
         if name == "tools":

@@ -26,33 +26,17 @@ from rolecall.messages import Message
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.replay.divergence import divergence, doing, saying
+from rolecall.runtime.replay.line import SortedEvents, changes_to_redo
 from rolecall.runtime.resources import Resources
 from rolecall.runtime.status import Status
 from rolecall.runtime.tasks import Suspended
 
 Publish = Callable[[Event], None]  # delivers a recorded message again
-_ORDERED = frozenset(
-    {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined", "hook_result"}
-    | {"turn_started", "turn_finished", "step_started", "step_finished"}
-)
 _PATIENCE = 5.0  # seconds that code may take, beyond what it took before, to reach the next event
 
 
 def is_prompt(event: Event) -> bool:
     return event.kind == "model_call" or (event.kind == "hook_call" and event.name == "on_model")
-
-
-def _changes_to_redo(events: list[Event]) -> Iterator[int]:
-    """The seqs of the events whose changes to the state must be applied, because their code is skipped.
-
-    That leaves out a turn inside an unfinished call: the call is made again, and the turn with it.
-    """
-    finished = {event.key for event in events if is_result(event)}
-    finished.update(event.hook for event in events if "hook" in event.data)
-    for event in events:
-        runs_again = event.kind == "turn_finished" and finished.isdisjoint(places_around(event.key))
-        if "state" in event.data and not runs_again:
-            yield event.seq
 
 
 class ReplayLog:
@@ -81,11 +65,9 @@ class ReplayLog:
     ) -> None:
         self._checkpointer, self._log, self._status, self._resources = checkpointer, log, status, resources
         self._lenient, self._end = lenient, log.events[-1]
-        self._notes: dict[str, Event] = {}  # the events that are not in the line, by key
-        self._starts: dict[str, list[Event]] = {}  # each time that a call was started
-        self._inside: dict[str, list[Event]] = {}  # by the key of the tool or hook call
-        self._hook_starts: dict[str, Event] = {}
-        self._line = self._line_up(events)
+        found = SortedEvents(events)
+        self._line, self._notes, self._inside = found.line, found.notes, found.inside
+        self._starts, self._hook_starts = found.starts, found.hook_starts
         self._index = {(event.kind, event.key): index for index, event in enumerate(self._line)}
         self._hook_ends = {e.hook: index for index, e in enumerate(self._line) if "hook" in e.data}
         self._done = [False] * len(self._line)
@@ -93,40 +75,9 @@ class ReplayLog:
         self._moved = time.monotonic()
         self._closed: dict[str, int] = {}  # places that will ask for nothing before this index
         self._waiters: dict[int, anyio.Event] = {}
-        self._changes = deque(() if lenient else _changes_to_redo(events))
+        self._changes = deque(() if lenient else changes_to_redo(events))
         self._lost = False  # the code of a lenient log has gone another way
         self._unplayed: Counter[str] = Counter()  # the digests of a lenient log's tool calls
-
-    def _line_up(self, events: list[Event]) -> list[Event]:
-        line: dict[tuple[EventKind, str], Event] = {}
-        for event in events:
-            kind, key = event.kind, event.key
-            # `K?1` holds the question about the interrupted call `K`.
-            calls = (
-                p for p in places_around(key) if p in self._inside or p.rpartition("?")[0] in self._starts
-            )
-            if outer := next(calls, None):
-                self._inside.setdefault(outer, []).append(event)
-                if kind != "message" or parent_of(key) != outer:
-                    continue
-            if kind == "hook_call":
-                self._hook_starts[key] = event
-                self._inside.setdefault(key, [])
-            elif kind not in _ORDERED:
-                self._notes[key] = event
-            elif "unfinished" not in event.data:
-                if kind in RESULT_KINDS:
-                    if (earlier := self._starts.setdefault(key, [])) and earlier[-1].kind != kind:
-                        line.pop((earlier[-1].kind, key))
-                    line.pop((RESULT_KINDS[earlier[-1].kind if earlier else kind], key), None)
-                    earlier.append(event)
-                    if kind in USERS_CALLS:
-                        self._inside.setdefault(key, [])
-                line.setdefault((kind, key), event)
-        lined = list(line.values())
-        while lined and lined[-1].kind in RESULT_KINDS:  # no later event waits for these calls
-            lined.pop()
-        return lined
 
     @property
     def drained(self) -> bool:
