@@ -79,6 +79,10 @@ class Model(Protocol):
     async def detach(self) -> None: ...
 
 
+class StandIn:
+    """Marks an `llm` that stands for whichever model serves its role at the time."""
+
+
 def assistant_message(
     content: str, calls: Sequence[ToolCall] = (), echo: dict[str, Any] | None = None
 ) -> ChatMessage:

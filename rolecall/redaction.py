@@ -42,7 +42,7 @@ def secrets_of(*holders: object) -> set[str]:
         one.secret_values if isinstance(one, SecretHolder) else getattr(one, _ATTACHED, tuple)
         for one in holders
     )
-    return {text for source in sources for text in source()}
+    return {text for source in sources if callable(source) for text in source()}
 
 
 def attach_secrets(function: object, source: Callable[[], Iterable[str]]) -> None:

@@ -129,4 +129,4 @@ def test_only_the_runtime_knows_of_replay():
 def test_a_subclass_is_free_to_choose_its_private_names(cls):
     ours = (base for base in cls.__mro__ if base.__module__.startswith("rolecall"))
     names = {name for base in ours for name in vars(base) if is_private(name)}
-    assert names - {"_abc_impl"} == set()
+    assert {name for name in names if not name.startswith(f"_{cls.__name__}__")} - {"_abc_impl"} == set()

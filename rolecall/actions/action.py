@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from rolecall.bases import Setup
 from rolecall.errors import ConfigError
@@ -16,7 +16,6 @@ from rolecall.messages import Cause, Message, name_of
 from rolecall.runtime.scope import scope_if_any
 
 T = TypeVar("T")
-_OR_INHERITED = BeforeValidator(lambda llm: INHERITED if llm is None else llm)
 
 
 class Action(Cause, Setup, BaseModel):
@@ -27,7 +26,7 @@ class Action(Cause, Setup, BaseModel):
     name: str = ""
     desc: str = ""
     instruction: str = ""
-    llm: Annotated[LLM, _OR_INHERITED] = Field(default=INHERITED, exclude=True, repr=False)
+    llm: LLM = Field(default=INHERITED, exclude=True, repr=False)
 
     __watched_as__: ClassVar[tuple[str, ...]] = ("Action",)
     __takes_history__: ClassVar[bool] = True
@@ -42,6 +41,11 @@ class Action(Cause, Setup, BaseModel):
         cls.__takes_history__ = (
             not inspect.isfunction(cls.run) or len(inspect.signature(cls.run).parameters) > 1
         )
+
+    @field_validator("llm", mode="before")
+    @classmethod
+    def __llm_or_inherited__(cls, llm: Any) -> Any:
+        return INHERITED if llm is None else llm
 
     def model_post_init(self, context: Any) -> None:
         if not self.name:

@@ -88,7 +88,7 @@ async def _through_hooks(
         result = await _checked_call(
             current_scope(), tools[edited.name], edited.args, permissions, unrecorded
         )
-        # The result exists only here now, so a hand-over must let the hooks finish their own calls.
+        # The tool's result is not stored yet, so a worker that is shutting down must let the hooks finish.
         hooks.inside.in_unrepeatable_call = True
         if result.error:
             hooks.call_errors.append(result.error)
@@ -111,17 +111,13 @@ async def _through_hooks(
             return record(data)
         *earlier, (record_last, last) = unrecorded
         for record_earlier, result in earlier:
-            record_earlier(
-                {"name": result["name"], "error": "A hook or a fallback made another call instead."}
-            )
+            record_earlier({"name": result["name"], "error": "A hook made another call instead."})
         record_last(data | {name: last[name] for name in ("name", "cached") if name in last})
 
     digest = digest_of(hooks.scope, {"name": call.name, "args": call.args})
     try:
         return _result(await hooks.record(job, digest, finish))
     except Exception as error:
-        if error is hooks.fault:
-            raise
         return failure(error)
 
 
@@ -134,7 +130,10 @@ async def _checked_call(
 ) -> ToolResult:
     try:
         checked = tool.signature.check(args)
-        if await _verdict(scope, tool, checked, permissions) == "ask" or tool.approval:
+        # Version 0.1 ignored permissions that were assigned in mid-turn, and what it ran has been run.
+        digest = partial(digest_of, scope, {"name": tool.name, "args": args})
+        rules = () if permissions and scope.was_made_by_older_release(digest) else permissions
+        if await _verdict(scope, tool, checked, rules) == "ask" or tool.approval:
             match await _approval(scope, tool, args):
                 case Reply(text):
                     return ToolResult(text, text)
@@ -153,7 +152,8 @@ async def _checked_call(
             return failure(error)
         why = "" if unrecorded else f" ({describe(error)})"  # hooks have not passed that text
         scope.note("note", text=f"{tool.name} failed{why}, so {tool.fallback.name} is tried.")
-    return await _checked_call(scope, tool.fallback, args, permissions, unrecorded)
+    fallback = tool.fallback
+    return await run_call(fallback, ToolCall(fallback.name, args), permissions, {fallback.name: fallback})
 
 
 async def _verdict(

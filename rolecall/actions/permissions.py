@@ -58,7 +58,7 @@ def warn_of_near_misses(permissions: Any, tools: Collection[str]) -> None:
 def permissions_in(scope: Scope) -> list[Permissions]:
     """The rules as they stand now: the role's, and those of the roles that delegated to it."""
     rules = (guard.permissions for guard in scope.guards)
-    return [dict(rule) if isinstance(rule, Mapping) else rule for rule in rules if rule is not None]
+    return [rule.copy() if type(rule) is dict else rule for rule in rules if rule is not None]
 
 
 async def verdict(layers: Sequence[Permissions], call: PermissionRequest) -> str:

@@ -90,6 +90,8 @@ class Toolset:
     def leave_out(self, names: Collection[str], prompt: str) -> str:
         """A prompt that describes these tools, without some of them."""
         rest = self.without(names)
+        if len(rest.offered) == len(self.offered):
+            return prompt
         all_names = rf"(?<!\w){re.escape(', '.join(self.offered))}(?!\w)"
         return re.sub(
             all_names, lambda _: ", ".join(rest.offered), prompt.replace(self.listing, rest.listing)

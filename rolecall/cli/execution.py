@@ -167,6 +167,8 @@ def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
 
 
 def _flag_to_resume(result: RunResult) -> str | None:
+    if "unstarted" in result.events[0].data:
+        return None  # its task never got past `on_input`
     if result.stop == "max_steps" and result.events[0].target["kind"] != "role":
         return None  # others have built on the turn that was cut short
     if (

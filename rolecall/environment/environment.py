@@ -36,7 +36,6 @@ class Environment(Stateful):
             raise ConfigError(
                 f"{type(self).__name__}.on_message must be a plain def: it runs inside a publish."
             )
-        EnvironmentPart(self).connect()
         self.add_roles(roles)
 
     @property
@@ -72,7 +71,7 @@ class Environment(Stateful):
         for role in new.values():
             role.rc.env = self
         self.roles.update(new)
-        self.router.rewire()
+        router_of(self).rewire()
 
     def add_role(self, role: Role) -> None:
         self.add_roles([role])
@@ -84,30 +83,31 @@ class Environment(Stateful):
         """Deliver a message to those it is addressed to, or else to those who watch or listen to it."""
         if not isinstance(message, Message):
             raise ConfigError(f"publish_message takes a Message, not {type(message).__name__}.")
-        scope, router = scope_if_any(), self.router
+        scope, router = scope_if_any(), router_of(self)
         if scope is None:
             return router.admit(message, router.send)
         speaker = (
             scope.actor.role if isinstance(scope.actor, RoleActor) and not router.in_on_message else None
         )
-        if isinstance(speaker, Role) and speaker.rc.router is router and speaker.rc.turn:
+        if isinstance(speaker, Role) and speaker.rc.router is router and speaker.rc.turn_state:
             speaker.publish_message(message)
         else:
             router.send(message)
 
     async def run(self, **options: Unpack[RunOptions]) -> RunResult:
         """Let the roles work on what has been published, until all is quiet."""
-        return await run(TeamTarget("Team", self.router), **options)
+        return await run(TeamTarget("Team", router_of(self)), **options)
+
+
+def router_of(env: Environment) -> Router:
+    """The environment's router, set to serve it. A shallow copy shares the router of its original."""
+    router, overrides = env.router, type(env).on_message is not Environment.on_message
+    router.part, router.on_message = EnvironmentPart(env), env.on_message if overrides else None
+    return router
 
 
 class EnvironmentPart(Part[Environment]):
     framework_fields = frozenset({"desc", "router"})
-
-    def connect(self) -> None:
-        """Tell the environment's router whom it serves."""
-        env = self.owner
-        overrides = type(env).on_message is not Environment.on_message
-        env.router.part, env.router.on_message = self, env.on_message if overrides else None
 
     def claim(self, run: ActiveRun) -> bool:
         router = self.owner.router
@@ -147,5 +147,5 @@ class EnvironmentPart(Part[Environment]):
 
     def reset_clone(self, clone: Environment, clones: Clones) -> None:
         clone.router = Router()
-        EnvironmentPart(clone).connect()
+        router_of(clone)
         self.copy_state(clone, self.owner.router.initial_state, clones)

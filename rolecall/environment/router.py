@@ -15,7 +15,7 @@ from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.gate import record_message
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 from rolecall.runtime.spans import TimedOut, gather, within
-from rolecall.runtime.state import ActiveRun, Part
+from rolecall.runtime.state import ActiveRun, Part, Stateful
 
 Accept = Callable[[Message], object]
 
@@ -31,12 +31,11 @@ class Router(Routes):
         self.seqs: dict[str, int] = {}  # of each message in the history, by id; -1 if it is not of this run
         self.on_message: Callable[[Message], None] | None = None  # if the Environment overrides it
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
-        self.next_task: Message | None = None  # from `Team.run_project`
         self._on_message_thread = 0
 
         # For the length of a run.
         self.active_run: ActiveRun | None = None
-        self.stage: Scope | None = None  # the scheduler's
+        self.team_scope: Scope | None = None  # the scope in which the team is running
         self.screen: Callable[[Message, Accept, str], None] | None = None  # the way through `on_input` hooks
         self.tolerates_errors = False
         self.echoes: dict[str, list[Any]] = {}  # by role; see echoes.py
@@ -49,26 +48,26 @@ class Router(Routes):
     @property
     def is_idle(self) -> bool:
         return not any(
-            role.rc.turn or role.rc.inbox.waking_round() is not None for role in self.roles.values()
+            role.rc.turn_state or role.rc.inbox.waking_round() is not None for role in self.roles.values()
         )
 
     def has(self, message: Message) -> bool:
         return message.id in self.seqs
 
-    def wake(self, name: str) -> None:
-        if self.on_wake and self.stage and name in self.roles:
-            self.stage.run.loop.call(self.on_wake, self.roles[name])
+    def wake(self, role: Stateful) -> None:
+        if self.on_wake and self.team_scope and isinstance(role, Role):
+            self.team_scope.run.loop.call(self.on_wake, role)
 
     def admit(self, message: Message, accept: Accept, reader: str = "") -> None:
         """Take a message from outside the run, such as a UI's. It is for one `reader`, or else is routed."""
-        if self.stage and self.screen:
-            self.stage.run.loop.call(self.screen, message, accept, reader)
+        if self.team_scope and self.screen:
+            self.team_scope.run.loop.call(self.screen, message, accept, reader)
         else:
             accept(message)
 
     def send(self, message: Message) -> Message:
         """`publish`, from any thread."""
-        if scope := scope_if_any() or self.stage:
+        if scope := scope_if_any() or self.team_scope:
             return scope.run.loop.call(self.publish, message, scope)
         return self.publish(message, None)
 
@@ -132,7 +131,7 @@ class Router(Routes):
             return reply
 
         branch, awaited = current_scope(), self.awaited[asker]
-        scope, team = branch.branch(branch.key_of(role.name)), self.stage or branch
+        scope, team = branch.branch(branch.key_of(role.name)), self.team_scope or branch
         # A colleague answers under its own hooks, permissions and limits, not the asker's.
         scope.guards, scope.limits, scope.meters, scope.in_step = team.guards, team.limits, team.meters, True
         tolerate = Exception if self.tolerates_errors else OutputError

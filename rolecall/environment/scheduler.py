@@ -13,7 +13,7 @@ from rolecall.environment.echoes import is_echo
 from rolecall.environment.router import Accept, Router
 from rolecall.limits import StopReason, layered
 from rolecall.messages import Message
-from rolecall.roles.actor import RoleActor
+from rolecall.roles.actor import input_guards
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import publish_answer
 from rolecall.roles.part import RolePart
@@ -32,8 +32,8 @@ class Scheduler:
     """
 
     def __init__(self, router: Router, readers: Callable[[Message], Sequence[Guard]]) -> None:
-        self._router, self._readers, self._stage = router, readers, current_scope()
-        self._turns: Counter[str] = Counter() if self._stage.key else self._stage.run.activity.turns_begun
+        self._router, self._readers, self._scope = router, readers, current_scope()
+        self._turns: Counter[str] = Counter() if self._scope.key else self._scope.run.activity.turns_begun
         self._busy: set[Role] = set()  # queued or in a turn
         self._follow_on: list[Role] | None = None  # while a turn is ending: where the first role woken goes
         self._out_of_rounds = False
@@ -42,14 +42,14 @@ class Scheduler:
 
     async def run(self, *, tolerate_errors: bool) -> StopReason | None:
         router = self._router
-        router.on_wake, router.screen, router.stage = self._wake, self._screen, self._stage
+        router.on_wake, router.screen, router.team_scope = self._wake, self._screen, self._scope
         router.tolerates_errors = tolerate_errors
         try:
             async with TaskGroup() as self._tasks:
                 for role in list(router.roles.values()):
                     self._wake(role)
         finally:
-            router.on_wake = router.screen = router.stage = None
+            router.on_wake = router.screen = router.team_scope = None
             router.awaited.clear()
             for part in self._hired:
                 part.release()
@@ -58,8 +58,8 @@ class Scheduler:
     def _wake(self, role: Role) -> None:
         if role in self._busy or (round := role.rc.inbox.waking_round()) is None:
             return
-        team, own = self._stage.limits, role.limits
-        own = own and layered(team, own, self._stage.caller_limits)
+        team, own = self._scope.limits, role.limits
+        own = own and layered(team, own, self._scope.caller_limits)
         if round >= (team.max_rounds or math.inf) or (own and round >= (own.max_rounds or math.inf)):
             self._out_of_rounds = True
             return
@@ -70,13 +70,13 @@ class Scheduler:
             self._tasks.start(self._work, role)
 
     async def _work(self, role: Role) -> None:
-        stage, queue = self._stage, [role]
+        team_scope, queue = self._scope, [role]
         while queue:
             role = queue.pop()
-            if role.rc.active_run is not stage.run and (part := RolePart(role)).claim(stage.run):
+            if role.rc.active_run is not team_scope.run and (part := RolePart(role)).claim(team_scope.run):
                 self._hired.append(part)
             self._turns[role.name] += 1
-            scope = stage.branch(stage.key_of(f"{role.name}#{self._turns[role.name]}"))
+            scope = team_scope.branch(team_scope.key_of(f"{role.name}#{self._turns[role.name]}"))
             publish = partial(self._publish, role, scope, queue)
             try:
                 await take_turn(
@@ -107,13 +107,13 @@ class Scheduler:
         """Accept a message from outside the run, once the `on_input` hooks have passed it."""
         roles = self._router.roles
         guards = (
-            *self._stage.guards,
-            *([RoleActor(roles[reader])] if reader in roles else self._readers(message)),
+            *self._scope.guards,
+            *(input_guards(roles[reader]) if reader in roles else self._readers(message)),
         )
 
         async def through_hooks() -> None:
             async with self._screening:
-                with self._stage.reentered() as scope:
+                with self._scope.reentered() as scope:
                     accept(await screen_input(scope, message, guards))
 
         if hooks_for("on_input", guards):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, Event
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import Message, with_new_id
-from rolecall.roles.actor import RoleActor
+from rolecall.roles.actor import input_guards
 from rolecall.roles.fields import describe_role, watch_lists
 from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Guard
@@ -32,6 +32,8 @@ class TeamTarget(Target):
     limits: Limits | None = None
     hooks: Sequence[object] = ()
     tolerates_errors: bool = False
+    default_task: Message | None = None
+    on_begin: Callable[[], None] | None = None
 
     def __rolecall_target__(self) -> Target:
         return self
@@ -49,10 +51,10 @@ class TeamTarget(Target):
 
     def prepare(self, task: Message | None) -> Message | None:
         router = self.router
-        task = task or router.next_task
+        task = task or self.default_task
         if not router.roles:
             raise ConfigError("The team has no roles. Hire some first.")
-        if router.stage:
+        if router.team_scope:
             raise ConfigError("This team is already running. Run team.clone() beside it.")
         has_work = any(role.rc.inbox.waking_round() is not None for role in router.roles.values())
         if task is None and not has_work:
@@ -73,10 +75,16 @@ class TeamTarget(Target):
         )
 
     def readers(self, message: Message) -> Sequence[Guard]:
-        return [RoleActor(role) for roles in self.router.route(message, "") for role in roles]
+        return [
+            guard
+            for roles in self.router.route(message, "")
+            for role in roles
+            for guard in input_guards(role)
+        ]
 
     def begin(self, task: Message | None) -> None:
-        self.router.next_task = None
+        if self.on_begin:
+            self.on_begin()
         current_scope().round = 0  # also when it runs inside another team's turn
         if task is not None:
             self.router.send(task)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from rolecall.actions.action import watched_names
 from rolecall.bases import Setup
-from rolecall.environment.environment import Environment
+from rolecall.environment.environment import Environment, router_of
 from rolecall.environment.target import TeamTarget
 from rolecall.errors import ConfigError
 from rolecall.limits import Limits, layered
@@ -51,6 +51,7 @@ class Team(Setup):
         self.name = name or type(self).__name__
         self.result, self.limits, self.on_error = watched_names(result), limits, on_error
         self.investment = investment
+        self.__project: Message | None = None
         if hooks is not None:
             self.hooks = checked_hooks(hooks)
         self.hire(roles)
@@ -68,7 +69,7 @@ class Team(Setup):
 
     def run_project(self, idea: str | Message, send_to: Any = None) -> None:
         """Set the task of the next run."""
-        self.env.router.next_task = _addressed(idea, send_to)
+        self.__project = _addressed(idea, send_to)
 
     async def run(
         self,
@@ -82,21 +83,20 @@ class Team(Setup):
             n_round, idea = None, n_round
         if n_round is not None:
             options["limits"] = layered(options.get("limits"), Limits(max_rounds=n_round))
-        task = idea or self.env.router.next_task
+        task = idea or self.__project
         return await run(self, task and _addressed(task, send_to), **options)
 
     def check(self) -> list[Finding]:
         """Faults in the wiring, found without a model call. A run does not enforce them."""
         from rolecall.environment.wiring import check  # it imports planning, which is slow
 
-        return check(self.env.router, self.result)
+        return check(router_of(self.env), self.result, self.__project)
 
     def clone(self) -> Self:
         """A team with the same set-up and no past."""
         clones = clone_all(self.__rolecall_target__().parts().values(), self)
         team: Self = clones[id(self)]
         team.env = clones[id(self.env)]
-        team.env.router.next_task = self.env.router.next_task
         team.hire([clones[id(role)] for role in self.roles.values()])
         return team
 
@@ -104,7 +104,14 @@ class Team(Setup):
         budget = None if self.investment is None else Limits(max_cost=self.investment)
         limits = layered(self.limits, budget) if budget else self.limits
         hooks = hooks_attribute(self.hooks)
-        return TeamTarget(self.name, self.env.router, self.result, limits, hooks, self.on_error == "continue")
+        target = TeamTarget(
+            self.name, router_of(self.env), self.result, limits, hooks, self.on_error == "continue"
+        )
+        target.default_task, target.on_begin = self.__project, self.__forget_project
+        return target
+
+    def __forget_project(self) -> None:
+        self.__project = None
 
 
 def _addressed(idea: str | Message, send_to: Any) -> Message:

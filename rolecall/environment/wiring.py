@@ -10,7 +10,7 @@ from rolecall.actions.action import Action, FinalAnswer
 from rolecall.actions.tool import Tool
 from rolecall.environment.router import Router
 from rolecall.errors import suggest
-from rolecall.messages import USER_REQUIREMENT
+from rolecall.messages import USER_REQUIREMENT, Message
 from rolecall.roles.fields import has_tools, watch_lists
 from rolecall.roles.modes.planning.mode import job_of
 from rolecall.roles.modes.planning.planner import MakePlan
@@ -52,13 +52,13 @@ def is_custom(role: Role) -> bool:
     return any(name in vars(cls) for cls in own for name in ("_think", "_act", "_react"))
 
 
-def check(router: Router, result: Sequence[str]) -> list[Finding]:
+def check(router: Router, result: Sequence[str], task: Message | None) -> list[Finding]:
     roles = router.roles
     produced = {name: produces(role) for name, role in roles.items()}
     anywhere = {USER_REQUIREMENT}.union(*produced.values())
     relay = ["the environment"] if router.on_message else []
     custom = [name for name, role in roles.items() if is_custom(role)]
-    awake = _reachable(router, produced)
+    awake = _reachable(router, task, produced)
 
     def finding(
         kind: Literal["unproduced", "unreachable"], role: str, text: str, authors: list[str]
@@ -87,8 +87,8 @@ def check(router: Router, result: Sequence[str]) -> list[Finding]:
     return findings
 
 
-def _reachable(router: Router, produced: dict[str, set[str]]) -> set[str]:
-    addressed = set(router.next_task.send_to) if router.next_task else set()
+def _reachable(router: Router, task: Message | None, produced: dict[str, set[str]]) -> set[str]:
+    addressed = set(task.send_to) if task else set()
     awake, said = addressed & produced.keys(), set() if addressed else {USER_REQUIREMENT}
     while True:
         said = said.union(*(produced[name] for name in awake))

@@ -9,9 +9,8 @@ from typing import Any, Self, TypeVar, overload
 from rolecall.bases import Setup
 from rolecall.llm.asking import ask
 from rolecall.llm.calling import call_model
-from rolecall.llm.run_models import StandIn
 from rolecall.messages import Message
-from rolecall.model_types import ModelRequest, ModelResponse, OnText
+from rolecall.model_types import ModelRequest, ModelResponse, OnText, StandIn
 from rolecall.redaction import SecretHolder
 from rolecall.runtime.lifecycle import in_a_run
 from rolecall.runtime.scope import scope_if_any

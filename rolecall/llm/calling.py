@@ -127,7 +127,7 @@ async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: 
 
 
 class _TextStream:
-    """A reply's text for listeners, under the key of the scope's last call or of the one just `ahead`."""
+    """Gives listeners a reply's text. `ahead` says that the call has not been made yet."""
 
     def __init__(self, scope: Scope, *, ahead: bool = False) -> None:
         # With `on_output` hooks only the answer streams, once it has passed. A hook's own calls never do.

@@ -36,6 +36,7 @@ class Chat:
         self.task_at = task_at  # the message that the current turn answers
         self.in_text = False  # the server has rejected native tool calls
         self.withheld_tools: frozenset[str] = frozenset()  # those that a hook took out of the last request
+        self._rejected: list[ChatMessage] = []
         self._memo: dict[Any, Any] = {}
         self._system: list[ChatMessage] = []
         self._sent = len(self.messages)  # how many have been sent
@@ -63,9 +64,20 @@ class Chat:
         """Add a reply that could not be used, and the `request` for another. The `reason` goes in an event."""
         if reason:
             current_scope().note("unreadable", reason=reason)
+        start = len(self.messages)
         if reply.strip():
             self.add(assistant_message(reply, echo=echo))
         self.tell(request)
+        self._rejected += self.messages[start:]
+
+    def forget_replies(self) -> None:
+        """Take out the current turn's last reply, and those before it that had to be asked for again."""
+        current = self.messages[self.task_at + 1 :]
+        kept = [message for message in current if not any(message is other for other in self._rejected)]
+        while kept and kept[-1]["role"] == "assistant":
+            kept.pop()
+        self.messages[self.task_at + 1 :] = kept  # in place, so that a checkpoint still stores only the turn
+        self._rejected, self._sent, self._counted = [], len(self.messages), (self.messages, 0, 0)
 
     def new_call_id(self, index: int) -> str:
         """An id for a call in the reply that is about to be added."""

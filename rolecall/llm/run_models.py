@@ -6,15 +6,11 @@ import pkgutil
 from dataclasses import dataclass
 from functools import cached_property
 
-from rolecall.model_types import Model
+from rolecall.model_types import Model, StandIn
 from rolecall.runtime.scope import Scope
 
 # By name, because a provider is built on this package and is slow to import.
 _DEFAULT_PROVIDER = "rolecall.llm.openai_chat:OpenAIChat"
-
-
-class StandIn:
-    """Marks an `llm` that stands for whichever model serves its role at the time."""
 
 
 @dataclass(slots=True)

@@ -201,7 +201,7 @@ def _ending(run: _EventIndex) -> Iterator[Finding]:
         yield _at("ending", place, f"An error ended the run: {brief(end.error, 300)}")
     elif end.stop == "cancelled" and end.data.get("early"):
         yield _at("ending", place, "The run was cancelled. Resume it to go on.")
-    elif end.data.get("early"):
+    elif end.data.get("early") and end.stop != "blocked":  # a block is reported with its reason, above
         limits = next(e.limits for e in reversed(run.all) if e.kind.startswith("run_") and "limits" in e.data)
         names = limit_fields(end.stop)
         given = " or ".join(f"{name}={limits[name]}" for name in names if limits.get(name) is not None)

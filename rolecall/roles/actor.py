@@ -13,7 +13,7 @@ from rolecall.observe.usage import usage_of_role
 from rolecall.roles.fields import RoleFields, language_of
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.part import RolePart
-from rolecall.runtime.actor import Instruction, Permissions
+from rolecall.runtime.actor import Guard, HookList, Instruction, Permissions
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.hooks import hooks_attribute
 from rolecall.runtime.scope import Scope
@@ -53,7 +53,7 @@ class RoleActor:
 
     def is_whole_history(self, messages: object) -> bool:
         rc = self.role.rc
-        # `rc.news` is the whole history in a first turn only, and must not change its meaning after that.
+        # In a first turn `rc.news` equals the history. It is left out, so that it gives one kind of prompt.
         return isinstance(messages, list | tuple) and messages is not rc.news and list(messages) == rc.history
 
     async def follow(self, action: Instruction, llm: Model) -> Any:
@@ -72,6 +72,11 @@ class RoleActor:
     def deliver(self, message: Message) -> None:
         if router := self.role.rc.router:
             router.send(message)
+
+
+def input_guards(role: RoleFields) -> list[Guard]:
+    """Whose `on_input` hooks a message for a role must pass: its mode's, if that is an SOP, and its own."""
+    return [HookList(hooks_attribute(getattr(role.mode, "hooks", None))), RoleActor(role)]
 
 
 def act_as(role: RoleFields, scope: Scope, *, alone: bool = False) -> Limits | None:

@@ -37,7 +37,7 @@ class MessageRouter(Protocol):
 
     def admit(self, message: Message, accept: Callable[[Message], object], reader: str) -> None: ...
 
-    def wake(self, name: str) -> None: ...
+    def wake(self, role: Stateful) -> None: ...
 
     def rewire(self) -> None: ...
 
@@ -94,7 +94,7 @@ class RoleContext:
 
         # The rest is the framework's.
         self.inbox = Inbox()
-        self.turn: TurnState | None = None
+        self.turn_state: TurnState | None = None
         self.active_run: ActiveRun | None = None
         self.turn_lock: anyio.Lock | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
@@ -105,7 +105,7 @@ class RoleContext:
     @property
     def memory(self) -> Memory:
         # What a role only listens to is remembered even if it never wakes.
-        if self.inbox.items and not self.turn and (self.active_run is None or self.active_run.is_live):
+        if self.inbox.items and not self.turn_state and (self.active_run is None or self.active_run.is_live):
             self.inbox.take_quiet(self._memory)
         return self._memory
 

@@ -92,9 +92,7 @@ def forget_since(memory: Memory, start: int, sender: str, keep: Container[str]) 
     del messages[start:]
     memory.add_batch(later)
     memory._shown = sum(message.id in memory._places for message in shown)
-    chat = memory._chat
-    while len(chat.messages) > chat.task_at + 1 and chat.messages[-1]["role"] == "assistant":
-        chat.messages.pop()
+    memory._chat.forget_replies()
 
 
 def conversation_of(

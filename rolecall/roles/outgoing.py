@@ -20,7 +20,7 @@ def as_own_message(role: RoleFields, result: Any) -> Message | None:
     if not isinstance(result, Message):
         return message_from(role.name, role.profile or role.name, result, rc.todo)
     message = result
-    if rc.turn and (sent := rc.turn.published.get(message.id)):
+    if rc.turn_state and (sent := rc.turn_state.published.get(message.id)):
         if (sent.content, sent.send_to) == (message.content, message.send_to):
             return sent
         message = with_new_id(message)
@@ -32,7 +32,7 @@ def as_own_message(role: RoleFields, result: Any) -> Message | None:
 def _was_said_before(role: RoleFields, message: Message) -> bool:
     rc = role.rc
     place = place_of(rc.memory, message)
-    was_remembered = rc.turn and place is not None and place < rc.turn.remembered_before
+    was_remembered = rc.turn_state and place is not None and place < rc.turn_state.remembered_before
     return bool(was_remembered or (rc.env is not None and rc.env.router.has(message)))
 
 
@@ -78,14 +78,14 @@ async def with_type(role: RoleFields, reply: Message, kind: Any, *, may_ask: boo
 def send(role: RoleFields, message: Message) -> Message:
     """Publish a message, once in a turn. Returns the one that stands, which a fork may have edited."""
     rc, scope, sent = role.rc, scope_if_any(), message
-    if rc.turn and message.id in rc.turn.published:
+    if rc.turn_state and message.id in rc.turn_state.published:
         return message
     if rc.env is not None:
         sent = rc.env.router.send(message)
     elif scope:
         sent = scope.run.loop.call(record_message, scope, message).message
-    if rc.turn:
-        rc.turn.published[message.id] = message
+    if rc.turn_state:
+        rc.turn_state.published[message.id] = message
     return sent if sent.id == message.id else message
 
 

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import copy
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from types import MethodType
 from typing import Any
 
-from rolecall.actions.tool import Tool, ToolSource, flatten
+from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError
 from rolecall.messages import Message
 from rolecall.redaction import secrets_of
 from rolecall.roles.context import RoleContext
 from rolecall.roles.fields import RoleFields, flat_tools, watch_lists
 from rolecall.roles.memory import memory_records, restore_memory
+from rolecall.roles.stored_setup import StoredSetup
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.state import ActiveRun, Clones, Part, Records, copy_data, set_field
 
-_TEXTS = ("profile", "goal", "constraints", "desc")
+_TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
 
 
 class RolePart(Part[RoleFields]):
     framework_fields = frozenset(RoleFields.model_fields)
-    _first_tools: Sequence[Tool | ToolSource] = ()  # kept to give back those that are taken away in mid-run
 
     @property
     def name(self) -> str:
@@ -58,47 +57,23 @@ class RolePart(Part[RoleFields]):
             del fields["hooks"]
         return fields
 
-    def settings(self) -> dict[str, Any]:
-        """A prompt or permissions that are functions cannot be stored. Tools are stored by name."""
-        role = self.owner
-        settings = {name: role.__dict__[name] for name in _TEXTS}
-        if not callable(role.system_prompt):
-            settings["system_prompt"] = role.system_prompt
-        rules = role.permissions
-        if rules is None or (isinstance(rules, Mapping) and not any(map(callable, rules.values()))):
-            settings["permissions"] = rules and dict(rules)
-        tools = self._own_tools()
-        self._first_tools = self._first_tools or tools
-        return settings | {"tools": list(map(_tool_name, tools))}
+    @cached_property
+    def _setup(self) -> StoredSetup:
+        return StoredSetup(self.owner)
 
-    def _own_tools(self) -> list[Tool | ToolSource]:
-        tools, long_term = flat_tools(self.owner), self.owner.long_term
-        return tools[: -len(long_term.tools)] if long_term else tools
+    def settings(self) -> dict[str, Any]:
+        fields = self.owner.__dict__
+        return {name: fields[name] for name in _TEXTS if not callable(fields[name])} | self._setup.encode()
 
     def restore_setting(self, name: str, value: Any) -> None:
         if name == "tools":
-            if value == list(map(_tool_name, self._own_tools())):
-                return
-            value = list(self._tools_named(value))
-        if name in ("tools", "permissions", "system_prompt"):
-            setattr(self.owner, name, value)  # which reaches the copies that are doing its steps
+            self._setup.restore_tools(value)
+        elif name == "permissions":
+            self._setup.restore_permissions(value)
+        elif name == "system_prompt":
+            self.owner.system_prompt = value  # an assignment reaches the copies that are doing its steps
         else:
             set_field(self.owner, name, value)
-
-    def _tools_named(self, names: list[str]) -> Iterator[Tool | ToolSource]:
-        """Each from among the role's methods, and the tools that it has or began the run with."""
-        known = [*self._own_tools(), *self._first_tools]
-        for name in names:
-            method = getattr(self.owner, name, None) if hasattr(type(self.owner), name) else None
-            matches = [item for item in known if _tool_name(item) == name]
-            if found := matches or flatten([method] if isinstance(method, Tool | MethodType) else []):
-                known = [item for item in known if item is not found[0]]
-                yield found[0]
-            else:
-                text = f'{self.name} was given the tool "{name}" in mid-run, and it cannot be found again.'
-                warnings.warn(
-                    f"{text} Make it a method of the role, or give it from the start.", stacklevel=1
-                )
 
     def wiring(self) -> tuple[object, ...]:
         role = self.owner
@@ -133,10 +108,6 @@ class RolePart(Part[RoleFields]):
         self.copy_state(clone, role.rc.initial_state, clones)
         if holds_hooks(hooks := self.all_state().get("hooks")):
             set_field(clone, "hooks", copy.copy(hooks))
-
-
-def _tool_name(item: Tool | ToolSource) -> str:
-    return item.name if isinstance(item, Tool) else type(item).__name__
 
 
 def _rebound(given: Any, clones: Clones) -> Any:

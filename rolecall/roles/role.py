@@ -63,8 +63,8 @@ class Role(RoleSetup[Out]):
     async def _observe(self) -> int:
         """Move the inbox into `rc.news` and memory. Returning 0 means that there is no turn."""
         rc = self.rc
-        if rc.turn and rc.turn.unobserved:
-            rc.news, rc.turn.unobserved = rc.turn.unobserved, []
+        if rc.turn_state and rc.turn_state.unobserved:
+            rc.news, rc.turn_state.unobserved = rc.turn_state.unobserved, []
         else:
             rc.news = [
                 message for item in rc.inbox.take(rc.memory) for message in (*item.joined, item.message)
@@ -74,7 +74,7 @@ class Role(RoleSetup[Out]):
     async def _think(self) -> bool | None:
         """Set `rc.todo`. The turn ends if this returns False or leaves `rc.todo` None."""
         rc = self.rc
-        rc.todo = await ((rc.turn and rc.turn.policy) or policy_for(self)).next()
+        rc.todo = await ((rc.turn_state and rc.turn_state.policy) or policy_for(self)).next()
         return rc.todo is not None
 
     async def _act(self) -> Any:
@@ -88,7 +88,7 @@ class Role(RoleSetup[Out]):
     async def _react(self) -> Message | None:
         """Think and act until there is an answer, nothing to do, or `max_react_loop` Actions have run."""
         rc, scope = self.rc, current_scope()
-        turn = rc.turn or TurnState()
+        turn = rc.turn_state or TurnState()
         policy = turn.policy = policy_for(self)
         result = said = None  # what the last todo gave, and what the last one that is not internal did
         actions_run = 0
@@ -129,7 +129,7 @@ class Role(RoleSetup[Out]):
         valid reply or runs out of time is left out.
         """
         rc = self.rc
-        if rc.router is None or rc.turn is None:
+        if rc.router is None or rc.turn_state is None:
             raise ConfigError(f"{self.name} can ask other roles only during its own turn in a Team.")
         names = list(dict.fromkeys(names_of(to)))
         if not names:
@@ -150,7 +150,10 @@ class Role(RoleSetup[Out]):
             return None
         result = await run(self, with_message, **options)
         if reply_of(result) is None and not result.ok:
-            raise RunError(f"{self.name} stopped without an answer: {result.stop.value}.", result)
+            why = [e.text for e in result.events if e.kind == "cut_short" and e.reason == "blocked"]
+            raise RunError(
+                " ".join([f"{self.name} stopped without an answer: {result.stop.value}.", *why]), result
+            )
         return reply_of(result)
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
     from rolecall.memory import LongTermMemory
 
-    # A class gives `Out`, and any other type is taken too. The two checkers need that said differently.
+    # `output=` infers `Out` from a class, and also takes unions and literals. mypy and pyright each need
+    # their own spelling of that.
     MYPY = False
     if not MYPY:
         OutputType: TypeAlias = type[Out] | object

@@ -8,7 +8,7 @@ from typing import Any
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, Event
 from rolecall.messages import Message, with_new_id
-from rolecall.roles.actor import RoleActor
+from rolecall.roles.actor import input_guards
 from rolecall.roles.fields import RoleFields, describe_role
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.part import RolePart
@@ -35,12 +35,12 @@ class RoleTarget(Target):
         name, rc, scope = self._role.name, self._role.rc, scope_if_any()
         if task is None and rc.inbox.waking_round() is None:
             raise ConfigError(f"{name} has nothing to do: give it a task.")
-        if scope and rc.turn and name in scope.within_turns and scope.run is rc.active_run:
+        if scope and rc.turn_state and name in scope.within_turns and scope.run is rc.active_run:
             raise ConfigError(f"{name} cannot run inside its own turn. Run self.clone() there.")
         return with_new_id(task) if task is not None and task in rc._memory else task
 
     def readers(self, message: Message) -> Sequence[Guard]:
-        return [RoleActor(self._role)]
+        return input_guards(self._role)
 
     def begin(self, task: Message | None) -> None:
         if task is not None:
@@ -66,7 +66,7 @@ def put_in_inbox(role: RoleFields, message: Message) -> None:
         seq = scope.run.loop.call(lambda: scope.mark("put", scope.next_key("put"))).seq if scope else -1
         role.rc.inbox.items.append(Delivery(seq, message, scope.round if scope else 0, message.wake))
         if router and message.wake:
-            router.wake(role.name)
+            router.wake(role)
 
     if router and not scope:
         router.admit(message, put, role.name)

@@ -67,7 +67,7 @@ class OpenTurn:
     def _read_inbox(self, before: int) -> None:
         """A role that is asked a question leaves the messages that would wake it for a later turn."""
         rc, scope, state = self._role.rc, self._scope, self.state
-        rc.turn, state.output = state, state.output or self._role.output
+        rc.turn_state, state.output = state, state.output or self._role.output
         memory = rc.memory
         woken_by = rc.inbox.take(memory, before, waking=self._asked is None)
         if self._asked is None:
@@ -99,7 +99,10 @@ class OpenTurn:
             answer = await find()
             if answer and state.output:
                 answer = await with_type(role, answer, state.output)
-        except SkipToAnswer as skip:
+        except (SkipToAnswer, BaseExceptionGroup) as caught:
+            skip = leaf_error(caught)
+            if not isinstance(skip, SkipToAnswer):
+                raise
             answer, verdict = Message(), skip.verdict
         if answer is None or not (verdict or self._screen.applies):
             return answer
@@ -130,7 +133,7 @@ class OpenTurn:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         rc, reply = self._role.rc, self.state.reply
-        rc.todo, rc.turn, self.state.policy = None, None, None
+        rc.todo, rc.turn_state, self.state.policy = None, None, None
         rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
         try:
             self._screen.release(notify=error is None)

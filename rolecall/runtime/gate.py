@@ -55,7 +55,7 @@ class Effect:
     admit: Callable[[], Awaitable[None]] | None = None  # checks the limits
     # For an effect that is unsafe to repeat: its result, given what a person says became of it.
     interrupted: Callable[[Refuse | Reply], Data] | None = None
-    # For a result that hooks have yet to pass: it is not recorded, but left here with the way to record it.
+    # If set, the result is not recorded. It is added here, with a function that records what hooks make of it.
     unrecorded: list[tuple[Record, Data]] | None = None
     key: str = field(default="", init=False)
 

@@ -26,14 +26,21 @@ class HeldEvents:
 
     def __init__(self, log: EventLog, role: str, turn_key: str, on_reply: Callable[[], None]) -> None:
         self._log, self._role, self._turn_key = log, role, turn_key
-        self._on_reply = on_reply
+        self._on_reply, self._place = on_reply, turn_key
         self._events: list[tuple[EventKind, str, Data]] = []
 
     def hold(self, kind: EventKind, key: str, data: Data) -> bool:
         """Take an event that may hold the answer. For any other, release those held and return False."""
-        if parent_of(key) == self._turn_key and (
-            kind in ("thought", "observation", "plan") or is_reply(data)
-        ):
+        place = parent_of(key)
+        is_own_task = parent_of(place) == self._turn_key and "/~" in place[len(self._turn_key) :]
+        if place not in (
+            self._place,
+            self._turn_key,
+        ):  # of several concurrent calls, only the last to finish is held
+            self.release()
+        may_hold_answer = kind in ("thought", "observation", "plan") or is_reply(data)
+        if may_hold_answer and (place == self._turn_key or is_own_task):
+            self._place = place
             self._events.append((kind, key, data))
             self._log.held[self._turn_key] = partial(self.release, notify=False)
             if is_reply(data):

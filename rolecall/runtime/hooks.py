@@ -11,17 +11,18 @@ from typing import Any, Literal, NoReturn, Protocol
 import anyio.lowlevel
 
 from rolecall.bases import Setup
-from rolecall.errors import Blocked, ConfigError
+from rolecall.errors import Blocked, ConfigError, describe
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import RESULT_KINDS, Data
 from rolecall.limits import StopReason
 from rolecall.messages import Message
-from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
+from rolecall.model_types import Model, ModelRequest, ModelResponse, StandIn, ToolCall
 from rolecall.runtime.actor import Guard, HookList
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.gate import Record, publish_again
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.scope import Scope
+from rolecall.runtime.tasks import Suspended
 
 # A system prompt that is a function is recorded as the hooks are.
 HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
@@ -97,6 +98,8 @@ def with_hooks(guards: tuple[Guard, ...], *lists: Sequence[object]) -> tuple[Gua
 def hooks_for(name: str, guards: Iterable[Guard], running: Sequence[object] = ()) -> list[Hook]:
     """The hooks that override a method, outermost first. One that is given at several levels counts once."""
     found: list[Hook] = []
+    if len(running) > 1:  # or hooks that each ask a model would set each other off without bound
+        return found
     for guard in guards:
         for hook in guard.hooks:
             is_new = not any(hook is other for other in (*found, *running))
@@ -130,7 +133,7 @@ def hook_call(scope: Scope, name: HookName, guards: Iterable[Guard] | None = Non
 
 
 def _was_passed(scope: Scope, key: str) -> bool:
-    """Whether the recorded run got past this point without hooks. An open question or call is no sign of it."""
+    """Whether the recorded run got past this point without hooks: it has finished something later."""
     if scope.replay is None or scope.replay.has_hooks(key):
         return False
     later = scope.replay.still_to_come(scope.key)
@@ -147,9 +150,9 @@ class HookCall:
     def __init__(self, scope: Scope, name: HookName, key: str, hooks: Sequence[Hook] = ()) -> None:
         self.scope, self.name, self.key, self.hooks = scope, name, key, hooks
         self.call_errors: list[Exception] = []  # these are results, and are recorded
-        self.fault: Exception | None = None  # an error in a hook's own code, which a resume runs again
         self.inside = inside = scope.branch(key)
-        inside.llm = (scope.actor and scope.actor.llm) or scope.llm
+        if scope.actor and not isinstance(scope.actor.llm, StandIn):
+            inside.llm = scope.actor.llm
         inside.actor, inside.held, inside.in_call = None, None, True
 
     async def call(self, hook: object, function: Callable[..., Any], *args: Any) -> Any:
@@ -193,14 +196,19 @@ class HookCall:
         if replay is None:
             return None
         if end := replay.hook_end(self.key, digest):
-            numbers = range(scope.counters.get("", -1) + 1, end.counters.get("", -1) + 1)
+            calls = {self.key} | {
+                scope.key_of(f"{series}{number}")
+                for series in ("", "on_tool")  # a tool's fallback has hooks of its own
+                for number in range(scope.counters.get(series, -1) + 1, end.counters.get(series, -1) + 1)
+            }
             scope.counters.update(end.counters)
-            calls = {self.key, *(scope.key_of(str(number)) for number in numbers)}
+            calls.add(scope.peek_key())  # a question that they asked before a pause, and did not ask again
             return await replay.play_hooks(end, calls, partial(publish_again, scope))
+        replay.withdraw_question(scope.peek_key())  # they may now block that call, or change it
         if not replay.starts(
             scope.peek_key()
         ):  # otherwise the log is waiting for a call that they let through
-            await replay.wait_in_line("hook_result", self.key)
+            await replay.wait_until_next("hook_result", self.key)
         self.inside.replay = replay.inside_hooks(self.key)
         return None
 
@@ -221,9 +229,8 @@ class HookCall:
         async def end(result: Data) -> None:
             if scope.replay:
                 await scope.replay.wait_until_drained()
-            if (
-                self.name != "on_tool"
-            ):  # a timeout that is on record has won; but a tool's result is never dropped
+            # If a timeout has just been recorded, it must stay the last event. A tool's result is kept anyway.
+            if self.name != "on_tool":
                 await anyio.lowlevel.checkpoint_if_cancelled()
             used = {series: n for series, n in scope.counters.items() if counters.get(series) != n}
             if checkpointer and before is not None:
@@ -238,13 +245,22 @@ class HookCall:
         except SkipToAnswer as skip:
             result = {"replaced": skip.verdict}
         except Exception as error:
-            if any(error is known for known in self.call_errors):
-                await end(Codec.encode_error(error))
-            else:
-                self.fault = error
+            if not any(error is known for known in self.call_errors):
+                self._fail(error)
+            await end(Codec.encode_error(error))
             raise
         await end(result)
         return result
+
+    def _fail(self, error: Exception) -> NoReturn:
+        """A fault in a hook's own code ends the run. A retry or a replanner must not go on without the hook."""
+        scope, status = self.scope, self.scope.run.status
+        if scope.held:
+            scope.held.release(notify=False)
+        status.blamed = error, scope.role or self.name
+        scope.note("error", text=describe(error))
+        status.fail(error)
+        raise Suspended
 
 
 async def computed_prompt(scope: Scope, function: Callable[[RunContext], Any]) -> str:

@@ -176,6 +176,8 @@ def result_of(
     current = in_force(events)
     own = [e for e in current if e.kind in ("message", "turn_finished") and e.data.get("stage", "") == stage]
     stop = stop or next(iter(stops_of(current).values()), StopReason.finished)
+    if stop is StopReason.blocked:
+        run.questions.pending.clear()
     reply = None if stop is StopReason.blocked else target.reply(own)
     result = RunResult[Any](run.id, events, stop, reply, list(run.questions.pending), stage)
     memories = result._memories = run.resources.singleton(Memories)

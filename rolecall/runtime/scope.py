@@ -138,10 +138,10 @@ class Scope:
 
     async def wait_for_order(self, kind: EventKind, key: str) -> Event | None:
         """On resume, wait until all that came before this event has happened again, and return it."""
-        return await self.replay.wait_in_line(kind, key) if self.replay else None
+        return await self.replay.wait_until_next(kind, key) if self.replay else None
 
     def decide(self, kind: EventKind, series: str, choose: Callable[[], Data | None]) -> Data | None:
-        """A decision about the next call that might fall otherwise another time, and so is recorded.
+        """Decide something about the next call, and record it so that a resumed run decides the same.
 
         `choose` gives the event's data, or None if there is nothing to do.
         """
@@ -153,6 +153,10 @@ class Scope:
         if (data := choose()) is not None:
             self.emit(kind, key, data)
         return data
+
+    def was_made_by_older_release(self, digest: Callable[[], str]) -> bool:
+        """Whether the next call is on record as finished, by a release that may have ruled on it otherwise."""
+        return bool(self.replay and self.replay.was_made_by_older_release(self.peek_key(), digest))
 
     @property
     def max_steps(self) -> float:

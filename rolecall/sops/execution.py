@@ -70,8 +70,8 @@ class SOPRun:
             scope.role = self.host.name if self.host else who
             scope.note("cut_short", reason=reason.value, in_step=scope.in_step, text=text)
             scope.note("note", text=text)
-            if self.host and self.host.rc.turn:
-                self.host.rc.turn.cut = reason
+            if self.host and self.host.rc.turn_state:
+                self.host.rc.turn_state.cut = reason
         return result.value if isinstance(result, Done) else None
 
     async def run(self, task: Message) -> StepResult:

@@ -17,11 +17,12 @@ from rolecall.graph.references import REFERENCE, map_texts
 from rolecall.graph.shape import reachable
 from rolecall.llm.base import INHERITED
 from rolecall.roles import Plan, PlanExecute, ReAct, Role
+from rolecall.roles.actor import RoleActor
 from rolecall.roles.fields import flat_tools
 from rolecall.roles.modes.planning.plan import executors_of
 from rolecall.roles.modes.planning.prompts import PROMPTS
 from rolecall.roles.part import RolePart
-from rolecall.runtime.hooks import holds_hooks, hooks_attribute
+from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.result import RunResult
 from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.names import name_for
@@ -99,7 +100,7 @@ def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
     objects = {
         "llm": role.llm is not INHERITED and role.llm,
         "actions": role.actions,
-        "hooks": holds_hooks(role.hooks) and role.hooks,
+        "hooks": [hook for hook in RoleActor(role).hooks if holds_hooks(hook)],
         "system_prompt": callable(role.system_prompt) and role.system_prompt,
         "mode": getattr(role.mode, "react", None),
     }
@@ -216,7 +217,7 @@ def _saved_spec(name: str, role: Role) -> RoleSpec:
         state = each.rc.initial_state or RolePart(each).all_state()
         actions = [(type(a), a.name, a.instruction) for a in each.actions]
         data = {key: value for key, value in state.items() if key != "hooks"}
-        hooks = [type(hook) for hook in hooks_attribute(each.hooks)]
+        hooks = [type(hook) for hook in RoleActor(each).hooks]
         return actions, each.output, each.long_term, callable(each.system_prompt), hooks, data
 
     mode, language = role.mode, getattr(role.mode, "language", None)

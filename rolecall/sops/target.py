@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, cast
 
 from rolecall.actions.action import Action
-from rolecall.environment.environment import Environment
+from rolecall.environment.environment import Environment, router_of
 from rolecall.errors import ConfigError
 from rolecall.graph.references import references
 from rolecall.journal.events import Data, Event
 from rolecall.messages import Message, to_message
 from rolecall.roles import Role
-from rolecall.roles.actor import RoleActor
+from rolecall.roles.actor import input_guards
 from rolecall.roles.fields import describe_role
 from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.policy import LazyAnswer
@@ -36,7 +36,7 @@ class SOPTarget(Target):
 
     def parts(self) -> dict[str, Part[Any]]:
         sop = self._sop
-        parts: dict[str, Part[Any]] = {"(environment)": sop.env.router.part} if sop.env else {}
+        parts: dict[str, Part[Any]] = {"(environment)": router_of(sop.env).part} if sop.env else {}
         parts |= {name: RolePart(role) for name, role in sop.__checked__.roles.items()}
         for step in sop.steps:
             for label, part in SOPTarget(step.sop).parts().items() if step.sop else ():
@@ -65,7 +65,7 @@ class SOPTarget(Target):
 
     def readers(self, message: Message) -> Sequence[Guard]:
         inner = (guard for step in self._sop.steps if step.sop for guard in readers_of(step.sop, message))
-        return [*map(RoleActor, self._roles()), *inner]
+        return [*(guard for role in self._roles() for guard in input_guards(role)), *inner]
 
     def begin(self, task: Message | None) -> None:
         assert task is not None

@@ -1,16 +1,21 @@
 """What a subclass may override, name and change in mid-turn. The models here are scripted."""
 
+from collections import UserDict
 from itertools import count
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 import pytest
 
+import rolecall
 from rolecall import (
+    LLM,
     SOP,
     Action,
     Approve,
     ConfigError,
     Environment,
+    Message,
     Role,
     RunContext,
     RunError,
@@ -223,3 +228,102 @@ async def test_the_generic_classes_can_be_subscripted_and_subclassed_at_run_time
     assert (await run(Judge(tools=[whose]), "Go.", llm=llm, deps="Ada")).output == Vote(name="x")
     assert last(llm) == "Judge Ada"
     assert (Role[Vote]().name, Box[int](item="1").item, Tool[[int], str].__origin__) == ("Role", 1, Tool)
+
+
+def double(n: int) -> int:
+    return 2 * n
+
+
+class Learner(Teller):
+    _new: object = None
+
+    @tool
+    async def learn(self) -> str:
+        self.tools = [*self.tools, self._new]
+        self.permissions = self.permissions | {"lock": "deny"}
+        return "learned"
+
+
+def learner(new=double, permissions=()):
+    role = Learner(permissions=dict(permissions))
+    role.tools, role._new = [role.learn, role.wait, role.lock, add], new
+    return role
+
+
+@pytest.mark.filterwarnings("ignore:The tool .* was made in mid-run")
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (double, "4"),
+        (tool(lambda n: 2 * n, name="double"), 'Error: The tool "double" was made in mid-run'),
+    ],
+)
+async def test_a_run_in_which_a_tool_added_another_resumes(new, expected):
+    llm = ScriptedLLM([call("learn"), call("double", n=1), call("wait"), call("double", n=2), "Done."])
+    paused = await run(learner(new), "Go.", llm=llm, journal=JOURNAL)
+    result = await resume(learner(new), paused.run_id, llm=llm, journal=JOURNAL, on_question=lambda _: True)
+    assert observations(result)[1] == "2" and observations(result)[-1].startswith(expected)
+
+
+async def test_a_resume_keeps_both_a_tools_change_to_the_permissions_and_the_codes():
+    llm = ScriptedLLM([call("learn"), call("wait"), [call("add", a=1, b=2), call("lock")], "Done."])
+    paused = await run(learner(permissions={"add": "allow"}), "Go.", llm=llm, journal=JOURNAL)
+    stricter = learner(permissions={"add": "deny"})
+    result = await resume(stricter, paused.run_id, llm=llm, journal=JOURNAL, on_question=lambda _: True)
+    assert [text[:24] for text in observations(result)[-2:]] == ["Error: Permission denied"] * 2
+
+
+async def test_a_call_that_an_older_release_allowed_stands(monkeypatch):
+    llm = ScriptedLLM([call("add", a=1, b=2), call("wait"), call("add", a=2, b=2), "Done."])
+    paused = await run(teller(), "Go.", llm=llm, journal=JOURNAL)
+    monkeypatch.setattr(rolecall, "__version__", "99")
+    stricter = teller(permissions={"add": "deny"})
+    result = await resume(stricter, paused.run_id, llm=llm, journal=JOURNAL, on_question=lambda _: True)
+    assert [text[:17] for text in observations(result)] == ["3", "waited", "Error: Permission"]
+
+
+async def test_permissions_may_be_any_mapping():
+    class AnyCase(UserDict):
+        def __contains__(self, name):
+            return name.upper() in self.data
+
+        def __getitem__(self, name):
+            return self.data[name.upper()]
+
+    for rules, expected in ((AnyCase(ADD="deny"), "Error: Permission"), (MappingProxyType({}), "3")):
+        llm = ScriptedLLM([call("add", a=1, b=2), "Done."])
+        await run(Role(tools=[add], permissions=rules), "Go.", llm=llm, journal=JOURNAL)
+        assert last(llm).startswith(expected)
+
+
+async def test_a_subclass_may_declare_llm_again_or_use_the_name_of_a_new_method():
+    class Own(Action):
+        llm: LLM | None = None
+
+    class Refunds(SOP):
+        policy = "30 days"
+
+    class Vault(ScriptedLLM):
+        secret_values = ("of another kind",)
+
+    flow = Refunds(steps=[Step(id="a", action=Own(llm=None, instruction="Go."))])
+    assert (await run(Role(mode=flow), "Go.", llm=Vault(["Done."]), journal=JOURNAL)).answer == "Done."
+
+
+async def test_a_copied_environment_is_the_one_that_hears_and_teams_keep_their_own_task():
+    class World(Environment):
+        heard: int = 0
+
+        def model_post_init(self, context):
+            self.publish_message(Message("Dawn.", wake=False))
+
+        def on_message(self, message):
+            self.heard += 1
+
+    original = World()
+    world = original.model_copy()
+    first, second = Team([Role()], env=world), Team(env=world)
+    first.run_project("First.")
+    second.run_project("Second.")
+    result = await first.run(llm=ScriptedLLM(["Done."]))
+    assert (result.messages[0].content, original.heard, world.heard) == ("First.", 1, 3)

@@ -18,6 +18,7 @@ from rolecall import (
     Limits,
     Message,
     ModelResponse,
+    PlanExecute,
     ReAct,
     Role,
     RunError,
@@ -113,7 +114,7 @@ async def test_hooks_nest_from_the_run_inwards_and_an_answer_goes_the_other_way(
     role = Role(name="R", mode=flow, hooks=[Audit(seen, "role ")])
     await run(Team([role], hooks=[Audit(seen, "team ")]), "Go.", hooks=[Audit(seen, "run ")])
     assert seen == [
-        *(f"{level} input" for level in ("run", "team", "role")),
+        *(f"{level} input" for level in ("run", "team", "sop", "role")),
         *(f"{level} tool add" for level in ("run", "team", "sop", "role")),
         *(f"{level} output R" for level in ("role", "team", "run")),
     ]
@@ -224,10 +225,22 @@ class Wrapping(Role):
         return f"Dear you: {(await super()._act()).content}"
 
 
+class InATask(Role):
+    async def _act(self):
+        async def ask():
+            replies.append(await self.llm.aask("Say it."))
+
+        replies = []
+        async with anyio.create_task_group() as group:
+            group.start_soon(ask)
+        return replies[0]
+
+
 @pytest.mark.parametrize(
     "make",
     [
         Role,
+        InATask,
         Wrapping,
         lambda: Role(tools=[add]),
         lambda: Role(tools=[add], mode=ReAct(protocol="text")),
@@ -451,3 +464,106 @@ def test_an_sop_with_hooks_is_not_saved_without_them():
     ):
         with pytest.raises(ConfigError, match="YAML"):
             flow.to_yaml()
+
+
+@pytest.mark.parametrize("route", ["plan", "delegate", "retries"])
+async def test_a_fault_in_a_hook_is_never_taken_for_a_tools_failure(route):
+    async def broken(call, context, proceed):
+        value = await proceed(call)
+        return value + 1 if call.name == "pay" else value
+
+    paid = []
+    pay = tool(lambda: str(paid.append(1)), name="pay")
+    target, script = {
+        "plan": (
+            Role(tools=[pay], mode="plan_and_act"),
+            ['[{"id": "1", "task": "Pay", "tool": "pay", "args": {}}]'],
+        ),
+        "delegate": (
+            Role(tools=[Role("Clerk", tools=[pay]).as_tool()]),
+            [call("Clerk", task="Pay."), call("pay")],
+        ),
+        "retries": (SOP(steps=[Step(id="a", tool=pay, retries=2)]), []),
+    }[route]
+    with pytest.raises(RunError, match="TypeError"):
+        await run(target, "Go.", llm=ScriptedLLM(script), hooks=[hook(on_tool=broken)])
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("in_step", [False, True])
+@pytest.mark.parametrize("change", ["block", "edit"])
+async def test_a_hook_may_block_or_change_a_call_that_is_waiting_for_approval(change, in_step):
+    async def cap(call, context, proceed):
+        return await (refuse() if change == "block" else proceed(replace(call, args={"a": 1, "b": 1})))
+
+    def target():
+        guarded = tool(add, approval=True)
+        return (
+            SOP(steps=[Step(id="a", tool=guarded, args={"a": 9, "b": 9})])
+            if in_step
+            else Role(tools=[guarded])
+        )
+
+    options = {"llm": ScriptedLLM([call("add", a=9, b=9), "Done."]), "journal": JOURNAL}
+    paused = await run(target(), "Go.", **options)
+    asked, answers = [], {paused.pending[0].id: Approve()}
+    options |= {
+        "hooks": [hook(on_tool=cap)],
+        "on_question": lambda question: asked.append(question.args) or True,
+    }
+    result = await resume(target(), paused.run_id, answers=answers, **options)
+    expected = (["Error: Not here."], []) if change == "block" else (["2"], [{"a": 1, "b": 1}])
+    assert (observations(result), asked) == expected
+    assert (await replay(target(), result.run_id, journal=JOURNAL)).divergence is None
+
+
+async def test_a_planner_cannot_use_a_tool_that_was_taken_out_of_its_request():
+    async def no_tools(request, context, proceed):
+        return await proceed(replace(request, tools=[]))
+
+    llm = ScriptedLLM(lambda request: '[{"id": "1", "task": "Look", "tool": "card", "args": {}}]')
+    role = Role(tools=[card], mode=PlanExecute(replan="never"))
+    result = await run(role, "Go.", llm=llm, hooks=[hook(on_model=no_tools)])
+    assert result.usage.tool_calls == 0 and "card" not in prompt(llm.requests[0])
+
+
+@pytest.mark.parametrize(("blocked", "expected"), [("card", "Error: Not here."), ("", "card [card]")])
+async def test_a_fallback_passes_the_hooks_as_a_call_of_its_own(blocked, expected):
+    async def guard(call, context, proceed):
+        return await (refuse() if call.name == blocked else redact_result(call, context, proceed))
+
+    def role():
+        return Role(tools=[tool(lambda: 1 / 0, name="first", fallback=card)], hooks=[hook(on_tool=guard)])
+
+    llm = ScriptedLLM([call("first"), "Done."])
+    result, text = await watched(role(), "Go.", llm=llm)
+    assert last(llm) == expected and SECRET not in text
+    assert (await replay(role(), result.run_id, journal=JOURNAL)).divergence is None
+
+
+async def test_the_input_hook_of_an_sop_that_is_a_mode_sees_the_task():
+    flow = SOP(steps=[Step(id="a", tool=add, args={"a": 1, "b": 2})], hooks=[hook(on_input=redact)])
+    assert (await run(Role(mode=flow), SECRET)).messages[0].content == "[card]"
+
+
+async def test_a_rejected_reply_goes_with_the_answer_that_a_hook_changed():
+    role = Role(output=Note, hooks=[hook(on_output=redact)])
+    llm = ScriptedLLM([f"It is {SECRET}.", Note(text=SECRET), Note(text="Bye.")])
+    for task in ("What is it?", "Thanks."):
+        await run(role, task, llm=llm)
+    assert SECRET not in prompt(llm.requests[-1])
+
+
+async def test_hooks_that_each_ask_a_model_do_not_set_each_other_off_without_bound():
+    async def check(request, context, proceed):
+        await Action()._aask("Is this safe?")
+        return await proceed(request)
+
+    hooks = [hook(on_model=check) for _ in range(4)]
+    result = await run(Role(), "Hi.", llm=ScriptedLLM(lambda request: "Yes."), hooks=hooks)
+    assert result.usage.model_calls == 1 + 4 + 4 * 3
+
+
+async def test_a_role_that_was_blocked_says_why():
+    with pytest.raises(RunError, match=r"blocked\. Not here\."):
+        await Role(hooks=[hook(on_input=refuse)]).run("Go.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 from enum import StrEnum
 from functools import cache
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from rolecall.errors import ConfigError, suggest
 from rolecall.roles.fields import RoleFields
@@ -32,8 +32,8 @@ class RoleReactMode(StrEnum):
 
 
 def policy_for(role: RoleFields) -> Policy:
-    mode = mode_of(role.mode)
-    policy = mode.policy(Turn(role))
+    mode, turn = mode_of(role.mode), Turn(role)
+    policy = mode.policy(turn) if callable(mode.policy) else _shadowed_policy(mode)(mode, turn)
     if not isinstance(policy, Policy):
         raise ConfigError(f"{type(mode).__name__}.policy must be a plain def that returns a Policy.")
     return policy
@@ -44,7 +44,13 @@ def mode_of(given: object) -> Mode:
         return _named(given)
     if isinstance(given, type) and callable(getattr(given, "policy", None)):
         raise ConfigError(f"A class is no mode. Give mode= an instance: {given.__name__}().")
-    return cast(Mode, given) if callable(getattr(given, "policy", None)) else _named(repr(given))
+    is_mode = callable(getattr(given, "policy", None)) or _shadowed_policy(given)
+    return cast(Mode, given) if is_mode else _named(repr(given))
+
+
+def _shadowed_policy(mode: object) -> Any:
+    """A subclass of SOP may use the name `policy` for something of its own."""
+    return next(filter(callable, (vars(cls).get("policy") for cls in type(mode).__mro__)), None)
 
 
 @cache

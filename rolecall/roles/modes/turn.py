@@ -39,7 +39,7 @@ class Turn:
 
     def __init__(self, role: RoleFields) -> None:
         self.role = role
-        self._state = role.rc.turn or TurnState()
+        self._state = role.rc.turn_state or TurnState()
         self._scratch: Chat | None = None
 
     @property

@@ -46,7 +46,7 @@ class Checkpointer:
         self._due: set[tuple[str, str]] = set()  # fields that a tool may have changed, not yet recorded
         self._redo: dict[int, State] = {}
         self._last = -math.inf  # the seq of the last checkpoint
-        self._calls_with_turns: set[str] = set()  # the places inside which a tool gave a part a turn
+        self._calls_with_turns: set[str] = set()  # the keys of the tool calls that asked or ran a role
         self._has_warned = False
         self._survey()
         self._labels = {part: label for label, part in self.parts.items()}

@@ -26,7 +26,7 @@ from rolecall.messages import Message
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.replay.divergence import divergence, doing, saying
-from rolecall.runtime.replay.line import SortedEvents, changes_to_redo
+from rolecall.runtime.replay.sorting import SortedEvents, changes_to_redo
 from rolecall.runtime.resources import Resources
 from rolecall.runtime.status import Status
 from rolecall.runtime.tasks import Suspended
@@ -42,8 +42,8 @@ def is_prompt(event: Event) -> bool:
 class ReplayLog:
     """The events after a checkpoint. Work that the log lacks waits until all of it has been played.
 
-    The events whose order matters stand in a line, and each waits until it is at the head. What happened
-    inside a tool or a hook is left out of the line: that code does not run again, or else runs with a log
+    The events whose order matters form a queue, and each waits until it is at the head. What happened
+    inside a tool or a hook is left out of the queue: that code does not run again, or else runs with a log
     of its own, which is `lenient` because such code need not be repeatable.
     """
 
@@ -66,14 +66,14 @@ class ReplayLog:
         self._checkpointer, self._log, self._status, self._resources = checkpointer, log, status, resources
         self._lenient, self._end = lenient, log.events[-1]
         found = SortedEvents(events)
-        self._line, self._notes, self._inside = found.line, found.notes, found.inside
+        self._ordered, self._notes, self._inside = found.ordered, found.notes, found.inside
         self._starts, self._hook_starts = found.starts, found.hook_starts
-        self._index = {(event.kind, event.key): index for index, event in enumerate(self._line)}
-        self._hook_ends = {e.hook: index for index, e in enumerate(self._line) if "hook" in e.data}
-        self._done = [False] * len(self._line)
+        self._index = {(event.kind, event.key): index for index, event in enumerate(self._ordered)}
+        self._hook_ends = {e.hook: index for index, e in enumerate(self._ordered) if "hook" in e.data}
+        self._done = [False] * len(self._ordered)
         self._head = 0
         self._moved = time.monotonic()
-        self._closed: dict[str, int] = {}  # places that will ask for nothing before this index
+        self._closed: dict[str, int] = {}  # by scope: its events before this index will never be reached
         self._waiters: dict[int, anyio.Event] = {}
         self._changes = deque(() if lenient else changes_to_redo(events))
         self._lost = False  # the code of a lenient log has gone another way
@@ -81,17 +81,17 @@ class ReplayLog:
 
     @property
     def drained(self) -> bool:
-        return self._head == len(self._line)
+        return self._head == len(self._ordered)
 
     @property
     def next_event(self) -> Event:
-        return self._end if self.drained else self._line[self._head]
+        return self._end if self.drained else self._ordered[self._head]
 
     def has(self, kind: EventKind, key: str) -> bool:
         return (kind, key) in self._index
 
     def peek(self, kind: EventKind, key: str) -> Event | None:
-        return self._line[self._index[kind, key]] if self.has(kind, key) else None
+        return self._ordered[self._index[kind, key]] if self.has(kind, key) else None
 
     def note(self, key: str) -> Event | None:
         return self._notes.get(key)
@@ -101,6 +101,17 @@ class ReplayLog:
 
     def starts(self, key: str) -> int:
         return len(self._starts.get(key, ()))
+
+    def was_made_by_older_release(self, key: str, digest: Callable[[], str]) -> bool:
+        start = self._starts[key][-1] if key in self._starts else None
+        is_older = start and start.seq < self.reworded_before and self.has("tool_result", key)
+        return bool(start and is_older and start.digest == digest())
+
+    def withdraw_question(self, key: str) -> None:
+        """Let the code do something else in place of a question that was never answered."""
+        if key in self._starts and self._starts[key][-1].kind == "question" and not self.has("answer", key):
+            self.take("question", key)
+            del self._starts[key]
 
     def may_have_run(self, key: str, digest: str) -> bool:
         """Whether a call with no recorded result was started all the same, here or in another place."""
@@ -138,16 +149,16 @@ class ReplayLog:
                 waiter.set()
             if self._waiters:
                 self._check_head()
-        return self._line[index]
+        return self._ordered[index]
 
-    async def wait_in_line(self, kind: EventKind, key: str) -> Event | None:
-        await self._wait_for(self._index.get((kind, key), len(self._line)))
+    async def wait_until_next(self, kind: EventKind, key: str) -> Event | None:
+        await self._wait_for(self._index.get((kind, key), len(self._ordered)))
         if self.read_only and not self.has(kind, key):
             self._stop_replay(f"has a new {kind.replace('_', ' ')} at {key}")
         return self.peek(kind, key)
 
     async def wait_until_drained(self) -> None:
-        await self._wait_for(len(self._line))
+        await self._wait_for(len(self._ordered))
         if self._outer:
             await self._outer.wait_until_drained()
 
@@ -162,7 +173,7 @@ class ReplayLog:
                 self._missed("never gets there")
         if self._status.failure:
             raise Suspended
-        self._redo_changes(self._line[index].seq if index < len(self._line) else self._end.seq)
+        self._redo_changes(self._ordered[index].seq if index < len(self._ordered) else self._end.seq)
 
     def _redo_changes(self, upto: int) -> None:
         """Apply what tools and hooks changed in the state, since their code is skipped."""
@@ -173,7 +184,7 @@ class ReplayLog:
         """Code gets twice the time that it first took to reach the head, and any time to connect."""
         if self._resources.connecting:
             self._moved = time.monotonic()
-        head = self._line[self._head]
+        head = self._ordered[self._head]
         before = reversed(self._log.events[: head.seq])
         last = next((e for e in before if e.role == head.role or e.kind == "run_resumed"), head)
         return time.monotonic() - self._moved >= _PATIENCE + 2 * (head.time - last.time)
@@ -182,18 +193,18 @@ class ReplayLog:
         """Wait until it is time for a turn's last message, or else its end."""
         last: tuple[EventKind, str] = ("message", next_message)
         last = last if last in self._index else ("turn_finished", turn)
-        self._closed[turn] = self._index.get(last, len(self._line))
-        await self.wait_in_line(*last)
+        self._closed[turn] = self._index.get(last, len(self._ordered))
+        await self.wait_until_next(*last)
 
     def closed(self, key: str) -> None:
         """A scope has ended, so whatever is still recorded inside it will never be asked for."""
         if not self.drained:
-            self._closed[key] = len(self._line)
+            self._closed[key] = len(self._ordered)
             self._check_head()
 
     def _check_head(self) -> None:
         if not self.drained:
-            head = self._line[self._head]
+            head = self._ordered[self._head]
             # A task that the user started may outlive the scope that it was started in.
             places = ("",) if "~" in head.key else ("", *places_around(head.key))
             if any(self._closed.get(place, 0) > self._head for place in places):
@@ -201,7 +212,7 @@ class ReplayLog:
 
     def _missed(self, change: str) -> None:
         """The code will not reach the head. That is a divergence, unless the head is a call that never ended."""
-        head = self._line[self._head]
+        head = self._ordered[self._head]
         if head.kind in RESULT_KINDS and not self.has(RESULT_KINDS[head.kind], head.key):
             self.take(head.kind, head.key)
             self._check_head()
@@ -227,7 +238,7 @@ class ReplayLog:
         return self._outcome(result)
 
     async def _play_event(self, event: Event, publish: Publish) -> None:
-        await self.wait_in_line(event.kind, event.key)
+        await self.wait_until_next(event.kind, event.key)
         if event.kind == "message":
             publish(event)
         self.take(event.kind, event.key)
@@ -243,12 +254,12 @@ class ReplayLog:
         if start and start.digest != digest and not self._may_be_reworded(start):
             self._diverge(start, "now gives them something else")
             self._hook_ends.pop(key, None)
-        return self._line[self._hook_ends[key]] if key in self._hook_ends else None
+        return self._ordered[self._hook_ends[key]] if key in self._hook_ends else None
 
     async def play_hooks(self, end: Event, calls: Collection[str], publish: Publish) -> Data:
         """Play all that finished hooks did, with the `calls` that they let through, and give their result."""
         for index in range(self._head, self._hook_ends[end.hook]):
-            event = self._line[index]
+            event = self._ordered[index]
             if not self._done[index] and (event.key in calls or parent_of(event.key) in calls):
                 await self._play_event(event, publish)
         await self._play_event(end, publish)
@@ -256,15 +267,15 @@ class ReplayLog:
 
     def still_to_come(self, place: str) -> Iterator[Event]:
         """The events inside a place that have not been played yet."""
-        waiting = (self._line[i] for i in range(self._head, len(self._line)) if not self._done[i])
+        waiting = (self._ordered[i] for i in range(self._head, len(self._ordered)) if not self._done[i])
         return (event for event in waiting if is_under(event.key, place))
 
     def _match(self, kind: EventKind, key: str, request: Data, digest: str) -> None:
-        """Catch at once a call that stands where the journal has something else."""
+        """Diverge at once if the journal has something else under this call's key."""
         if key not in self._starts:
             place = parent_of(key)
             if self.has("turn_finished", place):
-                rest = self._line[self._head : self._index["turn_finished", place] + 1]
+                rest = self._ordered[self._head : self._index["turn_finished", place] + 1]
                 other = next((event for event in rest if is_under(event.key, place)), self._end)
                 self._diverge(other, f"now {doing(kind, request)}")
             return
@@ -315,11 +326,11 @@ class ReplayLog:
             self._status.fail(Diverged(divergence(event, change), event.seq))
             raise Suspended
         # Inside a call the order is given up, but a call that is made again unchanged still gets its result.
-        self._lost, self._head, self._notes = True, len(self._line), {}
+        self._lost, self._head, self._notes = True, len(self._ordered), {}
         self._index = {
             (kind, key): index
             for (kind, key), index in self._index.items()
-            if kind == "message" or is_result(self._line[index])
+            if kind == "message" or is_result(self._ordered[index])
         }
         for waiter in self._waiters.values():
             waiter.set()

@@ -89,7 +89,7 @@ def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
 
 
 def edit_message(raw: list[Event], at: int, text: str, codec: Codec) -> None:
-    """Reword the message at `at` in stored events. The task stands in two of them."""
+    """Reword the message at `at` in stored events. The task is also in `run_started`, and is reworded there too."""
     field = {"message": "message", "run_started": "task"}
     stored = raw[at].data.get(field.get(raw[at].kind, ""))
     if stored is None:

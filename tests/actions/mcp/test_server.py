@@ -35,7 +35,9 @@ async def test_a_role_calls_a_server_that_is_started_once_and_stopped_with_the_r
 
 async def test_what_a_server_started_ends_with_it():
     (child,) = await observed(plain(), call("child"))
-    assert not alive(child.text)
+    with anyio.fail_after(20):  # it has been sent SIGKILL, which takes effect when it is next scheduled
+        while alive(child.text):
+            await anyio.sleep(0.01)
 
 
 async def test_every_page_of_tools_is_listed_and_hints_make_tools_idempotent():

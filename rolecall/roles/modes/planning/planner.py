@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from itertools import count
 from typing import Any
 
@@ -24,6 +25,19 @@ class _Refused(Exception):
     """A person will not have the plan run."""
 
 
+class _ListedTools:
+    """The executors' tools, which the planner's prompt lists and hooks may take out of it."""
+
+    def __init__(self, toolsets: Collection[Toolset]) -> None:
+        self._toolsets = toolsets
+        self.specs = [spec for toolset in toolsets for spec in toolset.specs]
+
+    def leave_out(self, names: Collection[str], prompt: str) -> str:
+        for toolset in self._toolsets:
+            prompt = toolset.leave_out(names, prompt)
+        return prompt
+
+
 class _Planning(PlanAction):
     """What making a plan and revising it share."""
 
@@ -33,14 +47,19 @@ class _Planning(PlanAction):
         instructions = fill(template, tools=self._catalogue(toolsets), task=self.plan.task, progress=progress)
         system = "\n\n".join(filter(None, (await self.turn.system_prompt(), instructions)))
 
+        listed = _ListedTools(toolsets.values())
+
         async def attempt() -> list[PlanStep] | Finish | str:
             nonlocal reply
-            response = await chat.complete(self.llm, system, budget=self.turn.role.memory_tokens)
+            response = await chat.complete(
+                self.llm, system, budget=self.turn.role.memory_tokens, in_prompt=listed
+            )
             reply = response.content
+            allowed = {name: toolset.without(chat.withheld_tools) for name, toolset in toolsets.items()}
             if response.reasoning.strip():
                 self.turn.note("thought", text=response.reasoning.strip())
             try:
-                steps = read_plan(reply, toolsets, self.plan.done, cut_off=response.finish_reason == "length")
+                steps = read_plan(reply, allowed, self.plan.done, cut_off=response.finish_reason == "length")
                 if isinstance(steps, Finish) or not self.settings.approval or self._is_unchanged(steps):
                     return steps
                 return await self._approval(steps, toolsets)

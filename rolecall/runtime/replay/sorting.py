@@ -13,19 +13,19 @@ _ORDERED = frozenset(
 
 
 class SortedEvents:
-    """What happened inside a tool or a hook is left out of the `line`, apart from what it published."""
+    """What happened inside a tool or a hook is left out of `ordered`, apart from what it published."""
 
     def __init__(self, events: list[Event]) -> None:
         self.notes: dict[str, Event] = {}  # the events whose order does not matter, by key
         self.starts: dict[str, list[Event]] = {}  # each time that a call was started
         self.hook_starts: dict[str, Event] = {}
         self.inside: dict[str, list[Event]] = {}  # by the key of the tool or hook call
-        self._ordered: dict[tuple[str, str], Event] = {}
+        self._by_key: dict[tuple[str, str], Event] = {}
         for event in events:
             self._add(event)
-        self.line = list(self._ordered.values())
-        while self.line and self.line[-1].kind in RESULT_KINDS:  # no later event waits for these calls
-            self.line.pop()
+        self.ordered = list(self._by_key.values())
+        while self.ordered and self.ordered[-1].kind in RESULT_KINDS:  # no later event waits for these calls
+            self.ordered.pop()
 
     def _add(self, event: Event) -> None:
         kind, key = event.kind, event.key
@@ -41,7 +41,7 @@ class SortedEvents:
         elif "unfinished" not in event.data:
             if kind in RESULT_KINDS:
                 self._add_start(event)
-            self._ordered.setdefault((kind, key), event)
+            self._by_key.setdefault((kind, key), event)
 
     def _call_around(self, key: str) -> str | None:
         # `K?1` holds the question about the interrupted call `K`.
@@ -49,12 +49,12 @@ class SortedEvents:
         return next(calls, None)
 
     def _add_start(self, start: Event) -> None:
-        """A call that was started again replaces the earlier one's result, and its start if of another kind."""
+        """Only a key's last call counts. It keeps the first one's place in the order, if it is of the same kind."""
         earlier = self.starts.setdefault(start.key, [])
         earlier_kind = earlier[-1].kind if earlier else start.kind
         if earlier_kind != start.kind:
-            del self._ordered[earlier_kind, start.key]
-        self._ordered.pop((RESULT_KINDS[earlier_kind], start.key), None)
+            del self._by_key[earlier_kind, start.key]
+        self._by_key.pop((RESULT_KINDS[earlier_kind], start.key), None)
         earlier.append(start)
         if start.kind in USERS_CALLS:
             self.inside.setdefault(start.key, [])
