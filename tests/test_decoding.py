@@ -53,6 +53,10 @@ def test_a_stated_encoding_is_used_as_stated():
     assert decode("é".encode(), "cp1252") == "Ã©"
 
 
+def test_a_cut_off_last_character_does_not_change_how_the_rest_is_read():
+    assert decode("无法连接到数据库".encode("gbk")[:-1]) == "无法连接到数据\ufffd"
+
+
 def test_one_bad_byte_does_not_change_how_the_rest_is_read():
     assert decode("北京".encode() * 20 + b"\xff") == "北京" * 20 + "\ufffd"
 
@@ -62,3 +66,20 @@ def test_one_bad_byte_does_not_change_how_the_rest_is_read():
 )
 def test_binary_data_is_not_taken_for_text(data):
     assert is_binary(decode(data))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("北京", "gbk"),
+        ("配置文件", "gbk"),
+        ("設定檔", "big5"),
+        ("台北", "big5"),
+        ("café", "cp1252"),
+        ("£3", "cp1252"),
+    ],
+)
+def test_one_word_among_much_ascii_is_read_in_its_own_encoding(word, encoding):
+    code = "import os\n\ndef main():\n    return 1\n" * 500
+    for text in (f"# {word}\n{code}", f"{code}2,3,{word}\n"):
+        assert decode(text.encode(encoding)) == text

@@ -17,7 +17,7 @@ from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.builtin.html import to_markdown
 from rolecall.actions.builtin.http import USER_AGENT, failure, network_errors, read_body
 from rolecall.actions.tool import Tool, tool
-from rolecall.decoding import decode, detect_encoding, is_binary
+from rolecall.decoding import UNICODE, decode, detect, is_binary
 from rolecall.errors import ToolError
 from rolecall.settings import setting
 
@@ -28,6 +28,9 @@ MAX_REDIRECTS = 8
 CONNECT_SECONDS = 5  # Applies only while the host has other addresses left to try.
 
 _NOT_TEXT = re.compile(r"(audio|video|font)/|image/(?!svg)|application/(pdf|zip|gzip)")
+_DECLARED = re.compile(
+    rb"""<(?:meta|\?xml)[^<>]{0,300}?(?:charset|encoding)\s*=\s*["']?(?!utf-?(?:16|32))([\w-]+)""", re.I
+)
 # What these charset names mean on the web, as browsers read them.
 _WEB_CHARSETS = {
     **dict.fromkeys(("gb2312", "gbk", "x-gbk"), "gb18030"),
@@ -154,17 +157,32 @@ async def _send(
 
 def _text(response: httpx2.Response, body: bytes) -> str:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    # Any encoding is a candidate, so that chardet can follow a <meta> tag.
-    text = decode(body, _stated_encoding(response) or detect_encoding(body, candidates=None))
+    text = decode(body, _encoding(response, body))
     if _NOT_TEXT.match(kind) or is_binary(text) or text.startswith("%PDF"):
         raise ToolError(f"That is not a text page ({kind or 'no content type'}).")
     is_html = "html" in kind if kind else text.lstrip().startswith("<")
     return to_markdown(text, str(response.url)) if is_html else text.strip()
 
 
-def _stated_encoding(response: httpx2.Response) -> str | None:
-    """The codec for the Content-Type header's charset, if it names one."""
-    label = (response.charset_encoding or "").strip().lower()
+def _encoding(response: httpx2.Response, body: bytes) -> str:
+    """A byte order mark or UTF-8, else the header's or the page's charset if it fits, else a guess."""
+    found, sure = detect(body)
+    if sure and found in UNICODE and not body.isascii():
+        return found
+    declared = _DECLARED.search(body[:8192])
+    labels = response.charset_encoding or "", declared[1].decode() if declared else ""
+    stated = [name for name in map(_codec, labels) if name]
+    non_ascii = len(re.findall(rb"[\x80-\xff]", body))
+    for name in stated:
+        # Servers say Latin-1 when nobody told them anything, and all bytes fit it.
+        if name != "cp1252" and body.decode(name, "replace").count("\ufffd") * 50 <= non_ascii:
+            return name
+    return "cp1252" if "cp1252" in stated and not sure else found
+
+
+def _codec(label: str) -> str | None:
+    """The codec for a charset's name, if there is one."""
+    label = label.strip().lower()
     with suppress(LookupError, ValueError):
         name = codecs.lookup(_WEB_CHARSETS.get(label, label)).name
         if _CHARSET.match(name):

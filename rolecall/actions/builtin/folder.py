@@ -14,10 +14,12 @@ from pathlib import Path
 from rolecall.actions.builtin import paths
 from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.tool import Tool, tool
-from rolecall.decoding import decode, detect_encoding, is_binary
+from rolecall.decoding import decode, detect, is_binary
 from rolecall.errors import ConfigError, ToolError
 
 _NEWLINE = re.compile(r"\r\n?|\n")
+_NON_ASCII = re.compile(r"[^\0-\x7f]+")
+_MAYBE_ONE_CHARACTER = re.compile(r"[^\0-\x7f][^\0-?]")  # In GBK, Big5 or Shift-JIS.
 
 
 def files(
@@ -116,31 +118,43 @@ def _encode(text: str, encoding: str, path: str) -> bytes:
         ) from None
 
 
-def _lossless_text(data: bytes, path: str) -> tuple[str, str]:
-    """The file's text, and an encoding that turns that text back into exactly the same bytes."""
+def _lossless_text(data: bytes, path: str) -> tuple[str, str, bool]:
+    """The file's text, an encoding that turns it back into the same bytes, and whether that is sure."""
     if _text(data, path).encode() == data:  # An ASCII file may gain any character.
-        return data.decode(), "utf-8"
-    encoding = detect_encoding(data)
+        return data.decode(), "utf-8", True
+    encoding, sure = detect(data)
     if encoding in ("utf-16", "utf-32"):  # These two would write this machine's byte order.
         encoding += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
     with suppress(UnicodeError):
         text = data.decode(encoding, "surrogateescape")
         if text.encode(encoding, "surrogateescape") == data:
-            return text, encoding
+            return text, encoding, sure
     raise ToolError(f'"{path}" cannot be edited without changing other bytes. Use write_file.')
+
+
+def _fits_any_encoding(match: re.Match[str], new: str) -> bool:
+    """Whether a replacement is right even in a misread file: it adds only ASCII and splits no character."""
+    edges = (match.string[max(at - 1, 0) : at + 1] for at in match.span())
+    only_copies = set(_NON_ASCII.findall(new)) <= set(_NON_ASCII.findall(match[0]))
+    return only_copies and not any(map(_MAYBE_ONE_CHARACTER.match, edges))
 
 
 def _edited(data: bytes, path: str, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
     """Only the matched bytes change: the encoding, byte order mark and line ends stay."""
     if not old:
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
-    text, encoding = _lossless_text(data, path)
+    text, encoding, sure = _lossless_text(data, path)
     pattern = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, _NEWLINE.split(old))))
     count = len(pattern.findall(text))
     if not count:
         raise ToolError(f'That text is not in "{path}". Read the file and copy it exactly, spaces included.')
     if count > 1 and not replace_all:
         raise ToolError(f'That text occurs {count} times in "{path}". Give more of it, or set replace_all.')
+    if not sure and not all(_fits_any_encoding(match, new) for match in pattern.finditer(text)):
+        raise ToolError(
+            f'"{path}" is not UTF-8, and {encoding} is only a guess, so this edit could corrupt it. '
+            "Nothing was changed. Replace whole words and add only ASCII, or ask the user to save it as UTF-8."
+        )
     _encode(new, encoding, path)
 
     def replacement(match: re.Match[str]) -> str:

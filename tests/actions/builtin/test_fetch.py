@@ -103,6 +103,13 @@ async def test_a_page_is_read_in_its_charset(site):
             ("广州", "utf-16", "", ""),
             ("Łódź", "iso8859-2", "", "<meta charset=iso-8859-2>"),
             ("“déjà”", "cp1252", "; charset=ISO-8859-1", '<meta charset="big5">'),
+            ("广州", "utf-16", "; charset=utf-8", ""),
+            ("广州", "utf-8-sig", "; charset=gbk", ""),
+            ("广州", "utf-8", "; charset=ISO-8859-1", '<meta charset="utf-8">'),
+            *[("广州", "gbk", f"; charset={name}", '<meta charset="gbk">') for name in ("latin1", "utf-8")],
+            ("It’s “fine” €5", "cp1252", "", '<meta charset="iso-8859-1">'),
+            ("25°C", "cp1252", "; charset=ISO-8859-1", ""),
+            ("plain", "ascii", "", '<meta charset="utf-16">'),
             ("深圳", "utf-8", "", '<meta charset="gbk">'),
             *[("南京", "utf-8", f"; charset={name}", "") for name in ("punycode", "zlib", "nonsense")],
         ]

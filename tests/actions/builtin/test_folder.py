@@ -111,7 +111,7 @@ def test_an_edit_keeps_the_encoding_line_ends_and_mode(t, root, encoding):
         ("tea", "x", "not in"),
         ("caf", "x", "occurs 2 times"),
         ("", "x", "empty"),
-        ("café", "茶", "has no '茶'"),
+        ("café", "茶", "only a guess"),
     ],
 )
 def test_an_edit_that_cannot_be_made_changes_nothing(t, root, old, new, message):
@@ -135,6 +135,35 @@ def test_an_edit_changes_only_the_bytes_that_it_matched(t, root, before, after):
     (root / "a").write_bytes(before)
     t.edit_file("a", "old", "新")
     assert (root / "a").read_bytes() == after
+
+
+@pytest.mark.parametrize("text", ["id,temp\n1,25°C\n2,30°C\n", "id\n£100\n", "id\n© 2024 Acme\n"])
+def test_a_file_in_an_unsure_encoding_gains_only_ascii(t, root, text):
+    (root / "a").write_bytes(text.encode("cp1252"))
+    with pytest.raises(ToolError, match="only a guess"):
+        t.edit_file("a", "id", "id °")
+    t.edit_file("a", "id", "key")
+    assert (root / "a").read_bytes() == text.replace("id", "key").encode("cp1252")
+
+
+def test_an_unsure_edit_may_copy_characters_but_not_split_one(t, root):
+    (root / "a").write_bytes(b"the caf\xe9 of M\xfcller")
+    with pytest.raises(ToolError, match="only a guess"):
+        t.edit_file("a", "ller", "hle")
+    t.edit_file("a", "the café", "a café bar")
+    assert (root / "a").read_bytes() == b"a caf\xe9 bar of M\xfcller"
+
+
+def test_a_file_in_a_sure_encoding_gains_the_characters_that_it_has(t, root):
+    text = (
+        "# 錯誤：無法連接到資料庫，請檢查網路設定。這是一個中文的檔案，我們可以在這裡修改。\nKEY\n"
+        + "x = 1\n" * 500
+    )
+    (root / "a").write_bytes(text.encode("big5"))
+    with pytest.raises(ToolError, match="has no '😀'"):
+        t.edit_file("a", "KEY", "😀")
+    t.edit_file("a", "KEY", "系統")
+    assert (root / "a").read_bytes() == text.replace("KEY", "系統").encode("big5")
 
 
 def test_a_file_whose_other_bytes_would_change_is_not_edited(t, root):
