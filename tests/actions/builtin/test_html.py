@@ -27,3 +27,22 @@ def test_only_links_that_a_model_could_fetch_are_kept():
 @pytest.mark.parametrize("junk", ["<!--", "<a ", '<a b="', "<script>", "<?", "<div>"])
 def test_markup_that_never_closes_does_not_hang_it(junk):
     assert to_markdown("<p>text</p>" + junk * 50_000) == "text"
+
+
+@pytest.mark.parametrize("tag", ['<script src="a.js"/>', "<iframe/>", "<textarea />", "<div hidden/>"])
+def test_a_self_closed_element_does_not_swallow_the_page(tag):
+    assert to_markdown(f"<p>a</p>{tag}<p>b</p>") == "a\n\nb"
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        ("<tr><td><h1>T</h1><p>one<pre>a\n  b</pre>", "# T\n\none\n\n```\na\n  b\n```"),
+        ("<tr><td><table><tr><td>1<td>a<tr><td>2<td>b</table>", "| 1 | a |\n| --- | --- |\n| 2 | b |"),
+        ("<caption>Cap</caption><tr><th>a<tr><td>1<td>2<td>3", "Cap\n\na\n\n1 | 2 | 3"),
+        ("<tr><th colspan=2>a<tr><td>1<td>2", "a\n\n1 | 2"),
+    ],
+    ids=["layout", "nested", "uneven", "spans"],
+)
+def test_a_table_that_markdown_cannot_hold_keeps_its_rows_and_blocks(rows, text):
+    assert to_markdown(f"<table>{rows}</table>") == text
