@@ -19,8 +19,8 @@ _NAMES = {
     "base_url": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "api_key": ("OPENAI_API_KEY",),
 }
-# NULs come from PowerShell's >>, which appends UTF-16 to a UTF-8 file.
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200c\u200d\u2060"))
+_UTF8_ASSIGNMENT = re.compile(rb"^(?:\0|\xef\xbb\xbf)?[\w $:]+=", re.M)
 _QUOTES = "\"'“”‘’`"
 # How the same assignment is spelled in cmd, PowerShell and YAML, or with a Chinese keyboard.
 _OTHER_SPELLING = re.compile(r"^[^\S\n]*(?:set[ \t]+|\$env:)?(\w+)[^\S\n]*(?:[=＝：]|:(?= ))", re.I | re.M)
@@ -192,6 +192,8 @@ class _Dotenv:
             data = self.path.read_bytes()
         except OSError as error:
             raise ConfigError(f"Cannot read {self.path}: {error.strerror}.") from None
+        if _UTF8_ASSIGNMENT.search(data):  # PowerShell's >> may have appended UTF-16.
+            data = re.sub(rb"\0|\xff\xfe", b"", data)
         # Names, keys and URLs are ASCII, so an older encoding garbles only the comments.
         lines = decode(data, detect_encoding(data, UNICODE)).translate(_INVISIBLE).splitlines()
         text = _OTHER_SPELLING.sub(r"\1=", "\n".join(lines))

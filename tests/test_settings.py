@@ -22,6 +22,9 @@ FILES = {
     "utf-16 without a bom": PLAIN.encode("utf-16-be"),
     "appended by powershell": PLAIN.replace("OPENAI_API_KEY=sk-abc\n", "").encode()
     + "OPENAI_API_KEY=sk-abc\r\n".encode("utf-16-le"),
+    "mostly appended": b"OPENAI_MODEL=chat\n" + PLAIN.partition("\n")[2].encode("utf-16-le"),
+    "appended with a bom": b"OPENAI_MODEL=chat\n" + PLAIN.partition("\n")[2].encode("utf-16"),
+    "utf-8 after utf-16": PLAIN.partition("\n")[2].encode("utf-16") + b"OPENAI_MODEL=chat\n",
     "gbk comment": f"# 模型配置\n{PLAIN}".encode("gbk"),
     "export": each_line("export {}='{}'").encode(),
     "quotes and comments": each_line('  {} = "{} "  # note').encode(),
