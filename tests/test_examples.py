@@ -33,7 +33,14 @@ def output_of(path, **settings):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, marks=pytest.mark.slow if "mcp" in path.name else ())
+        for path in sorted(EXAMPLES.glob("*.py"))
+    ],
+    ids=lambda path: path.name,
+)
 def test_an_example_runs_with_no_key_and_says_if_its_model_is_scripted(path):
     shown = output_of(path)
     assert shown and SHOWS.get(path.name, "") in shown

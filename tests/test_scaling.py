@@ -14,6 +14,11 @@ from rolecall.testing import FakeServer, ScriptedLLM, call
 pytestmark = pytest.mark.anyio
 
 
+@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
+def anyio_backend(request):
+    return request.param
+
+
 async def echo(n: int) -> int:
     return n
 
@@ -85,7 +90,7 @@ async def test_idle_roles_add_nothing_to_a_message():
     assert await per_message(100) <= await per_message(0) + 5
 
 
-@pytest.mark.parametrize("options", [{}, {"journal": "runs.db"}])
+@pytest.mark.parametrize("options", [{}, pytest.param({"journal": "runs.db"}, marks=pytest.mark.slow)])
 async def test_finished_runs_leave_no_objects_behind(options):
     async def after(runs):
         for _ in range(runs):

@@ -3,7 +3,6 @@
 import ast
 import graphlib
 from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ FOR_SUBCLASSES = {"_observe", "_think", "_act", "_react", "_watch", "_set_react_
 NAMED_TUPLES = {"_replace", "_asdict", "_make", "_fields"}
 
 
-@cache
+@pytest.fixture(scope="module")
 def package():
     """The nodes of each module, by the module's name."""
     files = sorted((ROOT / "rolecall").rglob("*.py"))
@@ -101,10 +100,10 @@ def replay_uses(modules):
     )
 
 
-def test_no_files_import_each_other_in_a_circle():
+def test_no_files_import_each_other_in_a_circle(package):
     late = "def f():\n    from rolecall.a import x"
     assert import_circle(parsed({"rolecall.a": "from rolecall import b", "rolecall.b": late}))
-    assert import_circle(package()) is None
+    assert import_circle(package) is None
 
 
 @pytest.mark.parametrize("use", ["role._send()", "hasattr(role, '_send')", "from rolecall.a.x import _send"])
@@ -114,13 +113,13 @@ def test_the_check_of_private_names_sees_each_kind_of_use(use):
     assert private_uses(parsed({"rolecall.a.x": owner, "rolecall.a.y": use})) == []
 
 
-def test_no_package_uses_a_private_name_of_another():
-    assert private_uses(package()) == []
+def test_no_package_uses_a_private_name_of_another(package):
+    assert private_uses(package) == []
 
 
-def test_only_the_runtime_knows_of_replay():
+def test_only_the_runtime_knows_of_replay(package):
     assert replay_uses(parsed({"rolecall.roles.x": "scope.replay"})) == ["rolecall.roles.x:1"]
-    assert replay_uses(package()) == []
+    assert replay_uses(package) == []
 
 
 @pytest.mark.parametrize(

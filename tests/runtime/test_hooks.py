@@ -36,6 +36,13 @@ from tests.released.programs import PROGRAMS, build, golden, person
 from tests.runtime.replay.cutting import JOURNAL, stored
 
 pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
+def anyio_backend(request):
+    return request.param
+
+
 SECRET = "4111-1111"
 
 

@@ -15,6 +15,13 @@ from rolecall.testing import ScriptedLLM, call
 from tests.actions.mcp.helpers import SDK, alive, listening, observed, plain, started
 
 pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
+def anyio_backend(request):
+    return request.param
+
+
 KEY = "sk-not-a-real-key"
 RIGHT = {"Authorization": "Bearer right-key-1234"}
 

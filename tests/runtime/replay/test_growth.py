@@ -28,6 +28,7 @@ def react(steps):
     )
 
 
+@pytest.mark.slow
 def test_the_file_grows_in_step_with_the_run():
     short, long = react(200), react(2000)
     assert short < 1_000_000

@@ -30,7 +30,7 @@ from tests.released.programs import PROGRAMS, build, person
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
 
 pytestmark = pytest.mark.anyio
-QUICK = ("react",)
+QUICK = ("react_typed",)
 _clock = count()
 
 

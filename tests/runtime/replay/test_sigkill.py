@@ -65,7 +65,7 @@ def wait_until_dead(journal):
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=() if n < 8 else pytest.mark.slow) for n in range(200)]
+    "seed", [pytest.param(n, marks=() if n < 3 else pytest.mark.slow) for n in range(200)]
 )
 def test_a_killed_process_s_run_ends_as_an_uninterrupted_one(seed):
     kill_and_resume(seed, JOURNAL)
