@@ -200,7 +200,8 @@ def test_a_long_or_odd_test_name_stays_one_file_in_its_folder():
 
 
 @pytest.mark.slow
-def test_it_records_and_replays_under_xdist(suite):
+def test_it_records_and_replays_under_xdist(suite, monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS")  # which turns xdist off
     suite.write("""
         @pytest.mark.parametrize("word", "abcd")
         def test_echo(word):

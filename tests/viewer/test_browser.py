@@ -50,10 +50,8 @@ def page(browser):
         )
         yield page
         assert not errors
-        assert (
-            page.locator("#trouble").text_content().startswith("The viewer does not answer")
-            or not page.locator("#trouble").text_content()
-        )
+        trouble = page.locator("#trouble").text_content()  # once, since the server may be stopping meanwhile
+        assert not trouble or trouble.startswith("The viewer does not answer")
 
 
 def button(page, name):
