@@ -10,13 +10,9 @@ import pytest
 
 from rolecall import SOP, Approve, Limits, Role, Step, Team, resume, run
 from rolecall.testing import FakeServer, ScriptedLLM, call
+from tests.backends import anyio_backend  # noqa: F401
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
-def anyio_backend(request):
-    return request.param
 
 
 async def echo(n: int) -> int:

@@ -81,9 +81,8 @@ class Router(Routes):
                 scope, message, round=scope.round, **(route.facts() if deliver else {}), **facts
             )
             seq, message = event.seq, cast(Message, event.message)
-            if (
-                self.seqs.get(message.id) == seq
-            ):  # a resumed run has delivered it, and now calls its tool again
+            # A resumed run has delivered it already, and is now calling its tool again.
+            if self.seqs.get(message.id) == seq:
                 return message
         self.seqs[message.id] = seq
         self.history.append(message)

@@ -73,7 +73,7 @@ class RolePart(Part[RoleFields]):
         elif name == "system_prompt":
             self.owner.system_prompt = value  # an assignment reaches the copies that are doing its steps
         else:
-            set_field(self.owner, name, value)
+            super().restore_setting(name, value)
 
     def wiring(self) -> tuple[object, ...]:
         role = self.owner

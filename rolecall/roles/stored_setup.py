@@ -58,9 +58,7 @@ class StoredSetup:
             if found := next((item for item in known if _name_of(item) == name), None):
                 known.remove(found)
                 tools.append(found)
-            elif not isinstance(
-                entry, str
-            ):  # a name that is not known is a tool that the code no longer gives
+            elif not isinstance(entry, str):  # a bare name is a tool that the code no longer gives
                 tools.append(self._added_tool(entry))
         self._role.tools = tools
 

@@ -33,10 +33,8 @@ class HeldEvents:
         """Take an event that may hold the answer. For any other, release those held and return False."""
         place = parent_of(key)
         is_own_task = parent_of(place) == self._turn_key and "/~" in place[len(self._turn_key) :]
-        if place not in (
-            self._place,
-            self._turn_key,
-        ):  # of several concurrent calls, only the last to finish is held
+        # Of several concurrent calls, only the last to finish is held.
+        if place not in (self._place, self._turn_key):
             self.release()
         may_hold_answer = kind in ("thought", "observation", "plan") or is_reply(data)
         if may_hold_answer and (place == self._turn_key or is_own_task):

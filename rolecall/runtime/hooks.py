@@ -65,7 +65,7 @@ class Hook(Setup):
 
 def checked_hooks(hooks: Any) -> list[Hook]:
     """What `hooks=` was given, as a list."""
-    found = list(hooks) if isinstance(hooks, list | tuple) else [] if hooks is None else [hooks]
+    found: list[Any] = list(hooks_attribute(hooks))
     for hook in found:
         if not isinstance(hook, Hook):
             hint = " Add ()." if isinstance(hook, type) else ""
@@ -98,7 +98,8 @@ def with_hooks(guards: tuple[Guard, ...], *lists: Sequence[object]) -> tuple[Gua
 def hooks_for(name: str, guards: Iterable[Guard], running: Sequence[object] = ()) -> list[Hook]:
     """The hooks that override a method, outermost first. One that is given at several levels counts once."""
     found: list[Hook] = []
-    if len(running) > 1:  # or hooks that each ask a model would set each other off without bound
+    # A call made two hooks deep passes none, or hooks that each ask a model would multiply the calls.
+    if len(running) > 1:
         return found
     for guard in guards:
         for hook in guard.hooks:
@@ -205,9 +206,8 @@ class HookCall:
             calls.add(scope.peek_key())  # a question that they asked before a pause, and did not ask again
             return await replay.play_hooks(end, calls, partial(publish_again, scope))
         replay.withdraw_question(scope.peek_key())  # they may now block that call, or change it
-        if not replay.starts(
-            scope.peek_key()
-        ):  # otherwise the log is waiting for a call that they let through
+        # If they had let a call through, the log is waiting for it, and they must run again at once.
+        if not replay.starts(scope.peek_key()):
             await replay.wait_until_next("hook_result", self.key)
         self.inside.replay = replay.inside_hooks(self.key)
         return None

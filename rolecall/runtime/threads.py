@@ -48,9 +48,8 @@ class EventLoop:
             return function(*args)
         context = contextvars.copy_context()
         if self.current_task is asyncio.current_task and (sniffio := sys.modules.get("sniffio")):
-            context.run(
-                sniffio.current_async_library_cvar.set, "asyncio"
-            )  # sniffio cannot tell in a callback
+            # sniffio cannot tell which library is running from inside a callback.
+            context.run(sniffio.current_async_library_cvar.set, "asyncio")
         return anyio.from_thread.run_sync(context.run, function, *args, token=self._token)
 
 

@@ -28,16 +28,11 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM, call
+from tests.backends import anyio_backend  # noqa: F401
 from tests.kit import Vote, add, last, observations, prompt
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
-def anyio_backend(request):
-    return request.param
-
 
 HELPERS = "_send _prepare _begin _perform _reply _limits _parts _describe _persona _start _publish _has _fill"
 

@@ -31,17 +31,12 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM, call
+from tests.backends import anyio_backend  # noqa: F401
 from tests.kit import Say, add, doing, last, observations, prompt, saying
 from tests.released.programs import PROGRAMS, build, golden, person
 from tests.runtime.replay.cutting import JOURNAL, stored
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
-def anyio_backend(request):
-    return request.param
-
 
 SECRET = "4111-1111"
 

@@ -13,14 +13,9 @@ from rolecall.actions.mcp import MCPServer
 from rolecall.errors import ConfigError, ToolError
 from rolecall.testing import ScriptedLLM, call
 from tests.actions.mcp.helpers import SDK, alive, listening, observed, plain, started
+from tests.backends import anyio_backend  # noqa: F401
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
-def anyio_backend(request):
-    return request.param
-
 
 KEY = "sk-not-a-real-key"
 RIGHT = {"Authorization": "Bearer right-key-1234"}
