@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rolecall.decoding import UNICODE, decode, detect_encoding
+from rolecall.decoding import UNICODE_ONLY, decode
 from rolecall.errors import ConfigError
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -195,7 +195,7 @@ class _Dotenv:
         if _UTF8_ASSIGNMENT.search(data):  # PowerShell's >> may have appended UTF-16.
             data = re.sub(rb"\0|\xff\xfe", b"", data)
         # Names, keys and URLs are ASCII, so an older encoding garbles only the comments.
-        lines = decode(data, detect_encoding(data, UNICODE)).translate(_INVISIBLE).splitlines()
+        lines = decode(data, UNICODE_ONLY).translate(_INVISIBLE).splitlines()
         text = _OTHER_SPELLING.sub(r"\1=", "\n".join(lines))
         # python-dotenv would print a warning for each line that it cannot parse.
         parsable = "".join(line.original.string for line in parse_stream(io.StringIO(text)) if not line.error)

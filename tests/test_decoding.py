@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -47,18 +49,19 @@ def test_any_valid_utf_8_is_read_as_utf_8(text):
     assert decode(text.encode()) == text
 
 
-def test_a_stated_encoding_is_used_as_stated():
-    assert decode("Łódź".encode("iso8859-2"), "ISO-8859-2") == "Łódź"
-    assert decode("联通".encode("gbk"), "gbk") == "联通"
-    assert decode("é".encode(), "cp1252") == "Ã©"
+def test_the_expected_encoding_is_used_for_what_is_not_unicode():
+    assert decode("Łódź".encode("iso8859-2"), ["ISO-8859-2"]) == "Łódź"
+    assert decode("联通".encode("gbk"), ["gbk"]) == "联通"
+    assert decode("é".encode(), ["cp1252"]) == "é"
+    assert decode("北京".encode("utf-16"), ["gbk"]) == "北京"
 
 
 def test_a_cut_off_last_character_does_not_change_how_the_rest_is_read():
     assert decode("无法连接到数据库".encode("gbk")[:-1]) == "无法连接到数据\ufffd"
 
 
-def test_one_bad_byte_does_not_change_how_the_rest_is_read():
-    assert decode("北京".encode() * 20 + b"\xff") == "北京" * 20 + "\ufffd"
+def test_one_bad_byte_does_not_change_how_the_rest_is_read_in_the_expected_encoding():
+    assert decode("北京".encode() + b"\xff" + "上海".encode(), ["utf-8"]) == "北京\ufffd上海"
 
 
 @pytest.mark.parametrize(
@@ -79,7 +82,11 @@ def test_binary_data_is_not_taken_for_text(data):
         ("£3", "cp1252"),
     ],
 )
-def test_one_word_among_much_ascii_is_read_in_its_own_encoding(word, encoding):
+def test_one_word_among_much_ascii_gives_a_warning_unless_its_encoding_is_expected(word, encoding):
     code = "import os\n\ndef main():\n    return 1\n" * 500
-    for text in (f"# {word}\n{code}", f"{code}2,3,{word}\n"):
-        assert decode(text.encode(encoding)) == text
+    for text in (f"# {word}\n{code}", f"{code}2,3,{word}\n", f"GIF89a {word}"):
+        with pytest.warns(UserWarning, match="'a.py' is read as .*, which is a guess.*encoding="):
+            decode(text.encode(encoding), file="a.py")
+        with warnings.catch_warnings(action="error"):
+            assert decode(text.encode(encoding), [encoding], file="a.py") == text
+            assert decode(text.removeprefix("GIF89a").encode(), file="a.py") == text.removeprefix("GIF89a")

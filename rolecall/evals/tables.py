@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rolecall.decoding import UNICODE, decode, detect_encoding, is_binary
+from rolecall.decoding import UNICODE, detect, is_binary
 from rolecall.errors import ConfigError
 from rolecall.text import brief
 
@@ -47,7 +47,7 @@ def column_key(name: object) -> str:
 def read_table(path: Path, wanted: Sequence[Collection[str]], encoding: str | None = None) -> Table:
     """`wanted` has the possible names of each column. A CSV file's header is the row that names the most."""
     data = _bytes(path)
-    used = encoding or detect_encoding(data)
+    used = encoding or detect(data).encoding
     guessed = "" if encoding or used in UNICODE else used
     text = re.sub(r"\r+\n?", "\n", _text(path, data, used)).rstrip("\x1a\0")
     if re.match(r"\s*```", text):  # copied from a chat
@@ -72,7 +72,7 @@ def _bytes(path: Path) -> bytes:
 
 def _text(path: Path, data: bytes, encoding: str) -> str:
     try:
-        text = decode(data, encoding)
+        text = data.decode(encoding, "replace").removeprefix("\ufeff")
     except LookupError:
         raise ConfigError(f'There is no encoding "{encoding}". Some names: utf-8, gb18030, cp1252.') from None
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")) or is_binary(text):  # xlsx, xls, Parquet

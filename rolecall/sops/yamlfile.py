@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from rolecall.decoding import UNICODE, decode, detect_encoding
+from rolecall.decoding import UNICODE_ONLY, decode
 from rolecall.sops.faults import Fault, Place, SOPError
 
 MAX_BYTES = 4_000_000
@@ -153,7 +153,7 @@ def _text(file: YamlFile) -> str:
     if len(raw) > MAX_BYTES:
         raise file.error(f"It is too large: an SOP file has at most {MAX_BYTES:,} bytes.")
     try:
-        return decode(raw, detect_encoding(raw, UNICODE), "strict")  # YAML allows only Unicode.
+        return decode(raw, UNICODE_ONLY, "strict")
     except UnicodeDecodeError as error:
         text = "It is not UTF-8 (perhaps it is GBK or another older encoding). Save it as UTF-8."
         raise file.error(text, raw.count(b"\n", 0, error.start) + 1) from None

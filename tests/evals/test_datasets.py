@@ -69,15 +69,18 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
         ('{"question": "x", "answer": 1, "answer": 2}', 'line 1: .*"answer" stands twice'),
         ('{"question": "x", "answer": 1}\n7\n', "line 2: 7 is not like"),
         (b"PK\3\4 a workbook", "CSV UTF-8"),
-        (
-            "question,answer\n这是一个很长很长很长很长很长很长很长的问题,1\n".encode() + b"\xff,2\n",
-            "line 3: .*--encoding",
-        ),
     ],
 )
 def test_what_is_unclear_is_an_error_with_its_place_and_the_fix(text, said):
     with pytest.raises(ConfigError, match=said):
         scorer_for(None, read(text), None)
+
+
+def test_a_damaged_byte_gives_a_note_on_the_guess_or_with_an_encoding_its_line():
+    data = "question,answer\n这是一个很长的问题,1\n".encode() + b"\xff,2\n"
+    assert "is not Unicode, and was read as" in read(data).notes[0]
+    with pytest.raises(ConfigError, match=r"line 3: .*do not fit"):
+        read(data, encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -46,17 +46,17 @@ def corpus_files(path: Path) -> list[Path]:
     ]
 
 
-def read_corpus(path: Path) -> list[Passage]:
+def read_corpus(path: Path, expected_encodings: list[str]) -> list[Passage]:
     passages: list[Passage] = []
     for file in corpus_files(path):
         try:
-            text = decode(file.read_bytes())
+            text = decode(file.read_bytes(), expected_encodings, file=str(file))
         except OSError as error:
             raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
         if is_binary(text) or text.startswith("%PDF"):
             raise ConfigError(f"{file} is not text. Convert it to text, Markdown or JSON Lines.")
         name = file.name if file == path else file.relative_to(path).as_posix()
-        name = decode(name.encode(errors="surrogateescape"))
+        name = decode(name.encode(errors="surrogateescape"), expected_encodings)
         text = re.sub(r"\r\n?", "\n", text)
         passages += (_records if file.suffix.lower() in (*_RECORDS, ".json") else _sections)(name, text)
     if not passages:

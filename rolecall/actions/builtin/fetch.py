@@ -17,7 +17,7 @@ from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.builtin.html import to_markdown
 from rolecall.actions.builtin.http import USER_AGENT, failure, network_errors, read_body
 from rolecall.actions.tool import Tool, tool
-from rolecall.decoding import UNICODE, decode, detect, is_binary
+from rolecall.decoding import decode, is_binary, is_known
 from rolecall.errors import ToolError
 from rolecall.settings import setting
 
@@ -37,11 +37,12 @@ _WEB_CHARSETS = {
     **dict.fromkeys(("shift_jis", "x-sjis", "windows-31j"), "cp932"),
     **dict.fromkeys(("ascii", "iso8859-1"), "cp1252"),
     "big5": "cp950",
+    "euc_jp": "euc_jis_2004",
     "euc_kr": "cp949",
+    "iso2022_jp": "iso2022_jp_2",
+    "utf-7": "utf-8",
     "windows-874": "cp874",
 }
-# Python also has codecs, such as punycode and zlib, that no page should be able to choose.
-_CHARSET = re.compile(r"utf-(8|16|32)|gb|big5|cp\d|euc_|iso|koi8|shift_jis|mac-|tis-|hz")
 
 
 def make_fetch_url(
@@ -157,27 +158,18 @@ async def _send(
 
 def _text(response: httpx2.Response, body: bytes) -> str:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    text = decode(body, _encoding(response, body))
+    text = decode(body, _declared_encodings(response, body))
     if _NOT_TEXT.match(kind) or is_binary(text) or text.startswith("%PDF"):
         raise ToolError(f"That is not a text page ({kind or 'no content type'}).")
     is_html = "html" in kind if kind else text.lstrip().startswith("<")
     return to_markdown(text, str(response.url)) if is_html else text.strip()
 
 
-def _encoding(response: httpx2.Response, body: bytes) -> str:
-    """A byte order mark or UTF-8, else the header's or the page's charset if it fits, else a guess."""
-    found, sure = detect(body)
-    if sure and found in UNICODE and not body.isascii():
-        return found
-    declared = _DECLARED.search(body[:8192])
-    labels = response.charset_encoding or "", declared[1].decode() if declared else ""
-    stated = [name for name in map(_codec, labels) if name]
-    non_ascii = len(re.findall(rb"[\x80-\xff]", body))
-    for name in stated:
-        # Servers say Latin-1 when nobody told them anything, and all bytes fit it.
-        if name != "cp1252" and body.decode(name, "replace").count("\ufffd") * 50 <= non_ascii:
-            return name
-    return "cp1252" if "cp1252" in stated and not sure else found
+def _declared_encodings(response: httpx2.Response, body: bytes) -> list[str]:
+    """The header's charset and the page's own, which often disagree."""
+    in_page = _DECLARED.search(body[:8192])
+    labels = response.charset_encoding or "", in_page[1].decode() if in_page else ""
+    return [name for name in map(_codec, labels) if name]
 
 
 def _codec(label: str) -> str | None:
@@ -185,8 +177,8 @@ def _codec(label: str) -> str | None:
     label = label.strip().lower()
     with suppress(LookupError, ValueError):
         name = codecs.lookup(_WEB_CHARSETS.get(label, label)).name
-        if _CHARSET.match(name):
-            return _WEB_CHARSETS.get(name, name)
+        name = _WEB_CHARSETS.get(name, name)
+        return name if is_known(name) else None
     return None
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from rolecall.actions.builtin import paths
 from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.tool import Tool, tool
-from rolecall.decoding import decode, detect, is_binary
+from rolecall.decoding import decode, detect, expected_encodings, is_binary
 from rolecall.errors import ConfigError, ToolError
 
 _NEWLINE = re.compile(r"\r\n?|\n")
@@ -23,9 +23,18 @@ _MAYBE_ONE_CHARACTER = re.compile(r"[^\0-\x7f][^\0-?]")  # In GBK, Big5 or Shift
 
 
 def files(
-    root: str | Path, *, read_only: bool = False, max_chars: int = 20_000, max_results: int = 200
+    root: str | Path,
+    *,
+    read_only: bool = False,
+    max_chars: int = 20_000,
+    max_results: int = 200,
+    encoding: str | None = None,
 ) -> list[Tool]:
-    """`read_file`, `write_file`, `edit_file`, `list_files` and `search_files`, confined to `root`."""
+    """`read_file`, `write_file`, `edit_file`, `list_files` and `search_files`, confined to `root`.
+
+    `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
+    """
+    expected = expected_encodings(encoding)
     top = Path(root).expanduser().resolve()
     if not top.is_dir():
         raise ConfigError(f"{top} is not a folder. Create it, or give files() another.")
@@ -40,7 +49,7 @@ def files(
             start_line: The first line to give.
             offset: Characters to skip from there, to go on with a long file.
         """
-        text = _text(paths.read(top, path), path)
+        text = _text(paths.read(top, path), path, expected)
         starts = [0, *(match.end() for match in islice(_NEWLINE.finditer(text), max(start_line - 1, 0)))]
         if start_line > len(starts):
             raise ToolError(f'"{path}" ends before line {start_line}.')
@@ -69,7 +78,7 @@ def files(
             replace_all: Replace every occurrence.
         """
         with writing:
-            data, count = _edited(paths.read(top, path), path, old, new, replace_all)
+            data, count = _edited(paths.read(top, path), path, expected, old, new, replace_all)
             paths.write(top, path, data)
         return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
 
@@ -95,15 +104,15 @@ def files(
         """
         if not query:
             raise ToolError("The query is empty. Give the text to look for.")
-        hits = (hit for name in _names(top, path, pattern) for hit in _hits(top, name, query))
+        hits = (hit for name in _names(top, path, pattern) for hit in _hits(top, name, expected, query))
         return _lines(hits, max_results) or "No matches."
 
     writers: list[Tool] = [] if read_only else [write_file, edit_file]
     return [read_file, *writers, list_files, search_files]
 
 
-def _text(data: bytes, path: str) -> str:
-    text = decode(data)
+def _text(data: bytes, path: str, expected: list[str]) -> str:
+    text = decode(data, expected, file=path)
     if is_binary(text):
         raise ToolError(f'"{path}" is not a text file.')
     return text
@@ -118,11 +127,11 @@ def _encode(text: str, encoding: str, path: str) -> bytes:
         ) from None
 
 
-def _lossless_text(data: bytes, path: str) -> tuple[str, str, bool]:
+def _lossless_text(data: bytes, path: str, expected: list[str]) -> tuple[str, str, bool]:
     """The file's text, an encoding that turns it back into the same bytes, and whether that is sure."""
-    if _text(data, path).encode() == data:  # An ASCII file may gain any character.
+    if _text(data, path, expected).encode() == data:  # An ASCII file may gain any character.
         return data.decode(), "utf-8", True
-    encoding, sure = detect(data)
+    encoding, sure = detect(data, expected)
     if encoding in ("utf-16", "utf-32"):  # These two would write this machine's byte order.
         encoding += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
     with suppress(UnicodeError):
@@ -139,11 +148,13 @@ def _fits_any_encoding(match: re.Match[str], new: str) -> bool:
     return only_copies and not any(map(_MAYBE_ONE_CHARACTER.match, edges))
 
 
-def _edited(data: bytes, path: str, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+def _edited(
+    data: bytes, path: str, expected: list[str], old: str, new: str, replace_all: bool
+) -> tuple[bytes, int]:
     """Only the matched bytes change: the encoding, byte order mark and line ends stay."""
     if not old:
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
-    text, encoding, sure = _lossless_text(data, path)
+    text, encoding, sure = _lossless_text(data, path, expected)
     pattern = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, _NEWLINE.split(old))))
     count = len(pattern.findall(text))
     if not count:
@@ -153,7 +164,8 @@ def _edited(data: bytes, path: str, old: str, new: str, replace_all: bool) -> tu
     if not sure and not all(_fits_any_encoding(match, new) for match in pattern.finditer(text)):
         raise ToolError(
             f'"{path}" is not UTF-8, and {encoding} is only a guess, so this edit could corrupt it. '
-            "Nothing was changed. Replace whole words and add only ASCII, or ask the user to save it as UTF-8."
+            "Nothing was changed. Replace whole words and add only ASCII, or ask the user to save it as UTF-8 "
+            "or to name its encoding in files(encoding=...)."
         )
     _encode(new, encoding, path)
 
@@ -174,9 +186,9 @@ def _names(root: Path, path: str, pattern: str) -> Iterator[str]:
             yield name
 
 
-def _hits(root: Path, name: str, query: str) -> Iterator[str]:
+def _hits(root: Path, name: str, expected: list[str], query: str) -> Iterator[str]:
     try:
-        text = decode(paths.read(root, name))
+        text = decode(paths.read(root, name), expected)
     except ToolError as error:
         yield f"[Not searched: {error}]"
         return

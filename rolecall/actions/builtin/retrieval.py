@@ -10,14 +10,18 @@ from pathlib import Path
 from rolecall.actions.builtin.corpus import Passage, corpus_files, read_corpus
 from rolecall.actions.fulltext import TOKENIZER, index_text, match_query
 from rolecall.actions.tool import Tool, tool
+from rolecall.decoding import expected_encodings
 from rolecall.errors import ConfigError, ToolError
 
 
-def documents(path: str | Path, *, max_results: int = 5) -> list[Tool]:
-    """`search_documents` over a folder of text and Markdown, one such file, or a JSON Lines corpus."""
+def documents(path: str | Path, *, max_results: int = 5, encoding: str | None = None) -> list[Tool]:
+    """`search_documents` over a folder of text and Markdown, one such file, or a JSON Lines corpus.
+
+    `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
+    """
     if max_results < 1:
         raise ConfigError(f"max_results must be at least 1, not {max_results}.")
-    index = _Index(Path(path).expanduser().resolve())
+    index = _Index(Path(path).expanduser().resolve(), expected_encodings(encoding))
 
     @tool(idempotent=True)
     def search_documents(query: str) -> list[dict[str, str]]:
@@ -36,8 +40,8 @@ def documents(path: str | Path, *, max_results: int = 5) -> list[Tool]:
 class _Index:
     """Kept in memory, and built again when a file changes."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, encodings: list[str]) -> None:
+        self.path, self.encodings = path, encodings
         self.lock = threading.Lock()
         self.db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self.db.close)
@@ -51,7 +55,8 @@ class _Index:
         if version == self.version:
             return
         # Copies of one passage would crowd the others out of the few results.
-        passages = list({(p.title, p.text): p for p in reversed(read_corpus(self.path))}.values())[::-1]
+        found = read_corpus(self.path, self.encodings)
+        passages = list({(p.title, p.text): p for p in reversed(found)}.values())[::-1]
         with self.db:
             self.db.execute("INSERT INTO t(t) VALUES ('delete-all')")
             self.db.executemany(

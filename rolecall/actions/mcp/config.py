@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rolecall.actions.mcp.server import MCPServer
-from rolecall.decoding import UNICODE, decode, detect_encoding
+from rolecall.decoding import UNICODE_ONLY, decode
 from rolecall.errors import ConfigError, suggest
 from rolecall.settings import setting
 
@@ -89,7 +89,7 @@ def _entries(file: Path) -> dict[str, Any]:
 def _read(file: Path) -> str:
     try:
         data = file.read_bytes()
-        text = decode(data, detect_encoding(data, UNICODE), "strict")  # JSON allows only Unicode.
+        text = decode(data, UNICODE_ONLY, "strict")
         return text.replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None

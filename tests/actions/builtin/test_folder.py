@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from rolecall.actions.builtin import files, paths
-from rolecall.errors import ToolError
+from rolecall.errors import ConfigError, ToolError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*which is a guess")
 
 
 @pytest.fixture
@@ -127,9 +129,8 @@ def test_an_edit_that_cannot_be_made_changes_nothing(t, root, old, new, message)
         (b"old", "新".encode()),
         (b"\x1b[1m old" + b" text" * 99, "\x1b[1m 新".encode() + b" text" * 99),
         ("\ufeffan old one".encode("utf-16-be"), "\ufeffan 新 one".encode("utf-16-be")),
-        ("北京 old".encode() + b"\xff.", "北京 新".encode() + b"\xff."),
     ],
-    ids=["ascii", "ascii with colours", "big-endian", "a damaged byte"],
+    ids=["ascii", "ascii with colours", "big-endian"],
 )
 def test_an_edit_changes_only_the_bytes_that_it_matched(t, root, before, after):
     (root / "a").write_bytes(before)
@@ -157,13 +158,46 @@ def test_an_unsure_edit_may_copy_characters_but_not_split_one(t, root):
 def test_a_file_in_a_sure_encoding_gains_the_characters_that_it_has(t, root):
     text = (
         "# 錯誤：無法連接到資料庫，請檢查網路設定。這是一個中文的檔案，我們可以在這裡修改。\nKEY\n"
-        + "x = 1\n" * 500
+        + "x = 1\n" * 5
     )
     (root / "a").write_bytes(text.encode("big5"))
     with pytest.raises(ToolError, match="has no '😀'"):
         t.edit_file("a", "KEY", "😀")
     t.edit_file("a", "KEY", "系統")
     assert (root / "a").read_bytes() == text.replace("KEY", "系統").encode("big5")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "new"),
+    [
+        ("25°C old", "cp1252", "é"),
+        ("# 北京\n" + "x = 1\n" * 500 + "old", "gbk", "新"),
+        ("GIF89a 北京 old", "gbk", "新"),
+        ("北京 old\udcff.", "utf-8", "新"),
+    ],
+    ids=["western", "one word among code", "starts as a picture does", "a damaged byte"],
+)
+def test_naming_the_encoding_allows_an_edit_that_a_guess_does_not(t, root, text, encoding, new):
+    (root / "a").write_bytes(text.encode(encoding, "surrogateescape"))
+    with pytest.raises(ToolError, match=r"only a guess.*files\(encoding="):
+        t.edit_file("a", "old", new)
+    read_file, _, edit_file, _, search_files = files(root, encoding=encoding)
+    edit_file("a", "old", new)
+    assert (root / "a").read_bytes() == text.replace("old", new).encode(encoding, "surrogateescape")
+    assert read_file("a") == text.replace("old", new).replace("\udcff", "\ufffd")
+    assert new in search_files(new)
+
+
+def test_reading_a_file_by_an_unsure_guess_gives_a_warning(t, root):
+    (root / "a").write_bytes("25°C".encode("cp1252"))
+    with pytest.warns(UserWarning, match="'a' is read as .*encoding="):
+        t.read_file("a")
+
+
+@pytest.mark.parametrize("encoding", ["ansi", "", "zlib", 936])
+def test_an_unknown_encoding_is_refused(root, encoding):
+    with pytest.raises(ConfigError, match="encoding= takes a name such as"):
+        files(root, encoding=encoding)
 
 
 def test_a_file_whose_other_bytes_would_change_is_not_edited(t, root):

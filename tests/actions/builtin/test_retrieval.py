@@ -18,6 +18,14 @@ def test_most_of_hotpotqas_supporting_paragraphs_are_in_the_top_five(shared):
     assert measure(shared / "data" / "hotpotqa.jsonl")["recall_at_5"] >= 0.82
 
 
+def test_documents_are_read_in_the_encoding_that_is_named():
+    Path("a.txt").write_bytes(("Some notes in English. " * 40 + "北京").encode("gbk"))
+    with pytest.warns(UserWarning, match=r"a\.txt' is read as cp1252"):
+        documents("a.txt")
+    [search] = documents("a.txt", encoding="gbk")
+    assert search("北京")[0]["text"].endswith("北京")
+
+
 def test_a_folder_gives_passages_with_their_file_line_and_headings():
     Path("notes/城市").mkdir(parents=True)
     Path("notes/城市/京.TXT").write_bytes("北京的人口是2189万。".encode("gbk"))
