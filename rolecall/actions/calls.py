@@ -20,7 +20,7 @@ from rolecall.questions import Approve, Refuse, Reply
 from rolecall.runtime.actor import Permissions
 from rolecall.runtime.budget import count_tool_call
 from rolecall.runtime.gate import Effect, Record, ask_person, digest_of, pass_gate
-from rolecall.runtime.hooks import HookCall, block, hook_call
+from rolecall.runtime.hook_calls import HookCall, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
 
 _EDITS = 3  # tries that a person gets at valid arguments

@@ -17,8 +17,7 @@ from rolecall.roles.fields import RoleFields
 from rolecall.roles.memory import forget_since
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import with_type
-from rolecall.runtime.held_events import SkipToAnswer
-from rolecall.runtime.hooks import block
+from rolecall.runtime.hook_calls import block
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import OutputScreen
 from rolecall.runtime.spans import TimedOut, TurnSpan, within
@@ -94,21 +93,18 @@ class OpenTurn:
         return answer
 
     async def _checked(self, find: FindAnswer) -> Message | None:
-        role, state, verdict = self._role, self.state, None
-        try:
+        role, state = self._role, self.state
+
+        async def find_typed() -> Message | None:
             answer = await find()
-            if answer and state.output:
-                answer = await with_type(role, answer, state.output)
-        except (SkipToAnswer, BaseExceptionGroup) as caught:
-            skip = leaf_error(caught)
-            if not isinstance(skip, SkipToAnswer):
-                raise
-            answer, verdict = Message(), skip.verdict
-        if answer is None or not (verdict or self._screen.applies):
+            return await with_type(role, answer, state.output) if answer and state.output else answer
+
+        answer = await self._screen.unchecked_answer(find_typed)
+        if answer is None or not self._screen.applies:
             return answer
         passed = None
         try:
-            passed = await self._screen.screen(answer, verdict)
+            passed = await self._screen.screen(answer)
         finally:
             if passed is not answer:  # what hooks took out, or never checked, must be in no later prompt
                 forget_since(role.rc.memory, state.remembered_before, role.name, keep=state.published)

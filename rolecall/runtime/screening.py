@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from rolecall.errors import ConfigError
@@ -10,9 +10,11 @@ from rolecall.journal.events import Data
 from rolecall.messages import Message, json_text, output_of, with_text
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.gate import Record
-from rolecall.runtime.held_events import HeldEvents
-from rolecall.runtime.hooks import HookCall, block, hook_call, hooks_for
+from rolecall.runtime.held_events import HeldEvents, SkipToAnswer
+from rolecall.runtime.hook_calls import HookCall, block, hook_call
+from rolecall.runtime.hooks import hooks_for
 from rolecall.runtime.scope import Scope
+from rolecall.runtime.tasks import leaf_error
 
 
 async def screen_input(scope: Scope, message: Message, guards: Iterable[Guard]) -> Message:
@@ -41,19 +43,33 @@ class OutputScreen:
             HeldEvents(scope.run.log, scope.role, scope.key, self._take_snapshot) if has_hooks else None
         )
         self._state_at_reply: dict[str, Data] | None = None
+        self._recorded_verdict: Data | None = None
 
     def _take_snapshot(self) -> None:
         if checkpointer := self._scope.run.checkpointer:
             self._state_at_reply = checkpointer.snapshot()
 
+    async def unchecked_answer(self, find: Callable[[], Awaitable[Message | None]]) -> Message | None:
+        """What `find` gives. An answer that hooks replaced was never stored, so on resume it is empty."""
+        try:
+            return await find()
+        except (SkipToAnswer, BaseExceptionGroup) as caught:
+            skip = leaf_error(caught)
+            if not isinstance(skip, SkipToAnswer):
+                raise
+            self._recorded_verdict = skip.verdict
+            return Message()
+
     @property
     def applies(self) -> bool:
         scope = self._scope
-        return bool(self._held or (scope.replay and scope.replay.has_hooks(scope.peek_key("on_output"))))
+        if self._held or self._recorded_verdict:
+            return True
+        return bool(scope.replay and scope.replay.has_hooks(scope.peek_key("on_output")))
 
-    async def screen(self, answer: Message, verdict: Data | None = None) -> Message:
-        """The answer as the hooks pass it on. A resumed turn may bring their `verdict` with it."""
-        scope = self._scope
+    async def screen(self, answer: Message) -> Message:
+        """The answer as the hooks pass it on."""
+        scope, verdict = self._scope, self._recorded_verdict
         call = hook_call(scope, "on_output")
         if call is None:
             return _passed(scope, answer, verdict or {})

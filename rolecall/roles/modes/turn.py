@@ -18,7 +18,7 @@ from rolecall.roles.memory import conversation_of
 from rolecall.roles.modes.policy import Policy
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.gate import ask_person
-from rolecall.runtime.hooks import computed_prompt
+from rolecall.runtime.hook_calls import computed_prompt
 from rolecall.runtime.scope import current_scope
 
 T = TypeVar("T")

@@ -1,0 +1,192 @@
+"""Calling hooks, and recording what they gave so that a resumed run can skip them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Literal, NoReturn
+
+import anyio.lowlevel
+
+from rolecall.errors import Blocked, ConfigError, describe
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import RESULT_KINDS, Data
+from rolecall.limits import StopReason
+from rolecall.model_types import StandIn
+from rolecall.runtime.actor import Guard
+from rolecall.runtime.context import RunContext
+from rolecall.runtime.gate import Record, publish_again
+from rolecall.runtime.held_events import SkipToAnswer, is_reply
+from rolecall.runtime.hooks import Hook, hooks_for
+from rolecall.runtime.scope import Scope
+from rolecall.runtime.tasks import Suspended
+
+# A system prompt that is a function is recorded as the hooks are.
+HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
+
+
+def block(scope: Scope, reason: str) -> NoReturn:
+    """End the run with the stop reason `blocked`."""
+    scope.note("cut_short", reason=StopReason.blocked.value, in_step=False, text=reason)
+    scope.run.status.halt(StopReason.blocked)
+
+
+def hook_call(scope: Scope, name: HookName, guards: Iterable[Guard] | None = None) -> HookCall | None:
+    """The hooks to go through here, or None if there are none.
+
+    On resume the journal decides: a call that finished with hooks keeps their result, and one that
+    finished without them gets none.
+    """
+    key = scope.next_key(name)
+    hooks = hooks_for(name, scope.guards if guards is None else guards, scope.running_hooks)
+    is_recorded = scope.replay and scope.replay.has_hooks(key)
+    return (
+        HookCall(scope, name, key, hooks) if is_recorded or (hooks and not _was_passed(scope, key)) else None
+    )
+
+
+def _was_passed(scope: Scope, key: str) -> bool:
+    """Whether the recorded run got past this point without hooks: it has finished something later."""
+    if scope.replay is None or scope.replay.has_hooks(key):
+        return False
+    later = scope.replay.still_to_come(scope.key)
+    return any(event.kind not in RESULT_KINDS and event.kind != "answer" for event in later)
+
+
+class HookCall:
+    """One pass through the hooks of one kind, recorded so that a resumed run can skip it.
+
+    The hooks' own code runs in a branch. The calls that they let through are made in the caller's scope,
+    and so have the same keys as without hooks.
+    """
+
+    def __init__(self, scope: Scope, name: HookName, key: str, hooks: Sequence[Hook] = ()) -> None:
+        self.scope, self.name, self.key, self.hooks = scope, name, key, hooks
+        self.call_errors: list[Exception] = []  # these are results, and are recorded
+        self.inside = inside = scope.branch(key)
+        if scope.actor and not isinstance(scope.actor.llm, StandIn):
+            inside.llm = scope.actor.llm
+        inside.actor, inside.held, inside.in_call = None, None, True
+
+    async def call(self, hook: object, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a hook's method, or a prompt function, with the context as its first or second argument."""
+        with self.inside.reentered() as scope:
+            scope.running_hooks = (*scope.running_hooks, hook)
+            result = function(*args[:1], RunContext(), *args[1:])
+            return await result if inspect.isawaitable(result) else result
+
+    async def around(self, value: Any, innermost: Callable[..., Awaitable[Any]]) -> Any:
+        """Go through `on_model` or `on_tool` hooks. Keywords given to `proceed` reach `innermost`."""
+
+        async def proceed(depth: int, earlier: dict[str, Any], value: Any, **options: Any) -> Any:
+            options = earlier | options
+            if depth < len(self.hooks):
+                hook, rest = self.hooks[depth], partial(proceed, depth + 1, options)
+                return await self.call(hook, getattr(hook, self.name), value, rest)
+            with self.scope.reentered():
+                return await innermost(value, **options)
+
+        return await proceed(0, {}, value)
+
+    async def record(
+        self,
+        job: Callable[[], Awaitable[Data]],
+        digest: str = "",
+        finish: Callable[[Data, Record], None] = lambda result, record: record(result),
+    ) -> Data:
+        """Run a job and record what it gives, or return the recorded result. `finish` may write more."""
+        scope = self.scope
+        with scope.run.activity.waiting(scope.role):
+            result = await self._replayed(digest)
+            if result is None:
+                result = await self._perform(job, digest, finish)
+        if "replaced" in result:
+            raise SkipToAnswer(result["replaced"])
+        return result
+
+    async def _replayed(self, digest: str) -> Data | None:
+        scope, replay = self.scope, self.scope.replay
+        if replay is None:
+            return None
+        if end := replay.hook_end(self.key, digest):
+            calls = {self.key} | {
+                scope.key_of(f"{series}{number}")
+                for series in ("", "on_tool")  # a tool's fallback has hooks of its own
+                for number in range(scope.counters.get(series, -1) + 1, end.counters.get(series, -1) + 1)
+            }
+            scope.counters.update(end.counters)
+            calls.add(scope.peek_key())  # a question that they asked before a pause, and did not ask again
+            return await replay.play_hooks(end, calls, partial(publish_again, scope))
+        replay.withdraw_question(scope.peek_key())  # they may now block that call, or change it
+        # If they had let a call through, the log is waiting for it, and they must run again at once.
+        if not replay.starts(scope.peek_key()):
+            await replay.wait_until_next("hook_result", self.key)
+        self.inside.replay = replay.inside_hooks(self.key)
+        return None
+
+    async def _perform(
+        self, job: Callable[[], Awaitable[Data]], digest: str, finish: Callable[[Data, Record], None]
+    ) -> Data:
+        scope, run, checkpointer = self.scope, self.scope.run, self.scope.run.checkpointer
+        if not (scope.replay and scope.replay.has_hooks(self.key)):
+            run.log.emit("hook_call", scope.role, self.key, {"name": self.name, "digest": digest})
+        counters, before = scope.counters.copy(), checkpointer.snapshot() if checkpointer else None
+
+        def record(result: Data) -> None:
+            # Changes must be written in order, so those of a reply that is held back wait for a later event.
+            if checkpointer and not (scope.held and is_reply(result)):
+                result = result | checkpointer.take_changes(self.key, scope.actor)
+            scope.emit("hook_result", self.key, result)
+
+        async def end(result: Data) -> None:
+            if scope.replay:
+                await scope.replay.wait_until_drained()
+            # If a timeout has just been recorded, it must stay the last event. A tool's result is kept anyway.
+            if self.name != "on_tool":
+                await anyio.lowlevel.checkpoint_if_cancelled()
+            used = {series: n for series, n in scope.counters.items() if counters.get(series) != n}
+            if checkpointer and before is not None:
+                checkpointer.notice_changes(before)
+            finish(result | {"hook": self.key, "counters": used}, record)
+            await run.flush_result()
+
+        try:
+            result = await job()
+        except Blocked as blocked:
+            result = {"blocked": str(blocked)}
+        except SkipToAnswer as skip:
+            result = {"replaced": skip.verdict}
+        except Exception as error:
+            if not any(error is known for known in self.call_errors):
+                self._fail(error)
+            await end(Codec.encode_error(error))
+            raise
+        await end(result)
+        return result
+
+    def _fail(self, error: Exception) -> NoReturn:
+        """A fault in a hook's own code ends the run. A retry or a replanner must not go on without the hook."""
+        scope, status = self.scope, self.scope.run.status
+        if scope.held:
+            scope.held.release(notify=False)
+        status.blamed = error, scope.role or self.name
+        scope.note("error", text=describe(error))
+        status.fail(error)
+        raise Suspended
+
+
+async def computed_prompt(scope: Scope, function: Callable[[RunContext], Any]) -> str:
+    """What a `system_prompt` function gives. It is recorded, since it may hold such things as the date."""
+    call = HookCall(scope, "system_prompt", scope.next_key("system_prompt"))
+
+    async def job() -> Data:
+        text = await call.call(function, function)
+        if not isinstance(text, str):
+            raise ConfigError(f"{scope.role}'s system_prompt function must return a text, not {text!r}.")
+        return {"text": text}
+
+    result = await (job() if _was_passed(scope, call.key) else call.record(job))
+    if "blocked" in result:
+        block(scope, result["blocked"])
+    return str(result["text"])
