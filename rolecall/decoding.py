@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import warnings
 from collections.abc import Sequence
@@ -38,8 +39,10 @@ def detect(data: bytes, expected: Sequence[str] = ()) -> Detected:
         prefer_superset=False,
         compat_names=False,
     )
-    is_confident = found["encoding"] and found["confidence"] >= _SURE
-    return Detected(found["encoding"] or default, bool(expected or is_confident))
+    name = found["encoding"]
+    if name is None or (len(expected) == 1 and name not in UNICODE):  # chardet renames gbk as its superset
+        return Detected(default, bool(expected))
+    return Detected(name, bool(expected) or found["confidence"] >= _SURE)
 
 
 def decode(data: bytes, expected: Sequence[str] = (), errors: str = "replace", *, file: str = "") -> str:
@@ -54,8 +57,9 @@ def decode(data: bytes, expected: Sequence[str] = (), errors: str = "replace", *
 
 def is_known(encoding: str) -> bool:
     try:
+        codecs.lookup(encoding)
         detect(b"", [encoding])
-    except ValueError:
+    except (LookupError, ValueError):
         return False
     return True
 

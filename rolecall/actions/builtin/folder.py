@@ -20,6 +20,8 @@ from rolecall.errors import ConfigError, ToolError
 _NEWLINE = re.compile(r"\r\n?|\n")
 _NON_ASCII = re.compile(r"[^\0-\x7f]+")
 _MAYBE_ONE_CHARACTER = re.compile(r"[^\0-\x7f][^\0-?]")  # In GBK, Big5 or Shift-JIS.
+# chardet can be sure of these, and wrong, on Chinese text with fewer bytes outside ASCII than this.
+_LOOK_ALIKES, _ENOUGH_BYTES = ("euc_jis_2004", "cp949"), 100
 
 
 def files(
@@ -129,9 +131,12 @@ def _encode(text: str, encoding: str, path: str) -> bytes:
 
 def _lossless_text(data: bytes, path: str, expected: list[str]) -> tuple[str, str, bool]:
     """The file's text, an encoding that turns it back into the same bytes, and whether that is sure."""
-    if _text(data, path, expected).encode() == data:  # An ASCII file may gain any character.
-        return data.decode(), "utf-8", True
+    text = _text(data, path, expected)
+    if text.encode() == data:  # An ASCII file is in the expected encoding as much as in UTF-8.
+        return text, next(name for name in (*expected, "utf-8") if text.encode(name, "replace") == data), True
     encoding, sure = detect(data, expected)
+    if not expected and encoding in _LOOK_ALIKES and sum(byte > 127 for byte in data) < _ENOUGH_BYTES:
+        sure = False
     if encoding in ("utf-16", "utf-32"):  # These two would write this machine's byte order.
         encoding += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
     with suppress(UnicodeError):

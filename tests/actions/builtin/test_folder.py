@@ -188,6 +188,25 @@ def test_naming_the_encoding_allows_an_edit_that_a_guess_does_not(t, root, text,
     assert new in search_files(new)
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "cp950"])
+def test_an_ascii_file_gains_text_in_the_named_encoding_and_in_no_wider_one(root, encoding):
+    (root / "a").write_bytes(b"old old2")
+    edit_file = files(root, encoding=encoding)[2]
+    edit_file("a", "old ", "北京")
+    with pytest.raises(ToolError, match=f"is in {encoding}, which has no '𠀀'"):
+        edit_file("a", "old2", "𠀀")
+    assert (root / "a").read_bytes() == "北京old2".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("name,v\n中文,old\n", "big5"), ("old 今日 中華民國", "big5")]
+)
+def test_short_chinese_that_looks_japanese_is_not_written_to_by_a_guess(t, root, text, encoding):
+    (root / "a").write_bytes(text.encode(encoding))
+    with pytest.raises(ToolError, match="only a guess"):
+        t.edit_file("a", "old", "中文")
+
+
 def test_reading_a_file_by_an_unsure_guess_gives_a_warning(t, root):
     (root / "a").write_bytes("25°C".encode("cp1252"))
     with pytest.warns(UserWarning, match="'a' is read as .*encoding="):
