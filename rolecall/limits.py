@@ -27,7 +27,7 @@ class StopReason(StrEnum):
 class Limits(BaseModel):
     """Bounds on a run. None is no limit, and reaching one is a result, not an exception.
 
-    `max_steps` and `max_repeats` bound one ReAct turn; the others end the run.
+    `max_steps` and `max_repeats` bound one turn; the others end the run.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -36,6 +36,14 @@ class Toolset:
 
     def __bool__(self) -> bool:
         return bool(self.offered)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.offered)
+
+    def __getitem__(self, name: str) -> Action:
+        if name not in self.offered:
+            raise ToolError(self.unknown(name))
+        return self.offered[name]
 
     def _parameters(self, name: str) -> dict[str, Any]:
         return self.tools[name].parameters if name in self.tools else _NO_PARAMETERS

@@ -7,8 +7,10 @@ from typing import Any
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError
+from rolecall.limits import StopReason
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.modes.policy import InternalAction, LazyAnswer
+from rolecall.roles.modes.turn import Turn
 
 
 def checked_todo(role: RoleFields, todo: object) -> Action:
@@ -22,6 +24,16 @@ def checked_todo(role: RoleFields, todo: object) -> Action:
 def is_traced(todo: Action) -> bool:
     """Whether the loop writes a todo into the trace. The other kinds write their own events."""
     return not isinstance(todo, (InternalAction, FinalAnswer, Tool))
+
+
+def stops_at_max_steps(role: RoleFields, todo: Action, actions_run: int) -> bool:
+    """Cut short a turn whose policy does not end it. The built-in policies end theirs before this."""
+    if isinstance(todo, FinalAnswer) or actions_run < max(role.rc.max_react_loop, len(role.actions)):
+        return False
+    turn = Turn(role)
+    if is_out := turn.is_out_of_steps(actions_run):
+        turn.cut_short(StopReason.max_steps, limit=actions_run)
+    return is_out
 
 
 async def run_todo(role: RoleFields, todo: object) -> Any:

@@ -10,7 +10,7 @@ from rolecall.actions.action import FinalAnswer
 from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError, RunError
 from rolecall.messages import Message, names_of
-from rolecall.roles.acting import checked_todo, is_traced, run_todo
+from rolecall.roles.acting import checked_todo, is_traced, run_todo, stops_at_max_steps
 from rolecall.roles.context import TurnState
 from rolecall.roles.delegate import delegate_tool
 from rolecall.roles.memory import remember
@@ -97,6 +97,8 @@ class Role(RoleSetup[Out]):
             if await self._think() is False or rc.todo is None:
                 return said if turn.cut else result
             todo = rc.todo = checked_todo(self, rc.todo)
+            if stops_at_max_steps(self, todo, actions_run):
+                return said
             if traced := is_traced(todo):
                 scope.note("action", name=todo.name, args={})
             result = as_own_message(self, await self._act())

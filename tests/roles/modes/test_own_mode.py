@@ -3,7 +3,21 @@
 import pytest
 
 from examples.reflexion import Critique, Reflexion
-from rolecall import SOP, ConfigError, Hook, PlanExecute, Policy, ReAct, Role, RunError, Step, resume, run
+from rolecall import (
+    SOP,
+    ConfigError,
+    FinalAnswer,
+    Hook,
+    Limits,
+    PlanExecute,
+    Policy,
+    ReAct,
+    Role,
+    RunError,
+    Step,
+    resume,
+    run,
+)
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import Say, Vote, add, contents, prompt
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
@@ -62,7 +76,7 @@ async def test_a_policy_hands_out_actions_and_tools_until_it_has_no_more():
         async def next(self):
             if len(self.results) == 2:
                 return None
-            total = await (await self.turn.tools()).tools["add"].run(len(self.results), 10)
+            total = await (await self.turn.tools())["add"].run(len(self.results), 10)
             return Say(text=f"{self.turn.news[0].content} {total}")
 
         def acted(self, todo, message):
@@ -71,6 +85,41 @@ async def test_a_policy_hands_out_actions_and_tools_until_it_has_no_more():
     role = Role(mode=Fixed(Steps), tools=[add])
     assert (await run(role, "Sum")).answer == "Sum 11"
     assert contents(role.rc.history) == ["Sum", "Sum 10", "Sum 11"]
+
+
+async def test_a_policy_can_see_which_tools_there_are():
+    class Look(Policy):
+        def __init__(self, turn):
+            self.turn = turn
+
+        async def next(self):
+            tools = await self.turn.tools()
+            assert list(tools) == ["add"] and "add" in tools and "sub" not in tools
+            return tools["ad"]
+
+    with pytest.raises(RunError, match=r'There is no tool "ad"\. Did you mean'):
+        await run(Role(mode=Fixed(Look), tools=[add]), "Go.")
+
+
+async def test_max_steps_ends_a_policy_that_goes_on_and_more_steps_let_it_finish():
+    class Count(Policy):
+        def __init__(self, turn):
+            self.turn, self.said = turn, 0
+
+        async def next(self):
+            self.said += 1
+            return Say(text=str(self.said)) if self.said <= 4 else FinalAnswer(answer="Done.")
+
+    short = await run(Role(mode=Fixed(Count)), "Go.", limits=Limits(max_steps=3), journal=JOURNAL)
+    assert (short.stop, short.answer) == ("max_steps", "3")
+    longer = await resume(Role(mode=Fixed(Count)), short.run_id, limits=Limits(max_steps=4), journal=JOURNAL)
+    assert (longer.stop, longer.answer) == ("finished", "Done.")
+
+
+async def test_max_steps_does_not_bound_actions_that_the_programmer_has_listed():
+    role = Role(mode="by_order", actions=[Say(name=f"Say{n}", text=str(n)) for n in range(5)])
+    result = await run(role, "Go.", limits=Limits(max_steps=2))
+    assert (result.stop, result.answer) == ("finished", "4")
 
 
 @pytest.mark.parametrize(
