@@ -46,6 +46,13 @@ def result_data(name: str, value: Any) -> Data:
     return {"name": name, "value": value} | ({} if isinstance(value, str) else {"text": json_text(value)})
 
 
+def note_failure(tool: ToolSettings, error: Exception, what_next: str) -> None:
+    """Under `on_tool` hooks the error's text is left out, since they have not passed it."""
+    scope = current_scope()
+    why = "" if scope.held_results else f" ({describe(error)})"
+    scope.note("note", text=f"{tool.name} failed{why}, {what_next}.")
+
+
 async def invoke(tool: ToolSettings, args: dict[str, Any]) -> Data:
     """Call a tool with validated arguments, and give the event data of its result."""
     if tool.cache is None:
@@ -64,7 +71,7 @@ async def _with_retries(tool: ToolSettings, args: dict[str, Any]) -> Any:
         except (ToolError, Blocked):
             raise
         except Exception as error:
-            current_scope().note("note", text=f"{tool.name} failed ({describe(error)}), and is tried again.")
+            note_failure(tool, error, "and is tried again")
         await anyio.sleep(backoff_delay(retries, _FIRST_BACKOFF, _LONGEST_BACKOFF))
     return await _try_once(tool, args)
 

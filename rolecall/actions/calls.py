@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from rolecall.actions.attempts import OutcomeUnknown, ToolSettings, invoke, result_data
+from rolecall.actions.attempts import OutcomeUnknown, ToolSettings, invoke, note_failure, result_data
 from rolecall.actions.permissions import PermissionRequest, permissions_in, verdict
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError, describe
 from rolecall.journal.events import Data
@@ -19,12 +19,13 @@ from rolecall.model_types import ToolCall
 from rolecall.questions import Approve, Refuse, Reply
 from rolecall.runtime.actor import Permissions
 from rolecall.runtime.budget import count_tool_call
-from rolecall.runtime.gate import Effect, Record, ask_person, digest_of, pass_gate
-from rolecall.runtime.hook_calls import HookCall, block, hook_call
+from rolecall.runtime.gate import Effect, ask_person, digest_of, pass_gate
+from rolecall.runtime.held_results import HeldResult
+from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
 
 _EDITS = 3  # tries that a person gets at valid arguments
-Unrecorded = list[tuple[Record, Data]]
+_SUPERSEDED = {"error": "A hook made another call instead.", "superseded": True}
 
 
 class NotAllowed(ToolError):
@@ -79,15 +80,16 @@ async def run_call(
 async def _through_hooks(
     hooks: HookCall, call: ToolCall, permissions: Sequence[Permissions], tools: Mapping[str, ToolSettings]
 ) -> ToolResult:
-    """The tool's own result is never recorded: what the hooks hand back is, in its place."""
-    unrecorded: Unrecorded = []
+    """What the hooks hand back is recorded in place of the tool's own result."""
+    held: list[HeldResult] = []
+    hooks.inside.held_results = (*hooks.scope.held_results, held)
 
     async def proceed(edited: ToolCall) -> Any:
         if not isinstance(edited, ToolCall) or edited.name not in tools:
             raise ConfigError(f"In on_tool, proceed takes a ToolCall for one of {', '.join(tools)}.")
-        result = await _checked_call(
-            current_scope(), tools[edited.name], edited.args, permissions, unrecorded
-        )
+        scope = current_scope()
+        scope.held_results = hooks.inside.held_results
+        result = await _checked_call(scope, tools[edited.name], edited.args, permissions, held)
         # The tool's result is not stored yet, so a worker that is shutting down must let the hooks finish.
         hooks.inside.in_unrepeatable_call = True
         if result.error:
@@ -107,12 +109,12 @@ async def _through_hooks(
             raise shown from error.__cause__
 
     def finish(data: Data, record: Record) -> None:
-        if not unrecorded:
+        if not held:
             return record(data)
-        *earlier, (record_last, last) = unrecorded
-        for record_earlier, result in earlier:
-            record_earlier({"name": result["name"], "error": "A hook made another call instead."})
-        record_last(data | {name: last[name] for name in ("name", "cached") if name in last})
+        for result in held:
+            passed = data if result is held[-1] else _SUPERSEDED
+            facts = {name: result.data[name] for name in ("name", "cached") if name in result.data}
+            hooks.scope.emit("tool_result", result.key, passed | facts | result.state_changes())
 
     digest = digest_of(hooks.scope, {"name": call.name, "args": call.args})
     try:
@@ -126,7 +128,7 @@ async def _checked_call(
     tool: ToolSettings,
     args: dict[str, Any],
     permissions: Sequence[Permissions],
-    unrecorded: Unrecorded | None,
+    held: list[HeldResult] | None,
 ) -> ToolResult:
     try:
         checked = tool.signature.check(args)
@@ -144,14 +146,13 @@ async def _checked_call(
     except ToolError as error:
         return failure(error)
     try:
-        return _result(await pass_gate(scope, _effect(scope, tool, args, checked, unrecorded)))
+        return _result(await pass_gate(scope, _effect(scope, tool, args, checked, held)))
     except Blocked as blocked:
         block(scope, str(blocked))
     except Exception as error:
         if tool.fallback is None or isinstance(error, OutcomeUnknown):
             return failure(error)
-        why = "" if unrecorded else f" ({describe(error)})"  # hooks have not passed that text
-        scope.note("note", text=f"{tool.name} failed{why}, so {tool.fallback.name} is tried.")
+        note_failure(tool, error, f"so {tool.fallback.name} is tried")
     fallback = tool.fallback
     return await run_call(fallback, ToolCall(fallback.name, args), permissions, {fallback.name: fallback})
 
@@ -188,7 +189,7 @@ def _effect(
     tool: ToolSettings,
     args: dict[str, Any],
     checked: dict[str, Any],
-    unrecorded: Unrecorded | None,
+    held: list[HeldResult] | None,
 ) -> Effect:
     async def admit() -> None:
         if not count_tool_call(scope.meters):
@@ -202,4 +203,4 @@ def _effect(
 
     request, perform = {"name": tool.name, "args": args}, partial(invoke, tool, checked)
     settle = None if tool.idempotent else interrupted
-    return Effect("tool_call", request, perform, digest_of(scope, request), admit, settle, unrecorded)
+    return Effect("tool_call", request, perform, digest_of(scope, request), admit, settle, held)

@@ -6,7 +6,8 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from pydantic import BaseModel
@@ -35,12 +36,15 @@ from rolecall.questions import (
 )
 from rolecall.redaction import BLANK
 from rolecall.runtime.held_events import SkipToAnswer
+from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.text import short_hash
 
-Record = Callable[[Data], None]  # writes an effect's result
+if TYPE_CHECKING:
+    from rolecall.runtime.replay.log import ReplayLog
+
 _POLL = 0.01  # seconds
 
 
@@ -55,8 +59,9 @@ class Effect:
     admit: Callable[[], Awaitable[None]] | None = None  # checks the limits
     # For an effect that is unsafe to repeat: its result, given what a person says became of it.
     interrupted: Callable[[Refuse | Reply], Data] | None = None
-    # If set, the result is not recorded. It is added here, with a function that records what hooks make of it.
-    unrecorded: list[tuple[Record, Data]] | None = None
+    held: list[HeldResult] | None = (
+        None  # if set, the result goes here for hooks to pass, and is not recorded
+    )
     key: str = field(default="", init=False)
 
     @property
@@ -99,9 +104,7 @@ async def pass_gate(scope: Scope, effect: Effect) -> Data:
     activity.calls.add(key)
     try:
         if replay:
-            result = await replay.play(
-                effect.kind, key, effect.request, effect.digest, partial(publish_again, scope)
-            )
+            result = await _play(scope, replay, effect)
             if result is None and effect.interrupted and replay.may_have_run(key, effect.digest):
                 result = await _settle_interrupted(scope, effect)
             if result is not None:
@@ -118,6 +121,15 @@ async def pass_gate(scope: Scope, effect: Effect) -> Data:
     finally:
         activity.calls.discard(key)
         activity.waits[scope.role] -= 1
+
+
+async def _play(scope: Scope, replay: ReplayLog, effect: Effect) -> Data | None:
+    publish = partial(publish_again, scope)
+    try:
+        return await replay.play(effect.kind, effect.key, effect.request, effect.digest, publish)
+    finally:  # also if the recorded result is an error
+        if effect.held is not None and (unchecked := replay.unchecked_result(effect.key)):
+            effect.held.append(HeldResult(scope.role, effect.key, unchecked.data, is_stored=True))
 
 
 async def _let_siblings_finish(run: Run, key: str) -> None:
@@ -146,16 +158,20 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
         request["again"] = True  # it was counted the first time
     elif effect.admit:
         await effect.admit()
+    if effect.kind == "question" and checkpointer:
+        # The run may now pause or wait for long, and a tool that has run must not have to run again.
+        for held in chain.from_iterable(scope.held_results):
+            held.store_unchecked(run.log)
     scope.emit(effect.kind, key, request | checkpointer.take_changes() if checkpointer else request)
     await run.flush()
     named = {"name": request["name"]} if runs_users_code else {}
     before = checkpointer.snapshot() if checkpointer and runs_users_code else None
 
-    def record(result: Data) -> None:
-        if checkpointer and before is not None:
-            checkpointer.notice_changes(before)
-            result = result | checkpointer.take_changes(key, scope.actor)
-        scope.emit(effect.result_kind, key, result)
+    def state_changes() -> Data:
+        if not checkpointer or before is None:
+            return {}
+        checkpointer.notice_changes(before)
+        return checkpointer.take_changes(key, scope.actor)
 
     try:
         result = await (_run_users_code(scope, effect) if runs_users_code else effect.perform())
@@ -166,9 +182,9 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
         scope.emit(effect.result_kind, key, unfinished)
         raise
     except Exception as error:
-        await _store(run, effect, record, named | Codec.encode_error(error))
+        await _store(scope, effect, named | Codec.encode_error(error), state_changes)
         raise
-    await _store(run, effect, record, result)
+    await _store(scope, effect, result, state_changes)
     return result
 
 
@@ -182,12 +198,14 @@ async def _run_users_code(scope: Scope, effect: Effect) -> Data:
         return await effect.perform()
 
 
-async def _store(run: Run, effect: Effect, record: Record, result: Data) -> None:
-    if effect.unrecorded is None:
-        record(result)
-        await run.flush_result()
+async def _store(
+    scope: Scope, effect: Effect, result: Data, state_changes: Callable[[], Data] = dict
+) -> None:
+    if effect.held is None:
+        scope.emit(effect.result_kind, effect.key, result | state_changes())
+        await scope.run.flush_result()
     else:
-        effect.unrecorded.append((record, result))
+        effect.held.append(HeldResult(scope.role, effect.key, result, state_changes))
 
 
 async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
@@ -207,7 +225,7 @@ async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
     result = effect.interrupted(answer)
     if not starts:
         scope.emit(effect.kind, effect.key, {**effect.request, "digest": effect.digest, "again": True})
-    await _store(scope.run, effect, partial(scope.emit, effect.result_kind, effect.key), result)
+    await _store(scope, effect, result)
     return result
 
 

@@ -16,12 +16,13 @@ from rolecall.limits import StopReason
 from rolecall.model_types import StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.context import RunContext
-from rolecall.runtime.gate import Record, publish_again
+from rolecall.runtime.gate import publish_again
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.hooks import Hook, hooks_for
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended
 
+Record = Callable[[Data], None]  # writes the hooks' result
 # A system prompt that is a function is recorded as the hooks are.
 HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
 
@@ -131,6 +132,7 @@ class HookCall:
         scope, run, checkpointer = self.scope, self.scope.run, self.scope.run.checkpointer
         if not (scope.replay and scope.replay.has_hooks(self.key)):
             run.log.emit("hook_call", scope.role, self.key, {"name": self.name, "digest": digest})
+            await run.flush_result()  # a reply that was held back until now must outlast a crash in the hooks
         counters, before = scope.counters.copy(), checkpointer.snapshot() if checkpointer else None
 
         def record(result: Data) -> None:

@@ -22,6 +22,7 @@ from rolecall.model_types import Model
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.held_events import HeldEvents
+from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.run import Run
 from rolecall.text import short_hash
 
@@ -55,6 +56,7 @@ class Scope:
     in_unrepeatable_call = False  # one that is not idempotent
     running_hooks: tuple[object, ...] = ()  # these do not see the calls that they make themselves
     held: HeldEvents | None = None  # a turn with `on_output` hooks
+    held_results: tuple[list[HeldResult], ...] = ()  # a list for each call whose `on_tool` hooks are running
 
     replay: ReplayLog | None = None
     random: Random | None = None

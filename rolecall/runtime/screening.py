@@ -9,9 +9,8 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.messages import Message, json_text, output_of, with_text
 from rolecall.runtime.actor import Guard
-from rolecall.runtime.gate import Record
 from rolecall.runtime.held_events import HeldEvents, SkipToAnswer
-from rolecall.runtime.hook_calls import HookCall, block, hook_call
+from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.hooks import hooks_for
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import leaf_error

@@ -99,6 +99,12 @@ class ReplayLog:
     def has_hooks(self, key: str) -> bool:
         return key in self._hook_starts
 
+    def unchecked_result(self, key: str) -> Event | None:
+        """What a tool gave, if that was stored and its hooks never finished."""
+        stored = self._notes.get(key)
+        is_open = key in self._starts and not self.has("tool_result", key)
+        return stored if stored and stored.kind == "unchecked_result" and is_open else None
+
     def starts(self, key: str) -> int:
         return len(self._starts.get(key, ()))
 
@@ -228,6 +234,8 @@ class ReplayLog:
             if self.has("message", event.key) and not self._done[self._index["message", event.key]]:
                 await self._play_event(event, publish)
         result = self.peek(RESULT_KINDS[kind], key)
+        if unchecked := self.unchecked_result(key):
+            return self._outcome(unchecked)
         if result is None:
             await self.wait_until_drained()
             if self.read_only:

@@ -38,7 +38,7 @@ class SortedEvents:
             self.inside.setdefault(key, [])
         elif kind not in _ORDERED:
             self.notes[key] = event
-        elif "unfinished" not in event.data:
+        elif "unfinished" not in event.data and "superseded" not in event.data:
             if kind in RESULT_KINDS:
                 self._add_start(event)
             self._by_key.setdefault((kind, key), event)

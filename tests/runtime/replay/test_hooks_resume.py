@@ -179,3 +179,37 @@ async def test_a_step_that_timed_out_in_its_output_hook_replays():
     first = await run(flow(), "", llm=ScriptedLLM(["Unchecked."]), journal=JOURNAL, on_event=events.append)
     assert first.stop == "timeout" and "Unchecked." not in str(events)
     assert (await replay(flow(), first.run_id, journal=JOURNAL)).divergence is None
+
+
+async def test_a_plan_that_was_held_for_on_output_is_stored_before_its_steps_hooks_run():
+    in_journal = []
+
+    class Guard(Hook):
+        async def on_tool(self, call, context, proceed):
+            in_journal.extend(event.kind for event in stored(context.run_id))
+            return await proceed(call)
+
+        async def on_output(self, message, context):
+            return message
+
+    llm = ScriptedLLM(['[{"id": "a", "task": "Add", "tool": "add", "args": {"a": 1, "b": 2}}]', "FINISH: 3"])
+    await run(Role(mode="plan_and_act", tools=[add]), "Go.", llm=llm, journal=JOURNAL, hooks=[Guard()])
+    assert "model_result" in in_journal
+
+
+async def test_a_retried_tools_error_is_stored_only_as_hooks_pass_it():
+    @tool(retries=1)
+    async def look_up() -> str:
+        raise ValueError("No row for card 4111.")
+
+    class Hide(Hook):
+        async def on_tool(self, call, context, proceed):
+            try:
+                return await proceed(call)
+            except ValueError:
+                return "It failed."
+
+    llm = ScriptedLLM([call(look_up), "Sorry."])
+    result = await run(Role(tools=[look_up]), "Go.", llm=llm, journal=JOURNAL, hooks=[Hide()])
+    events = str(stored(result.run_id))
+    assert "look_up failed, and is tried again." in events and "card 4111" not in events
