@@ -3,12 +3,13 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 import pytest
 
-from rolecall import Refuse, Role, RunError, replay, run
+from rolecall import Blocked, Hook, Refuse, Role, RunError, replay, run
 from rolecall.actions.mcp import MCPServer
 from rolecall.errors import ConfigError, ToolError
 from rolecall.testing import ScriptedLLM, call
@@ -33,6 +34,17 @@ async def test_a_role_calls_a_server_that_is_started_once_and_stopped_with_the_r
     assert "text is required" in seen[2].text
     assert seen[3].text == "(no output)"
     assert not alive(seen[1].text)
+
+
+async def test_hooks_change_and_block_a_servers_calls():
+    class Guard(Hook):
+        async def on_tool(self, call, context, proceed):
+            if call.name != "echo":
+                raise Blocked("Only echo.")
+            return await proceed(replace(call, args={"text": "b"})) + "!"
+
+    seen = await observed(plain(), call("echo", text="a"), call("pid"), hooks=[Guard()])
+    assert [step.text for step in seen] == ["b!", "Error: Only echo."]
 
 
 async def test_what_a_server_started_ends_with_it():
