@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import anyio
+
 from rolecall.actions.attempts import OutcomeUnknown, ToolSettings, invoke, note_failure, result_data
 from rolecall.actions.permissions import PermissionRequest, permissions_in, verdict
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError, describe
@@ -23,6 +25,7 @@ from rolecall.runtime.gate import Effect, ask_person, digest_of, pass_gate
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.tasks import Suspended
 
 _EDITS = 3  # tries that a person gets at valid arguments
 _SUPERSEDED = {"error": "A hook made another call instead.", "superseded": True}
@@ -84,12 +87,23 @@ async def _through_hooks(
     held: list[HeldResult] = []
     hooks.inside.held_results = (*hooks.scope.held_results, held)
 
+    # A call's key comes from its order, so a hook's concurrent calls take turns, and none follows a pause.
+    one_at_a_time, is_paused = anyio.Lock(fast_acquire=True), False
+
     async def proceed(edited: ToolCall) -> Any:
+        nonlocal is_paused
         if not isinstance(edited, ToolCall) or edited.name not in tools:
             raise ConfigError(f"In on_tool, proceed takes a ToolCall for one of {', '.join(tools)}.")
         scope = current_scope()
         scope.held_results = hooks.inside.held_results
-        result = await _checked_call(scope, tools[edited.name], edited.args, permissions, held)
+        async with one_at_a_time:
+            if is_paused:
+                raise Suspended
+            try:
+                result = await _checked_call(scope, tools[edited.name], edited.args, permissions, held)
+            except Suspended:
+                is_paused = True
+                raise
         # The tool's result is not stored yet, so a worker that is shutting down must let the hooks finish.
         hooks.inside.in_unrepeatable_call = True
         if result.error:
@@ -111,10 +125,10 @@ async def _through_hooks(
     def finish(data: Data, record: Record) -> None:
         if not held:
             return record(data)
-        for result in held:
-            passed = data if result is held[-1] else _SUPERSEDED
-            facts = {name: result.data[name] for name in ("name", "cached") if name in result.data}
-            hooks.scope.emit("tool_result", result.key, passed | facts | result.state_changes())
+        *earlier, last = held
+        for result in earlier:
+            hooks.scope.emit("tool_result", result.key, {"name": result.data["name"]} | _SUPERSEDED)
+        record(data | {name: last.data[name] for name in ("name", "cached") if name in last.data}, last.key)
 
     digest = digest_of(hooks.scope, {"name": call.name, "args": call.args})
     try:

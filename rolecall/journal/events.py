@@ -11,7 +11,7 @@ EventKind = Literal[
     "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
     "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",
     "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
-    "question", "answer", "hook_call", "hook_result", "unchecked_result",
+    "question", "answer", "hook_call", "hook_result", "tool_changes", "unchecked_result",
     "graph", "plan", "step_started", "step_finished",
 ]  # fmt: skip
 Data = dict[str, Any]

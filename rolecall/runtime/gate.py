@@ -39,6 +39,7 @@ from rolecall.runtime.held_events import SkipToAnswer
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.state import copy_data
 from rolecall.runtime.tasks import Suspended
 from rolecall.text import short_hash
 
@@ -161,7 +162,7 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
     if effect.kind == "question" and checkpointer:
         # The run may now pause or wait for long, and a tool that has run must not have to run again.
         for held in chain.from_iterable(scope.held_results):
-            held.store_unchecked(run.log)
+            held.store_unchecked(run)
     scope.emit(effect.kind, key, request | checkpointer.take_changes() if checkpointer else request)
     await run.flush()
     named = {"name": request["name"]} if runs_users_code else {}
@@ -182,9 +183,9 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
         scope.emit(effect.result_kind, key, unfinished)
         raise
     except Exception as error:
-        await _store(scope, effect, named | Codec.encode_error(error), state_changes)
+        await _store(scope, effect, named | Codec.encode_error(error), state_changes())
         raise
-    await _store(scope, effect, result, state_changes)
+    await _store(scope, effect, result, state_changes())
     return result
 
 
@@ -198,14 +199,16 @@ async def _run_users_code(scope: Scope, effect: Effect) -> Data:
         return await effect.perform()
 
 
-async def _store(
-    scope: Scope, effect: Effect, result: Data, state_changes: Callable[[], Data] = dict
-) -> None:
+async def _store(scope: Scope, effect: Effect, result: Data, state_changes: Data) -> None:
+    run = scope.run
     if effect.held is None:
-        scope.emit(effect.result_kind, effect.key, result | state_changes())
-        await scope.run.flush_result()
-    else:
-        effect.held.append(HeldResult(scope.role, effect.key, result, state_changes))
+        scope.emit(effect.result_kind, effect.key, result | state_changes)
+        await run.flush_result()
+        return
+    if state_changes:  # written now, before hooks can add changes of their own
+        scope.emit("tool_changes", f"{effect.key}/changes", state_changes)
+    as_given = copy_data(result, {}) if run.is_stored else result  # hooks may edit the value in place
+    effect.held.append(HeldResult(scope.role, effect.key, as_given, len(run.log.events)))
 
 
 async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
@@ -225,7 +228,7 @@ async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
     result = effect.interrupted(answer)
     if not starts:
         scope.emit(effect.kind, effect.key, {**effect.request, "digest": effect.digest, "again": True})
-    await _store(scope, effect, result)
+    await _store(scope, effect, result, {})
     return result
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, Protocol
 
 import anyio.lowlevel
 
@@ -22,9 +22,14 @@ from rolecall.runtime.hooks import Hook, hooks_for
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended
 
-Record = Callable[[Data], None]  # writes the hooks' result
 # A system prompt that is a function is recorded as the hooks are.
 HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
+
+
+class Record(Protocol):
+    """Writes the hooks' result: as an event of its own, or as the result of the tool call that they made."""
+
+    def __call__(self, result: Data, tool_key: str = "") -> None: ...
 
 
 def block(scope: Scope, reason: str) -> NoReturn:
@@ -119,6 +124,7 @@ class HookCall:
             scope.counters.update(end.counters)
             calls.add(scope.peek_key())  # a question that they asked before a pause, and did not ask again
             return await replay.play_hooks(end, calls, partial(publish_again, scope))
+        replay.publish_for_unfinished_hooks(self.key, partial(publish_again, scope))
         replay.withdraw_question(scope.peek_key())  # they may now block that call, or change it
         # If they had let a call through, the log is waiting for it, and they must run again at once.
         if not replay.starts(scope.peek_key()):
@@ -135,11 +141,11 @@ class HookCall:
             await run.flush_result()  # a reply that was held back until now must outlast a crash in the hooks
         counters, before = scope.counters.copy(), checkpointer.snapshot() if checkpointer else None
 
-        def record(result: Data) -> None:
+        def record(result: Data, tool_key: str = "") -> None:
             # Changes must be written in order, so those of a reply that is held back wait for a later event.
             if checkpointer and not (scope.held and is_reply(result)):
                 result = result | checkpointer.take_changes(self.key, scope.actor)
-            scope.emit("hook_result", self.key, result)
+            scope.emit("tool_result" if tool_key else "hook_result", tool_key or self.key, result)
 
         async def end(result: Data) -> None:
             if scope.replay:

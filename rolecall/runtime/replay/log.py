@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from typing import NoReturn
@@ -168,7 +169,7 @@ class ReplayLog:
         if self._outer:
             await self._outer.wait_until_drained()
 
-    async def _wait_for(self, index: int) -> None:
+    async def _wait_for(self, index: int, *, changes_upto: int | None = None) -> None:
         if self._head < index:
             self._check_head()
         while self._head < index:
@@ -179,7 +180,9 @@ class ReplayLog:
                 self._missed("never gets there")
         if self._status.failure:
             raise Suspended
-        self._redo_changes(self._ordered[index].seq if index < len(self._ordered) else self._end.seq)
+        if changes_upto is None:
+            changes_upto = self._ordered[index].seq if index < len(self._ordered) else self._end.seq
+        self._redo_changes(changes_upto)
 
     def _redo_changes(self, upto: int) -> None:
         """Apply what tools and hooks changed in the state, since their code is skipped."""
@@ -230,11 +233,12 @@ class ReplayLog:
     ) -> Data | None:
         """An effect's recorded result, in its turn; or None, once the log has run out."""
         self._match(kind, key, request, digest)
-        for event in self._inside.get(key, ()):
-            if self.has("message", event.key) and not self._done[self._index["message", event.key]]:
-                await self._play_event(event, publish)
+        for message in self._unplayed_messages(key):
+            await self._play_event(message, publish)
         result = self.peek(RESULT_KINDS[kind], key)
         if unchecked := self.unchecked_result(key):
+            earlier = bisect_left(self._ordered, unchecked.after, key=lambda event: event.seq)
+            await self._wait_for(earlier, changes_upto=unchecked.after - 1)
             return self._outcome(unchecked)
         if result is None:
             await self.wait_until_drained()
@@ -244,6 +248,18 @@ class ReplayLog:
         await self._play_event(result, publish)
         self._unplayed[digest] -= 1
         return self._outcome(result)
+
+    def _unplayed_messages(self, key: str) -> Iterator[Event]:
+        """What a tool or a call's hooks published."""
+        for event in self._inside.get(key, ()):
+            if self.has("message", event.key) and not self._done[self._index["message", event.key]]:
+                yield event
+
+    def publish_for_unfinished_hooks(self, key: str, publish: Publish) -> None:
+        """These hooks run again on a log of their own, so this one must not wait for their messages."""
+        for message in self._unplayed_messages(key):
+            publish(message)
+            self.take("message", message.key)
 
     async def _play_event(self, event: Event, publish: Publish) -> None:
         await self.wait_until_next(event.kind, event.key)

@@ -111,7 +111,7 @@ def edit_result(raw: list[Event], at: int, result: Any, codec: Codec) -> None:
     """Give the call at `at`, which is the last of the stored events, another result."""
     event = raw[at]
     kind = RESULT_KINDS.get(event.kind, event.kind)
-    if kind not in ("tool_result", "effect_result"):
+    if kind not in ("tool_result", "effect_result", "unchecked_result"):
         raise ConfigError(f"Event {at} is a {event.kind}, so it has no tool result to replace.")
     data = {"name": event.name, "value": result} | (
         {} if isinstance(result, str) else {"text": json_text(result)}
@@ -119,4 +119,6 @@ def edit_result(raw: list[Event], at: int, result: Any, codec: Codec) -> None:
     if kind == event.kind and "state" in event.data:  # the tool did run, in the history that is shared
         data["state"] = event.state
     seq = at if kind == event.kind else at + 1
+    if kind == "unchecked_result" or "superseded" in event.data:  # the hooks go on from the new result
+        kind, data["after"] = "unchecked_result", event.data.get("after", 0)
     raw[seq:] = [codec.encode_event(event._replace(seq=seq, kind=kind, data=data))]

@@ -10,6 +10,7 @@ _ORDERED = frozenset(
     {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined", "hook_result"}
     | {"turn_started", "turn_finished", "step_started", "step_finished"}
 )
+_INSIDE_CALLS = ("turn_finished", "tool_changes")  # these carry changes that were made inside a call
 
 
 class SortedEvents:
@@ -63,11 +64,12 @@ class SortedEvents:
 def changes_to_redo(events: list[Event]) -> Iterator[int]:
     """The seqs of the events whose changes to the state must be applied, because their code is skipped.
 
-    That leaves out a turn inside an unfinished call: the call is made again, and the turn with it.
+    That leaves out a turn inside an unfinished call, and the changes of a tool whose result was lost in its
+    hooks. Such a call is made again.
     """
-    finished = {event.key for event in events if is_result(event)}
+    finished = {event.key for event in events if is_result(event) or event.kind == "unchecked_result"}
     finished.update(event.hook for event in events if "hook" in event.data)
     for event in events:
-        runs_again = event.kind == "turn_finished" and finished.isdisjoint(places_around(event.key))
+        runs_again = event.kind in _INSIDE_CALLS and finished.isdisjoint(places_around(event.key))
         if "state" in event.data and not runs_again:
             yield event.seq
