@@ -22,7 +22,9 @@ TALKER = """
             os.system("echo from a child process")
             if os.path.exists("wait"):
                 print("waiting", flush=True)
-                await anyio.sleep(300)
+                # Short sleeps: asyncio misses a Ctrl-C that comes just as it goes idle, until it next wakes.
+                for _ in range(3000):
+                    await anyio.sleep(0.1)
             return "你好" * 50_000
 """
 
