@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from rolecall.text import without_passwords
+
 SETUP_FAULT = "_by_setup"  # an attribute of a ModelError, which journals store under this name
 
 
@@ -94,7 +96,7 @@ def describe(error: BaseException) -> str:
     """One line for an error: ours explain themselves, others need their type."""
     if isinstance(error, RolecallError):
         return str(error)
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return f"{type(error).__name__}: {without_passwords(str(error))}" if str(error) else type(error).__name__
 
 
 def suggest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

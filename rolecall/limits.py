@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict, Field
 
+GRACE = 2.0  # seconds that a listener or a database still gets once `max_seconds` has run out
+
 
 class StopReason(StrEnum):
     """Why a run, or one role's turn, ended."""

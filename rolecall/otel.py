@@ -13,7 +13,7 @@ from rolecall.errors import MissingExtra
 from rolecall.journal.events import ATTEMPT_KINDS, Event, is_under, places_around, prompt_of
 from rolecall.messages import json_text
 from rolecall.redaction import Secrets
-from rolecall.runtime.scope import scope_if_any
+from rolecall.runtime.scope import run_of_event
 
 try:
     from opentelemetry import trace
@@ -127,12 +127,12 @@ class _Trace:
 
     def _load_resumed_run(self) -> None:
         """A resumed run does not start its open turns and steps again, so look up where they began."""
-        scope = scope_if_any()
-        if scope is None or scope.run.id != self.run_id or not scope.run.codec:
+        run = run_of_event()
+        if run is None or run.id != self.run_id or not run.codec:
             return
-        self.scrub = scope.run.codec.scrub
+        self.scrub = run.codec.scrub
         if self.resumed:
-            self.resumed, self.history = False, scope.run.log.events
+            self.resumed, self.history = False, run.log.events
             self.begun = {event.key: event for event in self.history if event.kind in _STARTS}
             name = self.history[0].target["name"]
             self.open[""].update_name(_encodable(f"invoke_workflow {name}"))

@@ -8,11 +8,23 @@ from hashlib import blake2b
 # Control characters other than newline and tab, bidirectional overrides, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SLOT = re.compile(r"\{(\w+)\}")
+BLANK = "[key withheld]"
+_URL_PASSWORD = re.compile(r"""(://[^\s/:@]{0,200}:)(?!\d+/|\*+@)[^\s'"]{1,200}(?=@)""")
+_NAMED_PASSWORD = re.compile(
+    r"""((?:password|passwd|pwd|secret|token|api[_-]?key)(?:=|['"]: ?(?=['"])))('[^']*'|"[^"]*"|[^\s&;,)'"[]+)""",
+    re.I,
+)
 
 
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def without_passwords(text: str) -> str:
+    """An error's text, without what it quotes as a password in a URL or a connection string."""
+    text = _URL_PASSWORD.sub(lambda found: found[1] + BLANK, text)
+    return _NAMED_PASSWORD.sub(lambda found: found[1] + BLANK, text)
 
 
 def clip(text: str, length: int) -> str:

@@ -16,6 +16,7 @@ from rolecall.journal.events import Data
 from rolecall.messages import json_text
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.tasks import leaf_error
+from rolecall.text import without_passwords
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0  # seconds
 
@@ -46,10 +47,15 @@ def result_data(name: str, value: Any) -> Data:
     return {"name": name, "value": value} | ({} if isinstance(value, str) else {"text": json_text(value)})
 
 
+def shown_to_model(error: BaseException) -> str:
+    """A tool's error, without the keys and passwords that a library may have quoted in it."""
+    return current_scope().run.secrets.scrub_error(without_passwords(describe(error)))
+
+
 def note_failure(tool: ToolSettings, error: Exception, what_next: str) -> None:
     """Under `on_tool` hooks the error's text is left out, since they have not passed it."""
     scope = current_scope()
-    why = "" if scope.held_results else f" ({describe(error)})"
+    why = "" if scope.held_results else f" ({shown_to_model(error)})"
     scope.note("note", text=f"{tool.name} failed{why}, {what_next}.")
 
 

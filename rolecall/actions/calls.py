@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import anyio
 
-from rolecall.actions.attempts import OutcomeUnknown, ToolSettings, invoke, note_failure, result_data
-from rolecall.actions.permissions import PermissionRequest, permissions_in, verdict
-from rolecall.errors import Blocked, ConfigError, JournalError, ToolError, describe
+from rolecall.actions.attempts import (
+    OutcomeUnknown,
+    ToolSettings,
+    invoke,
+    note_failure,
+    result_data,
+    shown_to_model,
+)
+from rolecall.actions.permissions import PermissionRequest, permissions_in, rules_for, verdict
+from rolecall.errors import Blocked, ConfigError, JournalError, ToolError
 from rolecall.journal.events import Data
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
@@ -26,7 +33,9 @@ from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.verdicts import Decide, recorded_verdict, verdict_after_pause
 
+DELEGATE = "__rolecall_delegate__"  # an attribute of the function of a tool that only runs a role
 _EDITS = 3  # tries that a person gets at valid arguments
 _SUPERSEDED = {"error": "A hook made another call instead.", "superseded": True}
 
@@ -45,7 +54,7 @@ class ToolResult:
 
 
 def failure(error: Exception) -> ToolResult:
-    return ToolResult(f"Error: {describe(error)}", error=error)
+    return ToolResult(f"Error: {shown_to_model(error)}", error=error)
 
 
 def _result(data: Data) -> ToolResult:
@@ -62,7 +71,7 @@ async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
     scope.note("observation", name=tool.name, text=result.text, error=result.error is not None)
     if result.error:
         raise result.error
-    if not scope.in_call and not isinstance(result.value, str):
+    if not scope.call and not isinstance(result.value, str):
         try:
             scope.run.require_storable(result.value, f"The result of {tool.name}")
         except JournalError as error:
@@ -130,9 +139,9 @@ async def _through_hooks(
             hooks.scope.emit("tool_result", result.key, {"name": result.data["name"]} | _SUPERSEDED)
         record(data | {name: last.data[name] for name in ("name", "cached") if name in last.data}, last.key)
 
-    digest = digest_of(hooks.scope, {"name": call.name, "args": call.args})
+    request = {"name": call.name, "args": call.args}
     try:
-        return _result(await hooks.record(job, digest, finish))
+        return _result(await hooks.record(job, digest_of(hooks.scope, request), finish, request))
     except Exception as error:
         return failure(error)
 
@@ -149,14 +158,16 @@ async def _checked_call(
         # Version 0.1 ignored permissions that were assigned in mid-turn, and what it ran has been run.
         digest = partial(digest_of, scope, {"name": tool.name, "args": args})
         rules = () if permissions and scope.was_made_by_older_release(digest) else permissions
-        if await _verdict(scope, tool, checked, rules) == "ask" or tool.approval:
+        if await _verdict(scope, tool, args, checked, rules) == "ask" or tool.approval:
             match await _approval(scope, tool, args):
                 case Reply(text):
                     return ToolResult(text, text)
                 case Approve(edited) if edited is not None:
                     args = args | edited
                     checked = tool.signature.check(args)
-                    await _verdict(scope, tool, checked, permissions)
+                    await _verdict(scope, tool, args, checked, permissions)
+                case _:
+                    await _verdict(scope, tool, args, checked, rules, verdict_after_pause)
     except ToolError as error:
         return failure(error)
     try:
@@ -172,11 +183,21 @@ async def _checked_call(
 
 
 async def _verdict(
-    scope: Scope, tool: ToolSettings, checked: dict[str, Any], permissions: Sequence[Permissions]
+    scope: Scope,
+    tool: ToolSettings,
+    args: dict[str, Any],
+    checked: dict[str, Any],
+    permissions: Sequence[Permissions],
+    on_record: Callable[[Scope, str, Decide], Awaitable[str]] = recorded_verdict,
 ) -> str:
-    if not permissions:
-        return "allow"
-    found = await verdict(permissions, PermissionRequest(scope.role, tool.name, checked))
+    """Fixed rules are part of the code, and only what a function decides is recorded."""
+    rules = rules_for(permissions, tool.name)
+    decide = partial(verdict, rules, PermissionRequest(scope.role, tool.name, checked))
+    if any(map(callable, rules)):
+        found = await on_record(scope, digest_of(scope, {"name": tool.name, "args": args}), decide)
+        found = "deny" if "deny" in rules else found
+    else:
+        found = await decide()
     if found == "deny":
         raise NotAllowed(f"Permission denied: {scope.role} may not make this call to {tool.name}.")
     return found
@@ -217,4 +238,8 @@ def _effect(
 
     request, perform = {"name": tool.name, "args": args}, partial(invoke, tool, checked)
     settle = None if tool.idempotent else interrupted
-    return Effect("tool_call", request, perform, digest_of(scope, request), admit, settle, held)
+    # With a cache, a timeout or further tries, the same work might not be done again.
+    is_delegate = hasattr(tool.function, DELEGATE) and not (
+        settle or tool.cache or tool.timeout or tool.retries
+    )
+    return Effect("tool_call", request, perform, digest_of(scope, request), admit, settle, held, is_delegate)

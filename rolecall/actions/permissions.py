@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,6 +13,7 @@ from rolecall.errors import ConfigError, suggest
 from rolecall.runtime.actor import Permissions
 from rolecall.runtime.scope import Scope
 
+Rule = str | Callable[..., Any]
 VERDICTS = ("allow", "ask", "deny")  # each stricter than the one before
 # The name of a built-in set of tools stands for each of them.
 _SETS = (
@@ -61,17 +62,23 @@ def permissions_in(scope: Scope) -> list[Permissions]:
     return [rule.copy() if type(rule) is dict else rule for rule in rules if rule is not None]
 
 
-async def verdict(layers: Sequence[Permissions], call: PermissionRequest) -> str:
-    """The strictest of the layers' verdicts."""
-    return max([await _verdict(layer, call) for layer in layers], key=VERDICTS.index, default="allow")
+def rules_for(layers: Sequence[Permissions], tool: str) -> list[Rule]:
+    """Each layer's rule for a tool."""
+    return [_rule_in(layer, tool) if isinstance(layer, Mapping) else layer for layer in layers]
 
 
-async def _verdict(permissions: Permissions, call: PermissionRequest) -> str:
-    rule: Any = permissions
-    if isinstance(permissions, Mapping):
-        named = [name for name in (call.name, _SETS.get(call.name)) if name and name in permissions]
-        patterns = sorted((p for p in permissions if fnmatchcase(call.name, p)), key=len, reverse=True)
-        rule = permissions[(named or patterns)[0]] if named or patterns else "allow"
+def _rule_in(rules: Mapping[str, Rule], tool: str) -> Rule:
+    named = [name for name in (tool, _SETS.get(tool)) if name and name in rules]
+    patterns = sorted((p for p in rules if fnmatchcase(tool, p)), key=len, reverse=True)
+    return rules[(named or patterns)[0]] if named or patterns else "allow"
+
+
+async def verdict(rules: Sequence[Rule], call: PermissionRequest) -> str:
+    """The strictest of the rules' verdicts."""
+    return max([await _verdict(rule, call) for rule in rules], key=VERDICTS.index, default="allow")
+
+
+async def _verdict(rule: Any, call: PermissionRequest) -> str:
     if callable(rule):
         rule = rule(call)
         rule = await rule if inspect.isawaitable(rule) else rule

@@ -12,9 +12,12 @@ from rolecall.actions.tool import Tool
 from rolecall.environment.router import Router
 from rolecall.environment.target import TeamTarget
 from rolecall.errors import ConfigError
+from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.roles.actor import RoleActor
 from rolecall.roles.role import Role
+from rolecall.runtime.deliveries import scope_in
+from rolecall.runtime.membership import note_made
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
@@ -37,6 +40,7 @@ class Environment(Stateful):
                 f"{type(self).__name__}.on_message must be a plain def: it runs inside a publish."
             )
         self.add_roles(roles)
+        note_made(EnvironmentPart(self))
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -83,7 +87,7 @@ class Environment(Stateful):
         """Deliver a message to those it is addressed to, or else to those who watch or listen to it."""
         if not isinstance(message, Message):
             raise ConfigError(f"publish_message takes a Message, not {type(message).__name__}.")
-        scope, router = scope_if_any(), router_of(self)
+        scope, router = scope_in(self.router.active_run), router_of(self)
         if scope is None:
             return router.admit(message, router.send)
         speaker = (
@@ -98,6 +102,9 @@ class Environment(Stateful):
         """Let the roles work on what has been published, until all is quiet."""
         return await run(TeamTarget("Team", router_of(self)), **options)
 
+    def __rolecall_part__(self) -> Part[Any]:
+        return EnvironmentPart(self)
+
 
 def router_of(env: Environment) -> Router:
     """The environment's router, set to serve it. A shallow copy shares the router of its original."""
@@ -108,6 +115,11 @@ def router_of(env: Environment) -> Router:
 
 class EnvironmentPart(Part[Environment]):
     framework_fields = frozenset({"desc", "router"})
+    setting_names = frozenset({"desc", "(roles)"})
+
+    @property
+    def anchor(self) -> object:
+        return self.owner.router
 
     def claim(self, run: ActiveRun) -> bool:
         router = self.owner.router
@@ -128,8 +140,30 @@ class EnvironmentPart(Part[Environment]):
         router = self.owner.router
         router.active_run, router.seqs = None, dict.fromkeys(router.seqs, -1)
 
+    def remember_setup(self, *, blank: bool = False) -> None:
+        self.owner.router.first_setup = {"desc": self.owner.desc, "(roles)": dict(self.owner.roles)}
+
     def settings(self) -> dict[str, Any]:
-        return {"desc": self.owner.desc}
+        env, first = self.owner, self.owner.router.first_setup
+        changed: dict[str, Any] = {} if env.desc == first["desc"] else {"desc": env.desc}
+        if (now := env.roles) != (before := first["(roles)"]):
+            hired = [role for name, role in list(now.items()) if before.get(name) is not role]
+            changed["(roles)"] = {"hired": hired, "left": sorted(before.keys() - now.keys())}
+        return changed
+
+    def restore_setting(self, name: str, value: Any) -> list[str]:
+        env, first = self.owner, self.owner.router.first_setup[name]
+        if name == "desc":
+            env.desc = first if value is ... else value
+            return []
+        hired, left = ([], []) if value is ... else (value["hired"], value["left"])
+        found = [role for role in hired if isinstance(role, Role)]
+        env.roles.clear()
+        env.roles.update({name: role for name, role in first.items() if name not in left})
+        for role in found:
+            env.roles[role.name], role.rc.env = role, env
+        env.router.rewire()
+        return ["A role that was hired"] * (len(hired) - len(found))
 
     def records(self) -> Records:
         router = self.owner.router
@@ -140,6 +174,19 @@ class EnvironmentPart(Part[Environment]):
         router.history = records.get("history", [])
         router.echoes = {name: row for name, *row in records.get("echoes", ())}
         router.seqs = dict.fromkeys((message.id for message in router.history), -1)
+
+    def patch_record(self, name: str, start: int, items: list[Any]) -> None:
+        router = self.owner.router
+        if name == "echoes":
+            router.echoes = {name: row for name, *row in items}
+            return
+        router.history = router.history if start else []
+        router.history[start:] = items
+        for message in items:
+            router.seqs.setdefault(message.id, -1)
+
+    def receive(self, event: Event) -> None:
+        self.owner.router.publish_again(event)
 
     def replace_message(self, old: Message, new: Message | None) -> None:
         router = self.owner.router

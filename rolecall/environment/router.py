@@ -7,15 +7,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from rolecall.environment.routing import Routes
+from rolecall.environment.routing import Route, Routes
 from rolecall.errors import ConfigError, OutputError
+from rolecall.journal.events import Event
 from rolecall.messages import Message, with_new_id
 from rolecall.roles.memory import Memory, remember
 from rolecall.roles.role import Role, take_turn
-from rolecall.runtime.gate import record_message
-from rolecall.runtime.scope import Scope, current_scope, scope_if_any
-from rolecall.runtime.spans import TimedOut, gather, within
+from rolecall.runtime.deliveries import (
+    delivery_facts,
+    from_outside,
+    record_message,
+    scope_in,
+    skip_follow_ups,
+)
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.spans import gather
+from rolecall.runtime.stages import kept_end
 from rolecall.runtime.state import ActiveRun, Part, Stateful
+from rolecall.runtime.timeouts import TimedOut, within
 
 Accept = Callable[[Message], object]
 
@@ -30,6 +39,7 @@ class Router(Routes):
         self.history: list[Message] = []
         self.seqs: dict[str, int] = {}  # of each message in the history, by id; -1 if it is not of this run
         self.on_message: Callable[[Message], None] | None = None  # if the Environment overrides it
+        self.first_setup: dict[str, Any] = {}  # as a stored run found it
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self._on_message_thread = 0
 
@@ -63,13 +73,15 @@ class Router(Routes):
         if self.team_scope and self.screen:
             self.team_scope.run.loop.call(self.screen, message, accept, reader)
         else:
-            accept(message)
+            from_outside(self.active_run, partial(accept, message))
 
     def send(self, message: Message) -> Message:
         """`publish`, from any thread."""
-        if scope := scope_if_any() or self.team_scope:
+        if scope := scope_in(self.active_run):
             return scope.run.loop.call(self.publish, message, scope)
-        return self.publish(message, None)
+        return from_outside(
+            self.active_run, lambda: self.publish(message, scope_in(self.active_run)), self.team_scope
+        )
 
     def publish(
         self, message: Message, scope: Scope | None, *, deliver: bool = True, **facts: Any
@@ -77,24 +89,38 @@ class Router(Routes):
         """Record a message and deliver it. Returns the message that stands: on resume, the recorded one."""
         route, seq = self.route(message, scope.role if scope else ""), -1
         if scope:
+            follows = self.in_on_message and scope.counters.get("id", 0) + 1
+            facts |= delivery_facts(
+                scope, self.part, is_read=bool(self.on_message), quiet=not deliver, follows=follows
+            )
             event = record_message(
                 scope, message, round=scope.round, **(route.facts() if deliver else {}), **facts
             )
             seq, message = event.seq, cast(Message, event.message)
             # A resumed run has delivered it already, and is now calling its tool again.
             if self.seqs.get(message.id) == seq:
+                skip_follow_ups(scope)
                 return message
+        self._spread(message, route if deliver else None, seq, scope.round if scope else 0)
+        return message
+
+    def publish_again(self, event: Event) -> None:
+        message = event.message
+        if self.seqs.get(message.id) != event.seq:
+            route = None if "quiet" in event.data else self.route(message, "")
+            self._spread(message, route, event.seq, event.data.get("round", 0))
+
+    def _spread(self, message: Message, route: Route | None, seq: int, round: int) -> None:
         self.seqs[message.id] = seq
         self.history.append(message)
-        if deliver:
-            self.deliver(route, message, seq, scope.round if scope else 0)
+        if route:
+            self.deliver(route, message, seq, round)
         if self.on_message:
             outer, self._on_message_thread = self._on_message_thread, threading.get_ident()
             try:
                 self.on_message(message)
             finally:
                 self._on_message_thread = outer
-        return message
 
     async def ask(
         self, asker: str, draft: Message, names: list[str], output: Any, timeout: float | None, memory: Memory
@@ -112,7 +138,7 @@ class Router(Routes):
                 chain = " → ".join([asker, *circle])
                 raise ConfigError(f"{asker} cannot ask {name}: they would wait on each other ({chain}).")
         self.awaited.setdefault(asker, []).extend(names)
-        with scope.run.activity.waiting(asker):
+        with scope.run.waiting():
             answers = await gather(
                 [partial(self._answer, role, asker, question, output, timeout) for role in roles]
             )
@@ -134,11 +160,21 @@ class Router(Routes):
         # A colleague answers under its own hooks, permissions and limits, not the asker's.
         scope.guards, scope.limits, scope.meters, scope.in_step = team.guards, team.limits, team.meters, True
         tolerate = Exception if self.tolerates_errors else OutputError
-        turn = partial(
-            take_turn, role, scope, asked=question, output=output, publish=send_back, tolerate=tolerate
-        )
+
+        async def turn() -> Message | None:
+            if end := await kept_end(scope):
+                return (
+                    next((m for m in reversed(self.history) if m.id == end.reply), None)
+                    if end.reply
+                    else None
+                )
+            state = await take_turn(
+                role, scope, asked=question, output=output, publish=send_back, tolerate=tolerate
+            )
+            return state.reply
+
         try:
-            return (await within(timeout, turn)).reply
+            return await within(timeout, turn)
         except TimedOut:
             branch.note("note", text=f"{role.name} did not answer {asker} within {timeout:g} s.")
             return None

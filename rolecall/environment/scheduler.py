@@ -19,7 +19,9 @@ from rolecall.roles.outgoing import publish_answer
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.actor import Guard
+from rolecall.runtime.deliveries import from_outside, outside_branch, wait_for_deliveries
 from rolecall.runtime.hooks import hooks_for
+from rolecall.runtime.membership import take_part
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.screening import screen_input
 from rolecall.runtime.tasks import TaskGroup
@@ -48,6 +50,7 @@ class Scheduler:
             async with TaskGroup() as self._tasks:
                 for role in list(router.roles.values()):
                     self._wake(role)
+                await wait_for_deliveries(self._scope)
         finally:
             router.on_wake = router.screen = router.team_scope = None
             router.awaited.clear()
@@ -75,6 +78,7 @@ class Scheduler:
             role = queue.pop()
             if role.rc.active_run is not team_scope.run and (part := RolePart(role)).claim(team_scope.run):
                 self._hired.append(part)
+                take_part(team_scope, part)
             self._turns[role.name] += 1
             scope = team_scope.branch(team_scope.key_of(f"{role.name}#{self._turns[role.name]}"))
             publish = partial(self._publish, role, scope, queue)
@@ -113,10 +117,11 @@ class Scheduler:
 
         async def through_hooks() -> None:
             async with self._screening:
-                with self._scope.reentered() as scope:
+                with outside_branch(self._scope) as scope:
                     accept(await screen_input(scope, message, guards))
+                scope.run.flush_soon()
 
         if hooks_for("on_input", guards):
             self._tasks.start(through_hooks)
         else:
-            accept(message)
+            from_outside(self._scope.run, partial(accept, message), self._scope)

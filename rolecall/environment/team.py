@@ -14,10 +14,10 @@ from rolecall.limits import Limits, layered
 from rolecall.messages import Message
 from rolecall.roles.role import Role
 from rolecall.runtime.hooks import Hook, checked_hooks, hooks_attribute
+from rolecall.runtime.membership import clone_parts
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
-from rolecall.runtime.state import clone_all
 from rolecall.runtime.target import Target
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Team(Setup):
 
     def clone(self) -> Self:
         """A team with the same set-up and no past."""
-        clones = clone_all(self.__rolecall_target__().parts().values(), self)
+        clones = clone_parts(self.__rolecall_target__().parts().values(), self)
         team: Self = clones[id(self)]
         team.env = clones[id(self.env)]
         team.hire([clones[id(role)] for role in self.roles.values()])

@@ -12,7 +12,7 @@ _MOVED: dict[str, str] = {
     "rolecall.llm.types:ToolCall": "rolecall.model_types:ToolCall",
     "rolecall.roles.planning.plan:Plan": "rolecall.roles.modes.planning.plan:Plan",
     "rolecall.roles.planning.plan:PlanStep": "rolecall.roles.modes.planning.plan:PlanStep",
-    "rolecall.runtime.scope:TimedOut": "rolecall.runtime.spans:TimedOut",
+    "rolecall.runtime.scope:TimedOut": "rolecall.runtime.timeouts:TimedOut",
     "rolecall.runtime.usage:Usage": "rolecall.observe.usage:Usage",
 }
 _STORED_AS = {now: stored for stored, now in _MOVED.items()}

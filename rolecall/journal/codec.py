@@ -32,6 +32,7 @@ from rolecall.journal.class_names import current_name, stored_name
 from rolecall.journal.events import Event
 from rolecall.messages import Message, json_text
 from rolecall.redaction import Secrets
+from rolecall.text import without_passwords
 
 _AS_TEXT: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (lambda v: base64.b64encode(v).decode(), base64.b64decode),
@@ -49,6 +50,7 @@ _AS_TEXT: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 _NESTED = (list, dict)
 _COLLECTIONS = (tuple, set, frozenset)
 _MAPPINGS = (dict, Counter, OrderedDict)
+_RESIZABLE = frozenset({*_MAPPINGS, defaultdict, set, deque})
 _READERS: dict[str, Callable[[Any], Any]] = {
     **{kind.__name__: read for kind, (_, read) in _AS_TEXT.items()},
     **{kind.__name__: kind for kind in (*_COLLECTIONS, dict, OrderedDict)},
@@ -122,6 +124,8 @@ class Codec:
             return value
         if kind is list:
             return [encode(item) for item in value]
+        if kind in _RESIZABLE:
+            value = value.copy()  # in one step, since a blocking tool may be changing it in its thread
         if kind is dict and "$" not in value and all(type(key) is str for key in value):
             return {self.scrub(key): encode(item) for key, item in value.items()}
         if kind is Message:
@@ -170,7 +174,13 @@ class Codec:
         else:
             raise Unstorable(f"a {kind.__qualname__}")
         label = value._label if isinstance(value, Stored) else self._label(kind)
-        record = {"$": "record", "type": label, "v": self.encode(fields)}
+        record: dict[str, Any] = {"$": "record", "type": label, "v": self.encode(fields)}
+        if (
+            isinstance(value, BaseModel)
+            and kind.__pydantic_post_init__
+            and not _has_unstored_state(value, fields)
+        ):
+            record["complete"] = True
         return {**record, "unset": unset} if unset else record
 
     def _label(self, cls: type) -> str:
@@ -180,11 +190,23 @@ class Codec:
         return label
 
     @staticmethod
-    def encode_error(error: BaseException) -> dict[str, Any]:
+    def encode_error(error: BaseException, secrets: Secrets | None = None) -> dict[str, Any]:
+        """With `secrets`, it is an error of the user's code, whose texts may quote a password."""
+
+        def shown(value: Any) -> Any:
+            if secrets is None or not isinstance(value, str):
+                return value
+            return secrets.scrub_error(without_passwords(value))
+
         kind = type(error)
-        plain = {name: value for name, value in vars(error).items() if isinstance(value, str | int | float)}
+        plain = {name: shown(v) for name, v in vars(error).items() if isinstance(v, str | int | float)}
         label = getattr(kind, "_stands_for", None) or stored_name(kind)
-        return {"raised": label, "text": str(error), "attributes": plain, "error": describe(error)}
+        return {
+            "raised": label,
+            "text": shown(str(error)),
+            "attributes": plain,
+            "error": shown(describe(error)),
+        }
 
     def decode_error(self, data: dict[str, Any]) -> BaseException:
         """A recorded exception, which `except` clauses and `str` take for the original."""
@@ -222,7 +244,7 @@ class Codec:
     def decode_tagged(self, tag: str, body: Any, whole: dict[str, Any]) -> Any:
         match tag:
             case "record":
-                return self._decode_record(whole["type"], body, whole.get("unset", ()))
+                return self._decode_record(whole["type"], body, whole)
             case "enum":
                 members: Any = self.find_class(whole["type"], Enum)
                 with suppress(TypeError, ValueError):  # the class, or this member, is gone
@@ -249,10 +271,10 @@ class Codec:
             return _READERS[tag](body)
         raise JournalError(f'The journal holds a value of an unknown kind, "{tag}". Upgrade rolecall.')
 
-    def _decode_record(self, label: str, body: dict[str, Any], unset: list[str]) -> Any:
+    def _decode_record(self, label: str, body: dict[str, Any], whole: dict[str, Any]) -> Any:
         cls: Any = self.find_class(label, object) or object
         if issubclass(cls, BaseModel):
-            return cls.model_construct(_fields_set=body.keys() - unset, **body)
+            return self._decode_model(cls, body, whole)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             return tuple.__new__(cls, body.values())
         if not dataclasses.is_dataclass(cls):
@@ -264,6 +286,25 @@ class Codec:
             object.__setattr__(instance, name, item)
         return instance
 
+    def _decode_model(self, cls: type[BaseModel], body: dict[str, Any], whole: dict[str, Any]) -> BaseModel:
+        """`model_post_init` has had its effect on the fields. It runs only to make what was not stored."""
+        given = body.keys() - whole.get("unset", ())
+        if not cls.__pydantic_post_init__:
+            return cls.model_construct(_fields_set=given, **body)
+        if "complete" in whole:
+            return _bare_model(cls, body, given)
+        try:
+            model = cls.model_construct(_fields_set=set(given), **body)
+        except Exception:  # it does not take its own output
+            return _bare_model(cls, self.decode(whole["v"]), given)
+        with suppress(Unstorable, RecursionError):
+            if self._encode_record(model)["v"] == whole["v"]:
+                return model
+        bare = _bare_model(cls, self.decode(whole["v"]), given)
+        vars(model).update({name: value for name, value in vars(bare).items() if name in body})
+        model.__pydantic_extra__, model.__pydantic_fields_set__ = bare.__pydantic_extra__, given
+        return model
+
     def missing_class(self, label: str, stand_in: Any) -> Any:
         return stand_in
 
@@ -271,6 +312,32 @@ class Codec:
         if label not in self._classes:
             self._classes[label] = _loaded_class(current_name(label), base)
         return self._classes[label]
+
+
+def _has_unstored_state(model: BaseModel, stored: dict[str, Any]) -> bool:
+    return bool(model.__pydantic_private__) or not vars(model).keys() <= stored.keys()
+
+
+def _bare_model(cls: type[BaseModel], body: dict[str, Any], given: set[str]) -> BaseModel:
+    """As `model_construct` would make it, but without `model_post_init`."""
+    declared = cls.model_fields
+    fields = {
+        name: body[name]
+        if name in body
+        else field.get_default(call_default_factory=True, validated_data=body)
+        for name, field in declared.items()
+        if name in body or not field.is_required()
+    }
+    extra = {name: body[name] for name in body if name not in declared}
+    state = {
+        "__dict__": fields,
+        "__pydantic_fields_set__": given,
+        "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
+        "__pydantic_private__": {} if cls.__private_attributes__ else None,
+    }
+    model = cls.__new__(cls)
+    model.__setstate__(state)
+    return model
 
 
 def _loaded_class(label: str, base: type) -> type | None:

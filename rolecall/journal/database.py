@@ -3,11 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from rolecall.errors import JournalError
 from rolecall.journal.packing import Row
+
+may_wait: ContextVar[bool] = ContextVar("rolecall_may_wait", default=True)
+
+
+class Busy(JournalError):
+    """Another process has the database locked, and nothing was written."""
+
+
+@contextmanager
+def without_waiting() -> Iterator[None]:
+    """In this block a locked database raises `Busy` at once, until the block has written something."""
+    token = may_wait.set(False)
+    try:
+        yield
+    finally:
+        may_wait.reset(token)
 
 
 class RunRow(NamedTuple):

@@ -12,7 +12,7 @@ EventKind = Literal[
     "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",
     "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
     "question", "answer", "hook_call", "hook_result", "tool_changes", "unchecked_result",
-    "graph", "plan", "step_started", "step_finished",
+    "graph", "plan", "step_started", "step_finished", "stage_finished", "permission", "changed",
 ]  # fmt: skip
 Data = dict[str, Any]
 
@@ -25,6 +25,7 @@ RESULT_KINDS: dict[EventKind, EventKind] = {
 }
 ATTEMPT_KINDS = ("model_retry", "model_fallback", "model_adapted")  # a request to a model that is made again
 USERS_CALLS = frozenset({"tool_call", "effect_call"})  # the effects that run users' code
+OUTSIDE = "~@"  # starts the part of a key for what came from outside the run
 _RESULTS = frozenset(RESULT_KINDS.values())
 
 

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 import anyio.to_thread
 
+from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
+from rolecall.journal.database import Busy, without_waiting
 from rolecall.journal.events import Event
 from rolecall.journal.store import Store, Writer
+from rolecall.limits import GRACE
 
 T = TypeVar("T")
 _FROZEN = 1.0  # seconds
 
 
+async def call_database(job: Callable[[], T], *, remote: bool, deadline: float = math.inf) -> T:
+    """A local database answers faster than a thread starts. A remote or locked one must not hold up the loop."""
+    if not remote:
+        with suppress(Busy), without_waiting():
+            return job()
+    with anyio.CancelScope(shield=True, deadline=max(deadline, anyio.current_time()) + GRACE):
+        return await anyio.to_thread.run_sync(job, abandon_on_cancel=True)
+    raise JournalError(
+        "The journal is locked or out of reach, and the run's max_seconds has run out. "
+        "Resume the run when the journal answers again."
+    )
+
+
 async def call_store(store: Store, method: Callable[..., T], *args: Any) -> T:
-    """A local store answers faster than a thread starts; a remote one must not hold up the loop."""
-    if not store.remote:
-        return method(*args)
-    with anyio.CancelScope(shield=True):
-        return await anyio.to_thread.run_sync(method, *args)
-    raise AssertionError("a shielded scope is not cancelled")
+    return await call_database(partial(method, *args), remote=store.remote, deadline=store.deadline)
 
 
 class Recorder:
@@ -35,22 +49,38 @@ class Recorder:
         self.status: str | None = None  # what the run is released with
         self.has_written = False
         self._waiting: list[Event] = []
+        self._failure: JournalError | None = None
         self._lock = anyio.Lock(fast_acquire=True)
 
     def add(self, event: Event) -> None:
         self._waiting.append(self.codec.encode_event(event))
 
+    def flush_at_once(self) -> bool:
+        """Store every event added so far, unless that would mean waiting."""
+        if self.store.remote or self._lock.locked():
+            return False
+        with suppress(Busy), without_waiting():
+            self._write(self._waiting, self.summary)
+            self._take()
+            return True
+        return False
+
     async def flush(self) -> None:
         """Return once every event added so far is stored."""
-        if not self.store.remote:
-            self._write(*self._take())
+        if self.flush_at_once():
             return
         began = time.monotonic()
         with anyio.CancelScope(shield=True):
             async with self._lock:
-                await call_store(self.store, self._write, *self._take())
-                if time.monotonic() - began > _FROZEN:  # the run may have been taken over since the write
-                    await call_store(self.store, self.writer.append, ())
+                if self._failure:  # the events that were under way then may be missing
+                    raise self._failure
+                try:
+                    await call_store(self.store, self._write, *self._take())
+                    if time.monotonic() - began > _FROZEN:  # the run may have been taken over since the write
+                        await call_store(self.store, self.writer.append, ())
+                except JournalError as error:
+                    self._failure = error
+                    raise
 
     def _take(self) -> tuple[list[Event], dict[str, Any] | None]:
         batch, self._waiting, summary, self.summary = self._waiting, [], self.summary, None

@@ -7,19 +7,22 @@ import sqlite3
 import stat
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from rolecall.errors import JournalError
-from rolecall.journal.database import Database, RunRow, too_new
+from rolecall.journal.database import Busy, Database, RunRow, may_wait, too_new
 from rolecall.journal.packing import Row
 from rolecall.journal.process_lock import ProcessLock
 
 APPLICATION_ID = int.from_bytes(b"RLCL")
 VERSION = 1
-_BUSY_TIMEOUT = 30.0
+_BUSY_TIMEOUT, _ONE_TRY = 30.0, 0.01  # seconds
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Columns that change at every write are in `states`, so that the long `meta` in `runs` is not rewritten.
 _SCHEMA = (
@@ -65,7 +68,25 @@ def _code(error: Exception) -> int:
 def _explain(path: str, error: Exception) -> JournalError:
     if isinstance(error, OSError):
         return JournalError(f"The journal {path} cannot be used: {error}. Check the path and its disk.")
-    return JournalError(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
+    kind = Busy if _code(error) == sqlite3.SQLITE_BUSY else JournalError
+    return kind(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
+
+
+def _patient(step: Callable[P, T]) -> Callable[P, T]:
+    """Try a step again while the file is locked. SQLite's own waiting would keep other threads out meanwhile."""
+
+    @wraps(step)
+    def retried(*args: P.args, **kwargs: P.kwargs) -> T:
+        deadline = time.monotonic() + _BUSY_TIMEOUT
+        while True:
+            try:
+                return step(*args, **kwargs)
+            except Busy:
+                if not may_wait.get() or time.monotonic() > deadline:
+                    raise
+            time.sleep(_ONE_TRY)
+
+    return retried
 
 
 def _missing(path: str) -> JournalError:
@@ -105,20 +126,22 @@ class SQLite(Database):
         self._lock = threading.RLock()
         self._process_lock = ProcessLock(path)
         self._conn: sqlite3.Connection | None = None
+        self._open(create)
+
+    @_patient
+    def _open(self, create: bool) -> None:
         try:
             self._conn = self._connect(create)
         except _ERRORS as error:
-            raise _explain(path, error) from None
+            raise _explain(self.label, error) from None
 
     def _connect(self, create: bool = False) -> sqlite3.Connection:
         uri = Path(self.label).as_uri() + "?mode=rw"
-        conn = sqlite3.connect(
-            uri, timeout=_BUSY_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False
-        )
+        conn = sqlite3.connect(uri, timeout=_ONE_TRY, uri=True, isolation_level=None, check_same_thread=False)
         try:
             conn.execute(f"PRAGMA synchronous = {self._sync}")
             self._check_format(conn, create)
-            _use_wal(conn)
+            conn.execute("PRAGMA journal_mode = WAL").fetchall()
             conn.executescript(
                 "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 900000;"
                 f"PRAGMA secure_delete = ON; PRAGMA fullfsync = {int(self._sync == 'full')}"
@@ -157,12 +180,15 @@ class SQLite(Database):
                         conn.execute(begin)
                     yield conn
                     conn.commit()
+                    if begin and not may_wait.get():
+                        may_wait.set(True)  # what has been written must not be tried again
                 except BaseException:
                     conn.rollback()
                     raise
             except _ERRORS as error:
                 raise _explain(self.label, error) from None
 
+    @_patient
     def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
         with self._connection("BEGIN IMMEDIATE") as conn:
             if conn.execute("SELECT 1 FROM runs WHERE name = ?", (name,)).fetchone():
@@ -182,6 +208,7 @@ class SQLite(Database):
     def newest(self, limit: int | None) -> list[RunRow]:
         return self._select("ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)
 
+    @_patient
     def _select(self, clause: str, value: Any) -> list[RunRow]:
         with self._connection() as conn:
             dead: set[int | None] = {None}
@@ -195,6 +222,7 @@ class SQLite(Database):
                     return [RunRow._make((*row, row[5] not in dead)) for row in rows]
                 dead |= gone  # Look again: they may have finished cleanly since the query.
 
+    @_patient
     def take(self, run: RunRow) -> int | None:
         with self._connection("BEGIN IMMEDIATE") as conn:
             if not conn.execute(
@@ -208,6 +236,7 @@ class SQLite(Database):
                 self._process_lock.sweep()
             return int(conn.execute("SELECT events FROM states WHERE id = ?", (run.id,)).fetchone()[0])
 
+    @_patient
     def add(self, run: int, epoch: int, start: int, rows: Sequence[bytes], summary: bytes | None) -> bool:
         with self._connection("BEGIN IMMEDIATE") as conn:
             if not conn.execute(
@@ -219,19 +248,22 @@ class SQLite(Database):
             conn.executemany(_ADD, enumerate(rows, (run << 32) + start))
             return True
 
+    @_patient
     def release(self, run: int, epoch: int, status: str | None) -> None:
-        with self._connection() as conn:
+        with self._connection("BEGIN IMMEDIATE") as conn:
             conn.execute(
                 "UPDATE states SET owner = NULL, status = coalesce(?, status), updated = coalesce(?, updated)"
                 " WHERE id = ? AND epoch = ?",
                 (status, None if status is None else time.time(), run, epoch),
             )
 
+    @_patient
     def rows(self, run: int, start: int, stop: int) -> list[Row]:
         with self._connection() as conn:
             query = "SELECT id & 0xFFFFFFFF, body FROM events WHERE id >= ? AND id < ? ORDER BY id"
             return conn.execute(query, ((run << 32) + start, (run << 32) + stop)).fetchall()
 
+    @_patient
     def remove(self, run: RunRow) -> bool:
         with self._connection("BEGIN IMMEDIATE") as conn:
             query = "DELETE FROM states WHERE id = ? AND epoch = ? AND owner IS ?"
@@ -243,17 +275,16 @@ class SQLite(Database):
             self._process_lock.sweep()
         # The file shrinks at a checkpoint. If others are busy, a later one will do it.
         with suppress(JournalError), self._connection() as conn:
-            try:
-                conn.executescript("PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE)")
-            finally:
-                conn.execute(f"PRAGMA busy_timeout = {int(_BUSY_TIMEOUT * 1000)}")
+            conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         return True
 
+    @_patient
     def put_answer(self, run: int, question: bytes, body: bytes) -> None:
-        with self._connection() as conn:
+        with self._connection("BEGIN IMMEDIATE") as conn:
             query = "INSERT OR IGNORE INTO answers SELECT id, ?, ? FROM runs WHERE id = ?"
             conn.execute(query, (question, body, run))
 
+    @_patient
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:
         with self._connection() as conn:
             return conn.execute("SELECT question, body FROM answers WHERE run = ?", (run,)).fetchall()
@@ -279,16 +310,3 @@ class SQLite(Database):
         if self._conn:
             self._conn.close()
             self._conn = None
-
-
-def _use_wal(conn: sqlite3.Connection) -> None:
-    """SQLite's own waiting does not cover several processes switching to WAL at once."""
-    deadline = time.monotonic() + _BUSY_TIMEOUT
-    while True:
-        try:
-            conn.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)

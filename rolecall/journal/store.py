@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.database import Database, RunRow
+from rolecall.journal.database import Busy, Database, RunRow, may_wait
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
     Damaged,
@@ -99,13 +100,18 @@ class _Writer(Writer):
         with self._lock:
             if self._packer is None:
                 return
-            self._packer = None
-            self._writers.discard(self)
             try:
                 self._db.release(self._run, self._epoch, status)
-            except BaseException:
-                self._db.unreleased[self._run, self._epoch] = status
+            except BaseException as error:
+                if not isinstance(error, Busy) or may_wait.get():  # or else it is tried again in a thread
+                    self._db.unreleased[self._run, self._epoch] = status
+                    self._forget()
                 raise
+            self._forget()
+
+    def _forget(self) -> None:
+        self._packer = None
+        self._writers.discard(self)
 
 
 class Store:
@@ -119,6 +125,7 @@ class Store:
         self._on_close = on_close
         self._closing = threading.Lock()
         self.remote = db.remote  # whether a call waits on the network, and so belongs in a thread
+        self.deadline = math.inf  # on the loop's clock: async code gives up a call that outlasts this
         self.writers: set[_Writer] = set()
 
     @property

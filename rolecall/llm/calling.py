@@ -52,7 +52,7 @@ async def _send_through(
     request = replace(request, role=scope.role, tools=list(in_prompt.specs if in_prompt else request.tools))
     # A resumed run is compared with what the code asked, since a hook may add what changes, such as the time.
     asked = PromptLog.of(scope, request, "asked")
-    asked.add(scope, request)
+    data = asked.add(scope, request)
     digest, offered = asked.digest, _tool_names(request)
     withheld: set[str] = set()
     streamed = ""
@@ -87,7 +87,7 @@ async def _send_through(
             _TextStream(scope)(result["content"])
         return result | ({"withheld_tools": sorted(withheld)} if withheld else {})
 
-    result = await hooks.record(job, digest)
+    result = await hooks.record(job, digest, request=data)
     if "blocked" in result:
         block(scope, result["blocked"])
     return result

@@ -79,6 +79,13 @@ class Chat:
         self.messages[self.task_at + 1 :] = kept  # in place, so that a checkpoint still stores only the turn
         self._rejected, self._sent, self._counted = [], len(self.messages), (self.messages, 0, 0)
 
+    def replace_from(self, start: int, messages: list[ChatMessage]) -> None:
+        """Put recorded messages in place of those from an index on."""
+        if self.messages[start:] != messages:
+            self.messages = self.messages if start else []
+            self.messages[start:] = messages
+            self._sent, self._counted = len(self.messages), (self.messages, 0, 0)
+
     def new_call_id(self, index: int) -> str:
         """An id for a call in the reply that is about to be added."""
         scope = current_scope()

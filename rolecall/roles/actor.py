@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from rolecall.limits import Limits, layered
 from rolecall.llm.asking import answer
-from rolecall.messages import Message
 from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of_role
 from rolecall.roles.fields import RoleFields, language_of
@@ -65,13 +65,9 @@ class RoleActor:
         output = turn.output if not role.actions or action is role.actions[-1] else None
         return await answer(chat, llm, await turn.system_prompt(), output, role.memory_tokens, goes_on=True)
 
-    def parts(self) -> Sequence[Part[Any]]:
-        router = self.role.rc.router
-        return [RolePart(self.role), router.part] if router else [RolePart(self.role)]
-
-    def deliver(self, message: Message) -> None:
-        if router := self.role.rc.router:
-            router.send(message)
+    @cached_property
+    def part(self) -> Part[Any]:
+        return RolePart(self.role)
 
 
 def input_guards(role: RoleFields) -> list[Guard]:

@@ -16,6 +16,7 @@ from rolecall.roles.inbox import Inbox
 from rolecall.roles.memory import Memory
 from rolecall.roles.modes.policy import Policy
 from rolecall.runtime.context import RunContext
+from rolecall.runtime.membership import note_use_of_records
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.state import ActiveRun, Part, Stateful
 
@@ -28,6 +29,9 @@ class MessageRouter(Protocol):
 
     @property
     def part(self) -> Part[Any]: ...
+
+    @property
+    def active_run(self) -> ActiveRun | None: ...
 
     def send(self, message: Message) -> Message: ...
 
@@ -98,12 +102,15 @@ class RoleContext:
         self.active_run: ActiveRun | None = None
         self.turn_lock: anyio.Lock | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
+        self.has_failed = False  # its last turn ended with an error
+        self.first_setup: dict[str, Any] = {}  # as a stored run found it
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self.tool_cache = ToolCache()
         self.step_copies: list[Stateful] = []  # those that are doing its steps of a plan or an SOP
 
     @property
     def memory(self) -> Memory:
+        note_use_of_records(self)
         # What a role only listens to is remembered even if it never wakes.
         if self.inbox.items and not self.turn_state and (self.active_run is None or self.active_run.is_live):
             self.inbox.take_quiet(self._memory)
@@ -111,6 +118,7 @@ class RoleContext:
 
     @memory.setter
     def memory(self, memory: Memory) -> None:
+        note_use_of_records(self)
         self._memory = memory
 
     @property

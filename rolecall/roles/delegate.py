@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rolecall.actions.calls import DELEGATE
 from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ToolError
 from rolecall.redaction import attach_secrets
@@ -28,5 +29,6 @@ def delegate_tool(role: RoleFields, clone: Callable[[], Runnable], name: str, de
         return result.output
 
     attach_secrets(delegate, RolePart(role).secret_values)
+    setattr(delegate, DELEGATE, True)
     # Idempotent, because a resumed run replays the calls inside it and does not repeat them.
     return tool(delegate, name=name, description=description, idempotent=True)

@@ -126,6 +126,23 @@ def restore_memory(memory: Memory, records: Records) -> None:
     memory._chat.in_text = in_text
 
 
+def patch_memory(memory: Memory, name: str, start: int, items: list[Any]) -> None:
+    """Replace the end of one of its records. From 0 that makes a new list, as forgetting does."""
+    chat = memory._chat
+    if name == "chat_marks":
+        memory._shown, chat.task_at, chat.in_text = items or (0, 0, False)
+    elif name == "chat":
+        chat.replace_from(start, items)
+    elif start == 0:
+        memory._messages, memory._places = [], {}
+        memory.add_batch(items)
+    else:
+        for message in memory._messages[start:]:
+            del memory._places[message.id]
+        del memory._messages[start:]
+        memory.add_batch(items)
+
+
 def drop_summarised(memory: Memory) -> None:
     """Forget the oldest messages, once a summary has taken their place in the prompt."""
     excess = len(memory) - max(2 * len(memory._chat.messages), 20)

@@ -8,7 +8,7 @@ from rolecall.llm.asking import ask, output_for
 from rolecall.messages import Message, cause_fields, message_from, output_of, to_message, with_new_id
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.memory import place_of, remember
-from rolecall.runtime.gate import record_message
+from rolecall.runtime.deliveries import record_message
 from rolecall.runtime.scope import current_scope, scope_if_any
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import copy
-from functools import cached_property
 from types import MethodType
 from typing import Any
 
 from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError
+from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.redaction import secrets_of
 from rolecall.roles.context import RoleContext
-from rolecall.roles.fields import RoleFields, flat_tools, watch_lists
-from rolecall.roles.memory import memory_records, restore_memory
-from rolecall.roles.stored_setup import StoredSetup
+from rolecall.roles.fields import RoleFields, flat_tools
+from rolecall.roles.inbox import Delivery
+from rolecall.roles.memory import memory_records, patch_memory, restore_memory
+from rolecall.roles.stored_setup import SETTING_NAMES, changed_setup, copied, restore_setup, setup_of
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.state import ActiveRun, Clones, Part, Records, copy_data, set_field
 
@@ -23,10 +24,19 @@ _TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
 
 class RolePart(Part[RoleFields]):
     framework_fields = frozenset(RoleFields.model_fields)
+    setting_names = SETTING_NAMES
 
     @property
     def name(self) -> str:
         return self.owner.name
+
+    @property
+    def anchor(self) -> object:
+        return self.owner.rc
+
+    def environment(self) -> Part[Any] | None:
+        router = self.owner.rc.router
+        return router.part if router else None
 
     def claim(self, run: ActiveRun) -> bool:
         rc = self.owner.rc
@@ -44,7 +54,7 @@ class RolePart(Part[RoleFields]):
 
     def release(self) -> None:
         rc = self.owner.rc
-        rc.active_run, rc.turn_lock, rc.is_suspended = None, None, False
+        rc.active_run, rc.turn_lock, rc.is_suspended, rc.has_failed = None, None, False, False
 
     def secret_values(self) -> set[str]:
         role = self.owner
@@ -57,30 +67,23 @@ class RolePart(Part[RoleFields]):
             del fields["hooks"]
         return fields
 
-    @cached_property
-    def _setup(self) -> StoredSetup:
-        return StoredSetup(self.owner)
+    def code(self) -> list[object]:
+        role = self.owner
+        functions = [item.function if isinstance(item, Tool) else item for item in flat_tools(role)]
+        return [type(role), *functions, *setup_of(role).values(), *map(type, role.actions)]
+
+    def remember_setup(self, *, blank: bool = False) -> None:
+        self.owner.rc.first_setup = {} if blank else copied(setup_of(self.owner))
 
     def settings(self) -> dict[str, Any]:
-        fields = self.owner.__dict__
-        return {name: fields[name] for name in _TEXTS if not callable(fields[name])} | self._setup.encode()
+        return changed_setup(self.owner)
 
-    def restore_setting(self, name: str, value: Any) -> None:
-        if name == "tools":
-            self._setup.restore_tools(value)
-        elif name == "permissions":
-            self._setup.restore_permissions(value)
-        elif name == "system_prompt":
-            self.owner.system_prompt = value  # an assignment reaches the copies that are doing its steps
-        else:
-            super().restore_setting(name, value)
+    def restore_setting(self, name: str, value: Any) -> list[str]:
+        return restore_setup(self.owner, name, value)
 
     def wiring(self) -> tuple[object, ...]:
-        role = self.owner
-        tools = role.tools if isinstance(role.tools, list) else [role.tools]
-        prompt = role.system_prompt if callable(role.system_prompt) else None
-        parts = (*role.actions, *tools, role.mode, role.output, role.llm, role.permissions, prompt)
-        return role.name, role.is_human, role.rc.max_react_loop, watch_lists(role), *map(id, parts)
+        setup = copied(setup_of(self.owner))
+        return tuple(value for name, value in setup.items() if not (name in _TEXTS and not callable(value)))
 
     def records(self) -> Records:
         return memory_records(self.owner.rc.memory) | self.owner.rc.inbox.records()
@@ -89,6 +92,27 @@ class RolePart(Part[RoleFields]):
         self.owner.rc.inbox.items = []  # or reading `memory` would take from it
         restore_memory(self.owner.rc.memory, records)
         self.owner.rc.inbox.restore(records)
+
+    def patch_record(self, name: str, start: int, items: list[Any]) -> None:
+        rc = self.owner.rc
+        if name in ("inbox", "joining"):
+            return rc.inbox.restore(rc.inbox.records() | {name: items})
+        if not rc.turn_state:  # as the role had when the patch was made
+            rc.inbox.take_quiet(rc._memory)
+        patch_memory(rc._memory, name, start, items)
+
+    def receive(self, event: Event) -> None:
+        if event.kind == "put":
+            self.take_in(event.message, event.seq, event.data.get("round", 0))
+        elif env := self.environment():
+            env.receive(event)
+
+    def take_in(self, message: Message, seq: int, round: int) -> None:
+        """Put a message straight into the inbox."""
+        rc = self.owner.rc
+        rc.inbox.items.append(Delivery(seq, message, round, message.wake))
+        if rc.router and message.wake:
+            rc.router.wake(self.owner)
 
     def outside_messages(self) -> list[Message]:
         return [item.message for item in self.owner.rc.inbox.items if not item.message.sent_from]

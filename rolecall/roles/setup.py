@@ -23,7 +23,8 @@ from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Permissions
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook, checked_hooks, holds_hooks
-from rolecall.runtime.state import clone_all, set_field
+from rolecall.runtime.membership import clone_parts, is_in_stored_run, note_assignment, note_made
+from rolecall.runtime.state import Part, set_field
 from rolecall.runtime.target import Out
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 ToolLike = Callable[..., Any] | ToolSource | Iterable["ToolLike"]
 
+_RECIPE = "(recipe)"
 _OTHER_FRAMEWORKS = {
     **dict.fromkeys(("instructions", "system_message"), "system_prompt="),
     **dict.fromkeys(("output_type", "output_schema", "response_format", "response_model"), "output="),
@@ -92,7 +94,15 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 
     else:
 
+        def __new__(cls, /, *args, **keywords):
+            # A subclass's own arguments are known only here. With them a resumed run can make the role again.
+            role = super().__new__(cls)
+            if is_in_stored_run():
+                role.__dict__[_RECIPE] = {"class": cls, "args": list(args), "keywords": keywords}
+            return role
+
         def __init__(self, name=None, **fields):
+            recipe = self.__dict__.pop(_RECIPE, None)
             if fields.get("llm", INHERITED) is None:
                 del fields["llm"]
             acts, mode = fields.pop("max_react_loop", None), fields.pop("react_mode", None)
@@ -102,6 +112,8 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             self._set_react_mode(mode or self.mode, acts or self.rc.max_react_loop)
             self.set_actions(self.actions)
             _check(self)
+            if recipe:
+                note_made(RolePart(self), recipe)
 
         def __getattr__(self, name):
             # `hooks` is not a declared field, so that a subclass can have an attribute of that name.
@@ -116,6 +128,7 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
         def __setattr__(self, name, value):
             super().__setattr__(name, value)
             _apply_change(self, name, value)
+            note_assignment(self, name, value)
 
     def set_actions(self, actions: Sequence[Action | type[Action]]) -> None:
         if not isinstance(actions, list | tuple):
@@ -145,7 +158,10 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 
     def clone(self) -> Self:
         """A role with the same set-up and no past."""
-        return cast(Self, clone_all([RolePart(self)])[id(self)])
+        return cast(Self, clone_parts([RolePart(self)])[id(self)])
+
+    def __rolecall_part__(self) -> Part[Any]:
+        return RolePart(self)
 
 
 def _apply_change(role: RoleFields, name: str, value: object) -> None:

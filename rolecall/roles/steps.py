@@ -6,11 +6,11 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from rolecall.actions.attempts import OutcomeUnknown
+from rolecall.actions.attempts import OutcomeUnknown, shown_to_model
 from rolecall.actions.calls import NotAllowed, call_tool
 from rolecall.actions.tool import Tool
 from rolecall.actions.toolset import NO_TOOLS, Toolset
-from rolecall.errors import OutputError, describe
+from rolecall.errors import OutputError
 from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
 from rolecall.graph.references import StepError, fitted, render
 from rolecall.limits import StopReason
@@ -19,6 +19,7 @@ from rolecall.roles.actor import act_as
 from rolecall.roles.context import RoleContext
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
+from rolecall.runtime.membership import dismiss, note_assignment, note_made, take_part
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.state import set_field
 
@@ -54,6 +55,7 @@ class StepRunner:
         """Call a tool as a role. `args` may refer to `values`, and `finish` makes the step's value."""
         scope = current_scope().branch()
         if role is not None:
+            take_part(scope, RolePart(role))
             act_as(role, scope)
         with scope:
             try:
@@ -68,7 +70,7 @@ class StepRunner:
 
     def _failed_call(self, error: Exception) -> Failed:
         if self._replannable:
-            return Failed(describe(error))
+            return Failed(shown_to_model(error))
         if isinstance(error, NotAllowed):
             return Failed(str(error), StopReason.cancelled, final=True)
         if isinstance(error, TimeoutError | OutcomeUnknown):
@@ -90,9 +92,11 @@ class StepRunner:
         The copy remembers only what it `knows`. What it assigns to the role's own fields goes back to the
         role. None is silence.
         """
-        worker, before = _step_copy(role, knows, overrides), RolePart(role).all_state()
         scope = current_scope().branch()
         scope.in_step = True
+        take_part(scope, RolePart(role))
+        worker, before = _step_copy(role, knows, overrides), RolePart(role).all_state()
+        note_made(RolePart(worker))
         role.rc.step_copies.append(worker)
         try:
             turn = await take_turn(worker, scope, asked=prompt, output=output, publish=publish)
@@ -105,6 +109,8 @@ class StepRunner:
             for name, value in RolePart(worker).all_state().items():
                 if name not in before or before[name] is not value:
                     set_field(role, name, value)
+                    note_assignment(role, name, value)
+            dismiss(scope, [worker])
         if turn.cut is None:
             return turn.reply
         has_answer = turn.reply and turn.cut is StopReason.max_steps

@@ -1,84 +1,175 @@
-"""Changes to a role's tools and permissions in mid-run, in a form that a journal can hold."""
+"""Changes to a role's set-up in mid-run, in a form that a journal can hold.
+
+Tools and permissions are stored as a difference from the code's, so that a resume sees newer code too.
+"""
 
 from __future__ import annotations
 
-import sys
-import warnings
-from types import FunctionType, MethodType
+import copy
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
-from rolecall.actions.tool import Tool, ToolSource, tool
-from rolecall.errors import ToolError
+from rolecall.actions.action import watched_names
+from rolecall.actions.tool import Tool, ToolSource, flatten, tool
+from rolecall.errors import ConfigError, ToolError
 from rolecall.journal.events import Data
-from rolecall.roles.fields import RoleFields, flat_tools
+from rolecall.roles.fields import RoleFields
+from rolecall.runtime.hooks import holds_hooks
+from rolecall.runtime.state import Lost, set_field
+
+_FIELDS = tuple(name for name in RoleFields.model_fields if name != "rc")
+_values_of = itemgetter(*_FIELDS)
+_ACTS = "(max_react_loop)"
+SETTING_NAMES = frozenset({*_FIELDS, "hooks", _ACTS})
+_TOOL_OPTIONS = ("timeout", "retries", "approval", "idempotent")
 
 
-class StoredSetup:
-    """Made before the run changes anything, since a change is stored as a difference from the code's set-up."""
-
-    def __init__(self, role: RoleFields) -> None:
-        self._role = role
-        self._first_tools = self._own_tools()
-        self._first_rules = dict(role.permissions) if type(role.permissions) is dict else {}
-
-    def _own_tools(self) -> list[Tool | ToolSource]:
-        tools, long_term = flat_tools(self._role), self._role.long_term
-        return tools[: -len(long_term.tools)] if long_term else tools
-
-    def encode(self) -> Data:
-        """A rule that was removed is None. Rules that are functions cannot be stored."""
-        data: Data = {"tools": [self._encode_tool(item) for item in self._own_tools()]}
-        rules, first = self._role.permissions or {}, self._first_rules
-        if type(rules) is dict:
-            changed = {name: rule for name, rule in rules.items() if rule != first.get(name)}
-            stored = {name: rule for name, rule in changed.items() if isinstance(rule, str)}
-            data["permissions"] = dict.fromkeys(first.keys() - rules.keys()) | stored
-        return data
-
-    def _encode_tool(self, item: Tool | ToolSource) -> str | Data:
-        name = _name_of(item)
-        if not isinstance(item, Tool) or name in map(_name_of, self._first_tools):
-            return name
-        schema = {"name": name, "description": item.desc, "parameters": item.parameters}
-        where = [getattr(item.function, attribute, "") for attribute in ("__module__", "__name__")]
-        return {"schema": schema, "where": where, "approval": item.approval, "idempotent": item.idempotent}
-
-    def restore_permissions(self, changes: Data) -> None:
-        if changes != self.encode().get("permissions"):
-            rules = self._first_rules | changes
-            self._role.permissions = {name: rule for name, rule in rules.items() if rule is not None}
-
-    def restore_tools(self, stored: list[str | Data]) -> None:
-        if stored == self.encode()["tools"]:
-            return
-        now = self._own_tools()
-        known, tools = [*now, *(item for item in self._first_tools if item not in now)], []
-        for entry in stored:
-            name = entry if isinstance(entry, str) else entry["schema"]["name"]
-            if found := next((item for item in known if _name_of(item) == name), None):
-                known.remove(found)
-                tools.append(found)
-            elif not isinstance(entry, str):  # a bare name is a tool that the code no longer gives
-                tools.append(self._added_tool(entry))
-        self._role.tools = tools
-
-    def _added_tool(self, entry: Data) -> Tool:
-        """A method of the role, a loaded `@tool`, or a function beside the role's class or its other tools."""
-        role, (module, attribute), schema = self._role, entry["where"], entry["schema"]
-        functions = [item.function for item in self._first_tools if isinstance(item, Tool)]
-        is_beside = module in (getattr(each, "__module__", None) for each in (type(role), *functions))
-        found = getattr(role if hasattr(type(role), attribute) else sys.modules.get(module), attribute, None)
-        options: Any = {"approval": entry["approval"], "idempotent": entry["idempotent"]}
-        if isinstance(found, Tool) or (is_beside and isinstance(found, FunctionType | MethodType)):
-            return tool(found, name=schema["name"], description=schema["description"], **options)
-        problem = f'The tool "{schema["name"]}" was made in mid-run, and did not survive the resume.'
-        warnings.warn(f"{problem} Make it a method of {role.name}, or a @tool of a module.", stacklevel=1)
-
-        def lost(**args: Any) -> None:
-            raise ToolError(problem)
-
-        return Tool.from_schema(schema, lost, **options)
+def setup_of(role: RoleFields) -> Data:
+    setup = dict(zip(_FIELDS, _values_of(role.__dict__), strict=True))
+    hooks = role.__dict__.get("hooks") or (role.__pydantic_extra__ or {}).get("hooks")
+    setup["hooks"], setup[_ACTS] = hooks if hooks and holds_hooks(hooks) else None, role.rc.max_react_loop
+    return setup
 
 
-def _name_of(item: Tool | ToolSource) -> str:
-    return item.name if isinstance(item, Tool) else type(item).__name__
+def copied(setup: Data) -> Data:
+    return {
+        name: copy.copy(value) if type(value) in (list, dict, set) else value for name, value in setup.items()
+    }
+
+
+def changed_setup(role: RoleFields) -> Data:
+    now, first = setup_of(role), role.rc.first_setup
+    if now == first:
+        return {}
+    changed = {name: value for name, value in now.items() if name not in first or value != first[name]}
+    if changed.get("hooks") is None and ("hooks" not in first or "hooks" in role.model_fields_set):
+        changed.pop("hooks", None)  # if there is such an attribute, it is now one of the role's own fields
+    for name in changed.keys() & {"watch", "watch_all", "listen"}:
+        changed[name] = changed[name] and watched_names(changed[name])
+    if "tools" in changed:
+        known, own = _first_tools(role), _tools_in(role, now["tools"])
+        changed["tools"] = [_encode_tool(item, known) for item in own]
+    if "permissions" in changed:
+        changed["permissions"] = _encode_rules(now["permissions"], first)
+    return changed
+
+
+def restore_setup(role: RoleFields, name: str, value: Any) -> list[str]:
+    """Returns what was lost, in words."""
+    lost: list[str] = []
+    if value is ...:
+        value = copied(role.rc.first_setup).get(name)
+    elif name == "tools":
+        value = _decode_tools(role, value, lost)
+    elif name == "permissions":
+        value = _decode_rules(role, value, lost)
+    elif Lost.is_in(value):
+        return [f"{role.name}'s new {name}"]
+    if name == _ACTS:
+        role.rc.max_react_loop = value
+    elif role.model_config.get("frozen"):
+        set_field(role, name, value)
+    else:
+        setattr(
+            role, name, value or [] if name == "hooks" else value
+        )  # which reaches its steps and its routes
+    return lost
+
+
+def _tools_in(role: RoleFields, given: Any) -> list[Tool | ToolSource]:
+    items = [*given] if isinstance(given, list | tuple) else [given] if given else []
+    return (
+        role.rc.tool_cache.flattened(items) if given is role.tools and not role.long_term else flatten(items)
+    )
+
+
+def _first_tools(role: RoleFields) -> list[Any]:
+    """As they were given: making a tool of a function takes long."""
+    given = role.rc.first_setup.get("tools")
+    items = [*given] if isinstance(given, list | tuple) else [given] if given else []
+    return [found for item in items for found in ([item] if callable(item) else flatten(item))]
+
+
+def _encode_tool(item: Tool | ToolSource, first: list[Any]) -> object:
+    if not isinstance(item, Tool):
+        return type(item).__name__ if any(item is other for other in first) else item
+    if any(item is other or item.function == other for other in first):
+        return item.name
+    return {
+        "tool": item,  # which is stored only if the code has this very object
+        "function": item.function,
+        "schema": {"name": item.name, "description": item.desc, "parameters": item.parameters},
+        "options": {name: getattr(item, name) for name in _TOOL_OPTIONS} | {"cache": item.cache is not None},
+        "fallback": item.fallback and _encode_tool(item.fallback, []),
+    }
+
+
+def _decode_tools(role: RoleFields, stored: list[Any], lost: list[str]) -> list[Tool | ToolSource]:
+    first, now = flatten(_first_tools(role)), _tools_in(role, role.tools)
+    tools: list[Tool | ToolSource] = []
+    for entry in stored:
+        if isinstance(entry, str):  # it is left out if the code no longer gives it
+            named = (item for item in first if getattr(item, "name", type(item).__name__) == entry)
+            tools += [item for item in named if not any(item is other for other in tools)][:1]
+        elif isinstance(entry, dict):
+            tools.append(_added_tool(entry, now, lost))
+        elif isinstance(entry, ToolSource):
+            tools.append(entry)
+        else:
+            lost.append(f"A source of {role.name}'s tools")
+    return tools
+
+
+def _added_tool(entry: Data, now: list[Tool | ToolSource], lost: list[str]) -> Tool:
+    function, schema = entry["function"], entry["schema"]
+    if isinstance(entry["tool"], Tool):
+        return entry["tool"]
+    if isinstance(function, Lost):  # the role's own code may have added it again by now
+        for item in now:
+            if isinstance(item, Tool) and (item.name, item.parameters) == (
+                schema["name"],
+                schema["parameters"],
+            ):
+                return item
+        lost.append(f'The tool "{schema["name"]}"')
+
+        def function(**args: Any) -> None:
+            raise ToolError(
+                f'The tool "{schema["name"]}" was made in mid-run, and did not survive the resume.'
+            )
+
+    options = entry["options"] | {"fallback": entry["fallback"] and _added_tool(entry["fallback"], [], lost)}
+    with suppress(ConfigError):
+        made = tool(function, name=schema["name"], description=schema["description"], **options)
+        if made.parameters == schema["parameters"]:
+            return made
+    return Tool.from_schema(schema, function, **options)
+
+
+def _encode_rules(rules: Any, first: Data) -> Data:
+    """A rule that was removed is None."""
+    before = first.get("permissions", ...) or {}
+    if type(rules) is not dict or type(before) is not dict:
+        return {"whole": rules}
+    changed = {name: rule for name, rule in rules.items() if rule != before.get(name)}
+    return {"changed": dict.fromkeys(sorted(before.keys() - rules.keys())) | changed}
+
+
+def _decode_rules(role: RoleFields, stored: Data, lost: list[str]) -> Any:
+    """In place of a function that is lost, a person decides."""
+    before = role.rc.first_setup.get("permissions")
+    rules = (
+        stored["whole"] if "whole" in stored else (before if type(before) is dict else {}) | stored["changed"]
+    )
+    if Lost.is_in(rules):
+        lost.append(f"A permission function of {role.name}, for which a person is now asked,")
+    if isinstance(rules, Lost):
+        return {"*": "ask"}
+    if isinstance(rules, dict):
+        return {
+            name: "ask" if isinstance(rule, Lost) else rule
+            for name, rule in rules.items()
+            if rule is not None
+        }
+    return rules

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from rolecall.errors import ConfigError
@@ -13,7 +14,7 @@ from rolecall.roles.fields import RoleFields, describe_role
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Guard
-from rolecall.runtime.gate import record_message
+from rolecall.runtime.deliveries import from_outside, record_message, record_put, scope_in
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 from rolecall.runtime.state import Part
 from rolecall.runtime.target import Target
@@ -60,15 +61,17 @@ class RoleTarget(Target):
 
 
 def put_in_inbox(role: RoleFields, message: Message) -> None:
-    scope, router = scope_if_any(), role.rc.router
+    rc, part = role.rc, RolePart(role)
 
     def put(message: Message) -> None:
-        seq = scope.run.loop.call(lambda: scope.mark("put", scope.next_key("put"))).seq if scope else -1
-        role.rc.inbox.items.append(Delivery(seq, message, scope.round if scope else 0, message.wake))
-        if router and message.wake:
-            router.wake(role)
+        scope = scope_in(rc.active_run)
+        seq = scope.run.loop.call(record_put, scope, part, message) if scope else -1
+        if seq is not None:
+            part.take_in(message, seq, scope.round if scope else 0)
 
-    if router and not scope:
-        router.admit(message, put, role.name)
-    else:
+    if scope_in(rc.active_run):
         put(message)
+    elif rc.router and rc.router.active_run:
+        rc.router.admit(message, put, role.name)
+    else:
+        from_outside(rc.active_run, partial(put, message))

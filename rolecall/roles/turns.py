@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -18,12 +19,16 @@ from rolecall.roles.memory import forget_since
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import with_type
 from rolecall.runtime.hook_calls import block
+from rolecall.runtime.lines import parked
+from rolecall.runtime.own_waits import with_own_waits_recorded
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import OutputScreen
-from rolecall.runtime.spans import TimedOut, TurnSpan, within
+from rolecall.runtime.spans import TurnSpan
 from rolecall.runtime.tasks import Suspended, leaf_error
+from rolecall.runtime.timeouts import TimedOut, within
 
 Tolerated = type[Exception] | tuple[()]
+_TIME_TO_FAIL = 0.01  # seconds for an error to reach the top of the run
 FindAnswer = Callable[[], Awaitable[Message | None]]
 
 
@@ -49,11 +54,16 @@ class OpenTurn:
         rc = self._role.rc
         await self._span.wait_to_start()
         self._lock = rc.turn_lock = rc.turn_lock or anyio.Lock(fast_acquire=True)
-        await self._lock.acquire()
+        with parked():
+            await self._lock.acquire()
         try:
+            if (
+                rc.has_failed
+            ):  # if that ends the run, no turn may start that the resumed one would have to follow
+                await anyio.sleep(_TIME_TO_FAIL)
             if rc.is_suspended:
                 raise Suspended
-            seq = self._span.admit()
+            seq = self._span.admit(is_asked=self._asked is not None)
         except BaseException:
             self._lock.release()
             raise
@@ -80,11 +90,9 @@ class OpenTurn:
 
     async def answer(self, find: FindAnswer) -> Message | None:
         """What `find` gives within the role's time limit, with its type, once hooks have passed it."""
-        answer = None
+        answer, seconds = None, self._own_limits.max_seconds if self._own_limits else None
         try:
-            answer = await within(
-                self._own_limits.max_seconds if self._own_limits else None, lambda: self._checked(find)
-            )
+            answer = await within(seconds, lambda: with_own_waits_recorded(self._scope, self._checked(find)))
         except TimedOut:
             Turn(self._role).cut_short(StopReason.timeout)
         except Exception as error:
@@ -131,9 +139,12 @@ class OpenTurn:
         rc, reply = self._role.rc, self.state.reply
         rc.todo, rc.turn_state, self.state.policy = None, None, None
         rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
+        rc.has_failed = isinstance(error, Exception)
         try:
             self._screen.release(notify=error is None)
-            if not rc.is_suspended:
+            if rc.is_suspended:
+                self._span.suspend(partial(setattr, rc, "is_suspended", False))
+            else:
                 self._span.close()
             if error is None:
                 self._span.finish(reply.id if reply else None)
@@ -143,4 +154,4 @@ class OpenTurn:
             finally:
                 self._lock.release()
         if error is None:
-            await self._span.store()
+            self._span.store()

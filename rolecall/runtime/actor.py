@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from rolecall.messages import Message
 from rolecall.model_types import Model
 from rolecall.runtime.state import Part
 
@@ -56,8 +55,5 @@ class Actor(Guard, Protocol):
     async def follow(self, action: Instruction, llm: Model) -> Any:
         """Follow a bare Action's instruction in the role's own conversation."""
 
-    def parts(self) -> Sequence[Part[Any]]:
-        """The role, and then its environment if it has one."""
-
-    def deliver(self, message: Message) -> None:
-        """Publish a message in the role's environment, if it has one."""
+    @property
+    def part(self) -> Part[Any]: ...

@@ -38,7 +38,7 @@ class Questions:
     def __init__(self, loop: EventLoop, status: Status) -> None:
         self._loop, self._status = loop, status
         self.answers: dict[str, Answer] = {}
-        self.pending: list[Question] = []
+        self.pending: dict[str, Question] = {}  # by the key of its event
         self.on_question: Callable[[Question], object] | None = None
 
     @cached_property

@@ -22,6 +22,7 @@ class EventLog:
         self.events: list[Event] = []
         self.usage = Usage()
         self.listeners: list[Listener] = []
+        self.stage_listeners: list[Listener] = []  # those among them that listen to a joined run
         self.wants_text = False  # a listener wants replies as they stream
         self.recorder: Recorder | None = None
         self.held: dict[str, Callable[[], None]] = {}  # by turn, how to write the events that it holds back
@@ -59,6 +60,12 @@ class EventLog:
 
     def remove_listener(self, listener: Listener) -> None:
         self.listeners = [other for other in self.listeners if other is not listener]
+        self.stage_listeners = [other for other in self.stage_listeners if other is not listener]
+
+    def end(self) -> None:
+        """The run's last event is written. A stage that goes on in the background adds to a log of its own."""
+        self.recorder, self.events = None, list(self.events)
+        self.listeners = list(self.stage_listeners)
 
     def summary(self) -> Data:
         """The figures that a listing of runs shows."""

@@ -1,11 +1,10 @@
-"""The one gate that every model call, tool call, message and question to a person passes."""
+"""The one gate that every model call, tool call and question to a person passes."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +17,11 @@ from rolecall.journal.events import (
     RESULT_KINDS,
     USERS_CALLS,
     Data,
-    Event,
     EventKind,
     parent_of,
     places_around,
 )
-from rolecall.messages import Message, json_text
+from rolecall.messages import json_text
 from rolecall.questions import (
     Answer,
     Approve,
@@ -35,8 +33,10 @@ from rolecall.questions import (
     answer_to_json,
 )
 from rolecall.redaction import BLANK
-from rolecall.runtime.held_events import SkipToAnswer
+from rolecall.runtime.deliveries import start_deliveries
+from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.held_results import HeldResult
+from rolecall.runtime.lines import parked
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.state import copy_data
@@ -63,6 +63,7 @@ class Effect:
     held: list[HeldResult] | None = (
         None  # if set, the result goes here for hooks to pass, and is not recorded
     )
+    is_delegate: bool = False  # it only runs a role, so if it is unfinished a resume follows it inside
     key: str = field(default="", init=False)
 
     @property
@@ -101,36 +102,44 @@ async def pass_gate(scope: Scope, effect: Effect) -> Data:
     """Perform an effect within the run's limits and record it, or return its recorded result."""
     activity, replay = scope.run.activity, scope.replay
     key = effect.key = scope.next_key()
-    activity.waits[scope.role] += 1
     activity.calls.add(key)
     try:
-        if replay:
-            result = await _play(scope, replay, effect)
-            if result is None and effect.interrupted and replay.may_have_run(key, effect.digest):
-                result = await _settle_interrupted(scope, effect)
-            if result is not None:
-                if "replaced" in result:
-                    raise SkipToAnswer(result["replaced"])
-                return result
-        return await _perform(scope, effect)
+        with scope.run.waiting():
+            if scope.key in activity.suspended_places:
+                raise Suspended
+            result = await _play(scope, replay, effect) if replay else None
+            if result is None:
+                return await _perform(scope, effect)
+        if "replaced" in result:
+            raise SkipToAnswer(result["replaced"])
+        return result
     except Suspended:
-        # These turns are now paused, and stay counted as waiting until the run ends.
-        activity.waits.update(scope.within_turns)
         if "~" in key:
             await _let_siblings_finish(scope.run, key)
         raise
+    except anyio.get_cancelled_exc_class():
+        for cancel in activity.on_call_cancelled.get(key, ()):
+            cancel()
+        raise
     finally:
         activity.calls.discard(key)
-        activity.waits[scope.role] -= 1
+        activity.on_call_cancelled.pop(key, None)
 
 
 async def _play(scope: Scope, replay: ReplayLog, effect: Effect) -> Data | None:
-    publish = partial(publish_again, scope)
+    """The result from the journal, or from a person if the call was interrupted. None means: perform it."""
+    key = effect.key
     try:
-        return await replay.play(effect.kind, effect.key, effect.request, effect.digest, publish)
+        result = await replay.play(effect.kind, key, effect.request, effect.digest)
+    except anyio.get_cancelled_exc_class():
+        replay.never_again(key)
+        raise
     finally:  # also if the recorded result is an error
-        if effect.held is not None and (unchecked := replay.unchecked_result(effect.key)):
-            effect.held.append(HeldResult(scope.role, effect.key, unchecked.data, is_stored=True))
+        if effect.held is not None and (unchecked := replay.unchecked_result(key)):
+            effect.held.append(HeldResult(scope.role, key, unchecked.data, is_stored=True))
+    if result is None and effect.interrupted and replay.may_have_run(key, effect.digest):
+        return await _settle_interrupted(scope, effect)
+    return result
 
 
 async def _let_siblings_finish(run: Run, key: str) -> None:
@@ -139,74 +148,121 @@ async def _let_siblings_finish(run: Run, key: str) -> None:
     Their task group would cancel them, and `asyncio.gather` would leave them behind.
     """
     activity, place, quiet_polls = run.activity, key.partition("~")[0], 0
-    activity.suspended_calls.update((key, *places_around(key)))
-    while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
-        await anyio.sleep(_POLL)
-        busy = any(other.startswith(place) for other in activity.calls - activity.suspended_calls)
-        quiet_polls = 0 if busy else quiet_polls + 1
+    around = [key, *places_around(key)]
+    activity.suspended_calls.update(
+        around, (place.rpartition("?")[0] for place in around)
+    )  # `K?1` is about `K`
+    try:
+        while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
+            with parked():
+                await anyio.sleep(_POLL)
+            busy = any(other.startswith(place) for other in activity.calls - activity.suspended_calls)
+            quiet_polls = 0 if busy else quiet_polls + 1
+    except anyio.get_cancelled_exc_class():
+        run.give_up(key)
+        raise
+    # Code that takes the exception for a result, as `return_exceptions=True` does, must not go on with it.
+    activity.suspended_places.update(parent_of(place) for place in around if "~" in place.rpartition("/")[2])
 
 
 async def _perform(scope: Scope, effect: Effect) -> Data:
+    run, key, replay = scope.run, effect.key, scope.replay
+    named = {"name": effect.request["name"]} if effect.kind in USERS_CALLS else {}
+    is_followed = bool(replay and replay.follows(key))  # its start is on record, and so is part of its work
+    if not is_followed:
+        await _start(scope, effect)
+    try:
+        try:
+            result = await (
+                _run_users_code(scope, effect) if named or _may_ask_code(effect, run) else effect.perform()
+            )
+        except Exception:
+            await _catch_up(scope, is_followed)
+            raise
+        await _catch_up(scope, is_followed)
+        if run.pace:
+            await run.pace(key)
+    except anyio.get_cancelled_exc_class():
+        if not (is_followed and replay and not replay.drained):
+            unfinished = {**named, "unfinished": True, "error": "Cancelled; its outcome is unknown."}
+            scope.emit(effect.result_kind, key, unfinished | (scope.changes(tentative=True) if named else {}))
+        raise
+    except Exception as error:
+        _store(scope, effect, named | Codec.encode_error(error, run.secrets if named else None))
+        raise
+    _store(scope, effect, result)
+    return result
+
+
+def _may_ask_code(effect: Effect, run: Run) -> bool:
+    return effect.kind == "question" and run.questions.on_question is not None
+
+
+async def _catch_up(scope: Scope, is_followed: bool) -> None:
+    if is_followed and scope.replay:
+        await scope.replay.wait_until_drained()
+
+
+async def _start(scope: Scope, effect: Effect) -> None:
     run, key, checkpointer = scope.run, effect.key, scope.run.checkpointer
-    runs_users_code = effect.kind in USERS_CALLS
-    request = {**effect.request, "digest": effect.digest} if effect.digest else effect.request
+    request = {**effect.request, "digest": effect.digest} if effect.digest else {**effect.request}
     if run.pace:
         await run.pace(key)
     run.status.check()
     if run.status.handing_over and not scope.in_unrepeatable_call:  # a tool under way finishes its own calls
         raise Suspended
-    if runs_users_code and scope.replay and scope.replay.starts(key):
+    if effect.kind in USERS_CALLS and scope.replay and scope.replay.starts(key):
         request["again"] = True  # it was counted the first time
     elif effect.admit:
         await effect.admit()
-    if effect.kind == "question" and checkpointer:
-        # The run may now pause or wait for long, and a tool that has run must not have to run again.
-        for held in chain.from_iterable(scope.held_results):
-            held.store_unchecked(run)
-    scope.emit(effect.kind, key, request | checkpointer.take_changes() if checkpointer else request)
+    if checkpointer:
+        scope.learn_keys()
+        if effect.is_delegate:
+            request["delegate"] = True
+        if effect.kind == "question":
+            # The run may now pause or wait for long, and a tool that has run must not have to run again.
+            for held in chain.from_iterable(scope.held_results):
+                held.store_unchecked(run)
+        if checkpointer.changes.has_due and effect.kind in RESULT_KINDS:
+            request |= scope.changes()
+    scope.emit(effect.kind, key, request)
     await run.flush()
-    named = {"name": request["name"]} if runs_users_code else {}
-    before = checkpointer.snapshot() if checkpointer and runs_users_code else None
-
-    def state_changes() -> Data:
-        if not checkpointer or before is None:
-            return {}
-        checkpointer.notice_changes(before)
-        return checkpointer.take_changes(key, scope.actor)
-
-    try:
-        result = await (_run_users_code(scope, effect) if runs_users_code else effect.perform())
-        if run.pace:
-            await run.pace(key)
-    except anyio.get_cancelled_exc_class():
-        unfinished = {**named, "unfinished": True, "error": "Cancelled; its outcome is unknown."}
-        scope.emit(effect.result_kind, key, unfinished)
-        raise
-    except Exception as error:
-        await _store(scope, effect, named | Codec.encode_error(error), state_changes())
-        raise
-    await _store(scope, effect, result, state_changes())
-    return result
 
 
 async def _run_users_code(scope: Scope, effect: Effect) -> Data:
     if effect.kind == "tool_call" and scope.run.replay and BLANK in json_text(effect.request["args"]):
         name = effect.request["name"]
-        raise ToolError(f"{name} did not run: its arguments held a key, which the journal does not keep.")
-    with scope.branch(effect.key) as inside:
-        inside.replay, inside.in_call = scope.replay and scope.replay.inside(effect.key), True
+        if not (scope.replay and scope.replay.follows(effect.key)):
+            raise ToolError(f"{name} did not run: its arguments held a key, which the journal does not keep.")
+    with scope.branch(effect.key) as inside, inside.recording_changes():
+        inside.call = effect.key
+        inside.replay = (
+            scope.replay.inside(effect.key) if scope.replay and effect.kind != "question" else None
+        )
         inside.in_unrepeatable_call = scope.in_unrepeatable_call or effect.interrupted is not None
-        return await effect.perform()
+        if inside.replay is not scope.replay:
+            start_deliveries(inside)
+        result = await effect.perform()
+        if effect.key in scope.run.activity.suspended_places:
+            raise Suspended
+        if inside.replay is not scope.replay:
+            inside.replay = (
+                None  # a tool may need fewer calls than before, as when its first try now succeeds
+            )
+        return result
 
 
-async def _store(scope: Scope, effect: Effect, result: Data, state_changes: Data) -> None:
+def _store(scope: Scope, effect: Effect, result: Data) -> None:
     run = scope.run
     if effect.held is None:
-        scope.emit(effect.result_kind, effect.key, result | state_changes)
-        await run.flush_result()
+        # Changes must be written in order, so those of a reply that is held back wait for a later event.
+        is_ordered = effect.kind in RESULT_KINDS and not (scope.held and is_reply(result))
+        changes = scope.changes(tentative="error" in result) if is_ordered else {}
+        scope.emit(effect.result_kind, effect.key, result | changes)
+        run.flush_soon()
         return
-    if state_changes:  # written now, before hooks can add changes of their own
-        scope.emit("tool_changes", f"{effect.key}/changes", state_changes)
+    if changes := scope.changes(tentative=True):  # written now, before hooks can add changes of their own
+        scope.emit("tool_changes", f"{effect.key}/changes", changes)
     as_given = copy_data(result, {}) if run.is_stored else result  # hooks may edit the value in place
     effect.held.append(HeldResult(scope.role, effect.key, as_given, len(run.log.events)))
 
@@ -228,7 +284,8 @@ async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
     result = effect.interrupted(answer)
     if not starts:
         scope.emit(effect.kind, effect.key, {**effect.request, "digest": effect.digest, "again": True})
-    await _store(scope, effect, result, {})
+    scope.replay.never_again(effect.key)
+    _store(scope, effect, result)
     return result
 
 
@@ -255,37 +312,31 @@ async def ask_person(
     # The call is part of the id, so that an answer can never approve another call made in its place.
     question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
     question = Question(question_id, kind, scope.role, text, tool, args)
+    if scope.replay and not tool:
+        question = _asked_again(scope, scope.replay, question, digest)
 
     async def perform() -> Data:
         answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
         if answer is None:
-            run.questions.pending.append(question)
+            run.questions.pending[effect.key] = question
             raise Suspended
         return {"id": question.id, **answer_to_json(answer)}
 
-    request = {"question": asdict(question)}
-    return answer_from_json(await pass_gate(scope, Effect("question", request, perform, digest)))
+    effect = Effect("question", {"question": asdict(question)}, perform, digest)
+    return answer_from_json(await pass_gate(scope, effect))
 
 
-def record_message(scope: Scope, message: Message, **facts: Any) -> Event:
-    """Record a message as published. On resume the recorded message stands, whatever the code made."""
-    run, key = scope.run, scope.next_key("message")
-    if scope.replay and (recorded := scope.replay.message(key, message)):
-        return recorded
-    if message.instruct_content is not None:
-        run.require_storable(message.instruct_content, f"The instruct_content of {message.role}'s message")
-    if scope.held:
-        scope.held.release()
-    return run.log.emit("message", message.sent_from, key, {"message": message, **facts, **scope.stage_data})
-
-
-def publish_again(scope: Scope, event: Event) -> None:
-    """Deliver a message that a tool or a hook published, since a resumed run skips their code."""
-    if scope.actor and "asked" not in event.data:
-        with scope.branch(parent_of(event.key)) as inside:
-            inside.counters["message"] = int(event.key.rpartition("message")[2]) - 1
-            scope.actor.deliver(event.message)
-            inside.replay = None  # the call may have published more, so this does not end its scope
+def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: str) -> Question:
+    """An open question whose words have changed gets a new id, so that no answer to the old words settles it."""
+    key = scope.peek_key()
+    earlier = replay.last_start(key)
+    if not (earlier and earlier.kind == "question") or earlier.question["tool"]:
+        return question
+    if replay.playback.comparer.is_same(earlier, {"question": asdict(question)}, digest):
+        return replace(question, id=earlier.question["id"])
+    if not (replay.read_only or earlier.question["id"] in scope.run.questions.answers):
+        replay.withdraw_question(key)
+    return replace(question, id=short_hash(question.id + digest, 4))
 
 
 class EffectFailed(RolecallError):

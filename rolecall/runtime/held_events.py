@@ -28,6 +28,11 @@ class HeldEvents:
         self._log, self._role, self._turn_key = log, role, turn_key
         self._on_reply, self._place = on_reply, turn_key
         self._events: list[tuple[EventKind, str, Data]] = []
+        self._after = 0  # the number of events that the run had when the reply came
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._events)
 
     def hold(self, kind: EventKind, key: str, data: Data) -> bool:
         """Take an event that may hold the answer. For any other, release those held and return False."""
@@ -42,6 +47,7 @@ class HeldEvents:
             self._events.append((kind, key, data))
             self._log.held[self._turn_key] = partial(self.release, notify=False)
             if is_reply(data):
+                self._after = len(self._log.events)
                 self._on_reply()
             return True
         self.release()
@@ -51,8 +57,10 @@ class HeldEvents:
         """Write the events. Listeners get none that may still hold an unchecked answer."""
         events, self._events = self._events, []
         self._log.held.pop(self._turn_key, None)
+        # A resumed run hands out a reply where it came, since the role's code went on from there.
+        late = {"after": self._after} if self._log.recorder and self._after < len(self._log.events) else {}
         for kind, key, data in events:
-            self._log.emit(kind, self._role, key, data, notify=notify)
+            self._log.emit(kind, self._role, key, data | late if is_reply(data) else data, notify=notify)
 
     def replace(self, answer: str, passed: str, verdict: Data) -> None:
         """Put the text that the hooks `passed` in place of the `answer`, and drop the reasoning behind it."""

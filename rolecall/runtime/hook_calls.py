@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, Protocol
 
-import anyio.lowlevel
-
 from rolecall.errors import Blocked, ConfigError, describe
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import RESULT_KINDS, Data
@@ -16,7 +14,7 @@ from rolecall.limits import StopReason
 from rolecall.model_types import StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.context import RunContext
-from rolecall.runtime.gate import publish_again
+from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.hooks import Hook, hooks_for
 from rolecall.runtime.scope import Scope
@@ -57,7 +55,9 @@ def _was_passed(scope: Scope, key: str) -> bool:
     if scope.replay is None or scope.replay.has_hooks(key):
         return False
     later = scope.replay.still_to_come(scope.key)
-    return any(event.kind not in RESULT_KINDS and event.kind != "answer" for event in later)
+    return any(
+        event.kind not in RESULT_KINDS and event.kind not in ("answer", "permission") for event in later
+    )
 
 
 class HookCall:
@@ -73,7 +73,7 @@ class HookCall:
         self.inside = inside = scope.branch(key)
         if scope.actor and not isinstance(scope.actor.llm, StandIn):
             inside.llm = scope.actor.llm
-        inside.actor, inside.held, inside.in_call = None, None, True
+        inside.actor, inside.held, inside.call = None, None, key
 
     async def call(self, hook: object, function: Callable[..., Any], *args: Any) -> Any:
         """Call a hook's method, or a prompt function, with the context as its first or second argument."""
@@ -90,7 +90,8 @@ class HookCall:
             if depth < len(self.hooks):
                 hook, rest = self.hooks[depth], partial(proceed, depth + 1, options)
                 return await self.call(hook, getattr(hook, self.name), value, rest)
-            with self.scope.reentered():
+            with self.scope.reentered() as scope:
+                scope.windows = self.inside.windows
                 return await innermost(value, **options)
 
         return await proceed(0, {}, value)
@@ -100,77 +101,78 @@ class HookCall:
         job: Callable[[], Awaitable[Data]],
         digest: str = "",
         finish: Callable[[Data, Record], None] = lambda result, record: record(result),
+        request: Data | None = None,
     ) -> Data:
-        """Run a job and record what it gives, or return the recorded result. `finish` may write more."""
-        scope = self.scope
-        with scope.run.activity.waiting(scope.role):
-            result = await self._replayed(digest)
+        """Run a job and record what it gives, or return the recorded result. `finish` may write more.
+
+        `digest` is that of the `request`, the call that the hooks are given.
+        """
+        with self.scope.run.waiting():
+            result = await self._replayed(digest, request or {})
             if result is None:
                 result = await self._perform(job, digest, finish)
         if "replaced" in result:
             raise SkipToAnswer(result["replaced"])
         return result
 
-    async def _replayed(self, digest: str) -> Data | None:
+    async def _replayed(self, digest: str, request: Data) -> Data | None:
         scope, replay = self.scope, self.scope.replay
         if replay is None:
             return None
-        if end := replay.hook_end(self.key, digest):
-            calls = {self.key} | {
-                scope.key_of(f"{series}{number}")
-                for series in ("", "on_tool")  # a tool's fallback has hooks of its own
+        if end := replay.hook_end(self.key, digest, request, scope.peek_key()):
+            calls = {
+                scope.key_of(f"{series}{number}{again}")
+                for series in ("", "on_tool", "permission")  # a tool's fallback has hooks of its own
                 for number in range(scope.counters.get(series, -1) + 1, end.counters.get(series, -1) + 1)
+                for again in ("", "+")
             }
             scope.counters.update(end.counters)
             calls.add(scope.peek_key())  # a question that they asked before a pause, and did not ask again
-            return await replay.play_hooks(end, calls, partial(publish_again, scope))
-        replay.publish_for_unfinished_hooks(self.key, partial(publish_again, scope))
+            return await replay.play_hooks(end, calls)
         replay.withdraw_question(scope.peek_key())  # they may now block that call, or change it
         # If they had let a call through, the log is waiting for it, and they must run again at once.
-        if not replay.starts(scope.peek_key()):
+        if not (replay.starts(scope.peek_key()) or replay.has("permission", scope.peek_key("permission"))):
             await replay.wait_until_next("hook_result", self.key)
         self.inside.replay = replay.inside_hooks(self.key)
+        start_deliveries(self.inside)
         return None
 
     async def _perform(
         self, job: Callable[[], Awaitable[Data]], digest: str, finish: Callable[[Data, Record], None]
     ) -> Data:
-        scope, run, checkpointer = self.scope, self.scope.run, self.scope.run.checkpointer
+        scope, run = self.scope, self.scope.run
         if not (scope.replay and scope.replay.has_hooks(self.key)):
             run.log.emit("hook_call", scope.role, self.key, {"name": self.name, "digest": digest})
-            await run.flush_result()  # a reply that was held back until now must outlast a crash in the hooks
-        counters, before = scope.counters.copy(), checkpointer.snapshot() if checkpointer else None
+            run.flush_soon()  # a reply that was held back until now must outlast a crash in the hooks
+        counters = scope.counters.copy()
 
         def record(result: Data, tool_key: str = "") -> None:
             # Changes must be written in order, so those of a reply that is held back wait for a later event.
-            if checkpointer and not (scope.held and is_reply(result)):
-                result = result | checkpointer.take_changes(self.key, scope.actor)
+            if not (scope.held and is_reply(result)):
+                result = result | scope.changes(tentative="error" in result)
             scope.emit("tool_result" if tool_key else "hook_result", tool_key or self.key, result)
 
         async def end(result: Data) -> None:
             if scope.replay:
                 await scope.replay.wait_until_drained()
-            # If a timeout has just been recorded, it must stay the last event. A tool's result is kept anyway.
-            if self.name != "on_tool":
-                await anyio.lowlevel.checkpoint_if_cancelled()
+            self.inside.stop_recording_changes()
             used = {series: n for series, n in scope.counters.items() if counters.get(series) != n}
-            if checkpointer and before is not None:
-                checkpointer.notice_changes(before)
             finish(result | {"hook": self.key, "counters": used}, record)
-            await run.flush_result()
+            run.flush_soon()
 
-        try:
-            result = await job()
-        except Blocked as blocked:
-            result = {"blocked": str(blocked)}
-        except SkipToAnswer as skip:
-            result = {"replaced": skip.verdict}
-        except Exception as error:
-            if not any(error is known for known in self.call_errors):
-                self._fail(error)
-            await end(Codec.encode_error(error))
-            raise
-        await end(result)
+        with self.inside.recording_changes():
+            try:
+                result = await job()
+            except Blocked as blocked:
+                result = {"blocked": str(blocked)}
+            except SkipToAnswer as skip:
+                result = {"replaced": skip.verdict}
+            except Exception as error:
+                if not any(error is known for known in self.call_errors):
+                    self._fail(error)
+                await end(Codec.encode_error(error, run.secrets))
+                raise
+            await end(result)
         return result
 
     def _fail(self, error: Exception) -> NoReturn:

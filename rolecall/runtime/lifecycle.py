@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import math
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -14,15 +15,17 @@ import anyio
 
 from rolecall.errors import JournalError, RolecallError, RunError, describe
 from rolecall.journal.codec import Codec, Unstorable
-from rolecall.journal.events import Data, Event, in_force
-from rolecall.limits import Limits, StopReason
+from rolecall.journal.events import Data, Event, in_force, is_under
+from rolecall.limits import GRACE, Limits, StopReason
 from rolecall.messages import Message
 from rolecall.model_types import Model
 from rolecall.runtime.budget import Meter
+from rolecall.runtime.deliveries import start_deliveries, wait_for_deliveries
 from rolecall.runtime.hooks import with_hooks
+from rolecall.runtime.lines import first_line
 from rolecall.runtime.result import Memories, RunResult, reply_of, stops_of
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope, scope_if_any
+from rolecall.runtime.scope import Scope, as_listener, enclosing_scope, scope_if_any
 from rolecall.runtime.state import Part
 from rolecall.runtime.target import Target
 from rolecall.runtime.tasks import Suspended, leaf_error
@@ -40,6 +43,7 @@ def claimed(target: Target, run: Run) -> Iterator[None]:
     taken: list[Part[Any]] = []
     try:
         taken.extend(part for part in target.parts().values() if part.claim(run))
+        run.add_secrets_of(*taken)
         yield
     finally:
         for part in taken:
@@ -52,6 +56,9 @@ def root_scope(
     scope = Scope(run)
     scope.llm, scope.limits, scope.caller_limits, scope.replay = llm, limits, caller_limits, run.replay
     scope.meters, scope.guards = (Meter(limits, run.log.usage),), with_hooks((), *hooks)
+    if outer := enclosing_scope():  # a run with a journal of its own is still bound by its caller's rules
+        scope.guards, scope.running_hooks = (*outer.guards, *scope.guards), outer.running_hooks
+    run.add_secrets_of(llm)
     return scope
 
 
@@ -66,7 +73,7 @@ def add_listener(run: Run, on_event: OnEvent | None) -> None:
         return
     log.wants_text |= getattr(on_event, "wants_text", True)
     if not (inspect.iscoroutinefunction(on_event) or inspect.iscoroutinefunction(type(on_event).__call__)):
-        log.listeners.append(on_event)
+        log.listeners.append(as_listener(run, on_event))
         return
     send, receive = anyio.create_memory_object_stream[Event](math.inf)
 
@@ -80,25 +87,37 @@ def add_listener(run: Run, on_event: OnEvent | None) -> None:
                     run.status.fail(error)
                     return
 
-    async def close() -> None:
-        send.close()
+    async def close_at_the_end() -> None:
+        with send:
+            await anyio.sleep_forever()
 
     log.listeners.append(listener := send.send_nowait)
     run.resources.tasks.start_soon(deliver)
-    run.resources.cleanups.append(close)
+    run.resources.start_helper(close_at_the_end)
 
 
 @asynccontextmanager
 async def running(run: Run) -> AsyncIterator[None]:
     """Own the run's helper tasks, and close what it holds open. Errors come out unwrapped."""
     error: BaseException | None = None
-    async with anyio.create_task_group() as run.resources.tasks:
+    async with anyio.create_task_group() as tasks:
+        run.resources.tasks = tasks
         try:
             yield
         except BaseException as caught:
             error = caught
         run.status.over = True
-        await run.resources.close()
+        run.resources.stop_helpers()
+        await run.resources.release()
+        # A listener may catch up, but not hold up a run that is cancelled or out of time.
+        is_cancelled = not isinstance(error, Exception | None)
+        tasks.cancel_scope.deadline = (
+            max(-math.inf if is_cancelled else run.deadline, anyio.current_time()) + GRACE
+        )
+    if tasks.cancel_scope.cancel_called and not error:
+        logging.getLogger("rolecall").warning(
+            "Run %s has ended, and its on_event did not get all events.", run.id
+        )
     if error:
         raise error
 
@@ -106,26 +125,30 @@ async def running(run: Run) -> AsyncIterator[None]:
 async def attempt(scope: Scope, work: Work) -> StopReason | None:
     """Do work in the root scope, within the time limit. Returns why it stopped, or None if it did not."""
     run, status = scope.run, scope.run.status
-    seconds = None if run.replay and run.replay.read_only else scope.limits.max_seconds
+    if scope.limits.max_seconds is not None and not (run.replay and run.replay.read_only):
+        run.deadline = anyio.current_time() + scope.limits.max_seconds - run.log.usage.seconds
+    if run.log.recorder:
+        run.log.recorder.store.deadline = run.deadline
     status.cancel_scope = anyio.CancelScope()
     if status.failure:
         return StopReason.error
-    with (
-        anyio.move_on_after(None if seconds is None else seconds - run.log.usage.seconds),
-        status.cancel_scope,
-    ):
+    with anyio.CancelScope(deadline=run.deadline), status.cancel_scope, first_line(run.lines):
         try:
             with scope:
                 return await work()
         except BaseException as caught:
             error = leaf_error(caught)
             if isinstance(error, Suspended):
-                is_paused = run.questions.pending or status.handing_over
-                return status.halted or (StopReason.paused if is_paused else StopReason.cancelled)
+                return why_suspended(run)
             if not isinstance(error, Exception):
                 raise
             status.failure = status.failure or error
     return StopReason.error if status.failure else StopReason.timeout
+
+
+def why_suspended(run: Run) -> StopReason:
+    is_paused = run.questions.pending or run.status.handing_over
+    return run.status.halted or (StopReason.paused if is_paused else StopReason.cancelled)
 
 
 async def run_to_end(
@@ -141,10 +164,15 @@ async def run_to_end(
     run = scope.run
 
     async def work() -> StopReason | None:
+        run.status.is_open = True
+        start_deliveries(scope)
         if begin:
             target.begin(task)
         await run.flush()
-        return await target.perform(task)
+        stop = await target.perform(task)
+        await wait_for_deliveries(scope)
+        run.questions.pending.clear()  # what is left was asked by work in the background, which is not resumed
+        return stop
 
     interruption: BaseException | None = None
     try:
@@ -178,8 +206,9 @@ def result_of(
     stop = stop or next(iter(stops_of(current).values()), StopReason.finished)
     if stop is StopReason.blocked:
         run.questions.pending.clear()
+    pending = [question for key, question in run.questions.pending.items() if is_under(key, stage)]
     reply = None if stop is StopReason.blocked else target.reply(own)
-    result = RunResult[Any](run.id, events, stop, reply, list(run.questions.pending), stage)
+    result = RunResult[Any](run.id, events, stop, reply, pending, stage)
     memories = result._memories = run.resources.singleton(Memories)
     for label, part in target.parts().items():
         memories += [(label, record, len(record)) for record in part.records().values() if record]
@@ -187,11 +216,13 @@ def result_of(
 
 
 async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResult:
-    log, failure = run.log, run.status.failure
+    log, failure, recorder = run.log, run.status.failure, run.log.recorder
+    run.status.is_open = False
     result = result_of(run, target, StopReason.error if failure else stop, log.events, "")
-    if run.replay and (run.replay.read_only or not run.is_live):
+    has_written = recorder is not None and recorder.has_written
+    if run.replay and (run.replay.read_only or not (run.is_live or has_written)):
         return result  # it never caught up with the journal, which stays as it was
-    pending, reply = [asdict(question) for question in run.questions.pending], reply_of(result)
+    pending, reply = [asdict(question) for question in result.pending], reply_of(result)
     early = stop is not None or failure is not None  # work was left, which a resume would do
     data: Data = {"stop": result.stop.value, "reply": reply and reply.id, "pending": pending, "early": early}
     if failure:
@@ -199,16 +230,18 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
     if run.checkpointer and not early:
         run.checkpointer.checkpoint(final=True)
     log.emit("run_finished", "", "", data)
-    if log.recorder:
-        log.recorder.summary = log.summary() | {
-            "answer": brief(log.recorder.codec.scrub(result.answer or ""), 200),
+    log.end()
+    if recorder:
+        recorder.summary = log.summary() | {
+            "answer": brief(recorder.codec.scrub(result.answer or ""), 200),
             "pending": len(pending),
             "seconds": result.usage.seconds,
         }
-        with suppress(Suspended):
-            await run.flush()
-    if log.recorder:
-        log.recorder.status = result.stop.value
+        try:
+            await recorder.flush()
+            recorder.status = result.stop.value
+        except JournalError as error:
+            run.status.fail(error)
     return result
 
 

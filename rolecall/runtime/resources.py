@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar, cast
 
 import anyio
 import anyio.abc
 
+from rolecall.runtime.background import BackgroundTask
 from rolecall.runtime.tasks import leaf_error
 
 T = TypeVar("T")
@@ -28,10 +30,11 @@ class Resources:
 
     def __init__(self) -> None:
         self.cleanups: list[Callable[[], Awaitable[object]]] = []
-        self.connecting = 0  # how many contexts `keep_open` is still entering
+        self.users = 1  # the run, and each stage that may outlive it
         self._closing = anyio.Event()
         self._opened: dict[Hashable, _Opening] = {}
         self._singletons: dict[type, object] = {}
+        self._helpers: set[anyio.CancelScope] | None = set()  # None once the run has ended
 
     def singleton(self, cls: type[T]) -> T:
         """The run's one instance of a class, in which a higher layer keeps what lasts as long as the run."""
@@ -39,12 +42,42 @@ class Resources:
             self._singletons[cls] = cls()
         return cast(T, self._singletons[cls])
 
+    @property
+    def takes_helpers(self) -> bool:
+        return self._helpers is not None
+
+    def start_helper(self, job: Callable[[], Awaitable[object]]) -> anyio.CancelScope:
+        """Start a task that is cancelled when the run ends."""
+        scope, helpers = anyio.CancelScope(), self._helpers
+
+        async def help() -> None:
+            assert helpers is not None
+            with scope:
+                await job()
+            helpers.discard(scope)
+
+        if helpers is not None:
+            helpers.add(scope)
+            self.tasks.start_soon(help)
+        return scope
+
+    def stop_helpers(self) -> None:
+        helpers, self._helpers = self._helpers, None
+        for scope in helpers or ():
+            scope.cancel()
+
     async def keep_open(self, key: Hashable, opener: Opener[T]) -> T:
         """Enter a context once and keep it to the end of the run, in a task of its own."""
         if key not in self._opened:
-            self._opened[key] = _Opening()
-            self.connecting += 1
-            self.tasks.start_soon(self._hold, key, opener)
+            self._opened[key] = opening = _Opening()
+            holder = BackgroundTask(partial(self._hold, key, opener))
+
+            async def close() -> None:
+                if not opening.ready.is_set():
+                    holder.cancel()
+                await holder.wait()
+
+            self.cleanups.append(close)
         opening = self._opened[key]
         if not opening.ready.is_set():
             await opening.ready.wait()
@@ -53,30 +86,23 @@ class Resources:
         return cast(T, opening.value)
 
     async def _hold(self, key: Hashable, opener: Opener[object]) -> None:
-        opening, closed = self._opened[key], anyio.Event()
+        opening = self._opened[key]
+        try:
+            if not self._closing.is_set():
+                async with opener() as opening.value:
+                    opening.ready.set()
+                    await self._closing.wait()
+        except Exception as error:
+            opening.error = leaf_error(error)
+            del self._opened[key]
+        finally:
+            opening.ready.set()
 
-        async def close() -> None:
-            if not opening.ready.is_set():
-                scope.cancel()
-            await closed.wait()
-
-        self.cleanups.append(close)
-        with anyio.CancelScope(shield=True) as scope:
-            try:
-                if not self._closing.is_set():
-                    async with opener() as opening.value:
-                        self.connecting -= 1
-                        opening.ready.set()
-                        await self._closing.wait()
-            except Exception as error:
-                opening.error = leaf_error(error)
-                del self._opened[key]
-            finally:
-                self.connecting -= not opening.ready.is_set()
-                opening.ready.set()
-                closed.set()
-
-    async def close(self) -> None:
+    async def release(self) -> None:
+        """The last user closes everything."""
+        self.users -= 1
+        if self.users:
+            return
         self._closing.set()
         with anyio.CancelScope(shield=True):
             for cleanup in self.cleanups:

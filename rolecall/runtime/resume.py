@@ -30,6 +30,7 @@ from rolecall.runtime.lifecycle import (
     run_to_end,
     running,
 )
+from rolecall.runtime.lines import Lines
 from rolecall.runtime.options import (
     Journal,
     RunOptions,
@@ -39,8 +40,10 @@ from rolecall.runtime.options import (
     release,
     start_data,
 )
-from rolecall.runtime.replay.log import ReplayLog, is_prompt
+from rolecall.runtime.replay.comparing import Comparer, is_worded
+from rolecall.runtime.replay.log import Playback, ReplayLog
 from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
+from rolecall.runtime.replay.sorting import abandoned_calls, changes_in
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.storage import add_checkpointer, listing_of, opened, owned
@@ -69,7 +72,7 @@ async def resume(
     No call that had finished is made again. Limits and usage carry over, and `limits` raises them. A
     finished run returns its result. Raises `RunTaken` if another process has the run, and `Diverged`,
     with nothing changed, if the code no longer does what was recorded. With `reworded`, recorded replies
-    stand although their prompts have changed, as one with today's date does.
+    and answers stand although their prompts and questions have changed, as one with today's date does.
     """
     options = RunOptions(
         llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question, hooks=hooks
@@ -94,7 +97,7 @@ async def resume_run(
     target, options = target_of(runnable), checked_options(options)
     codec = Codec()
     async with (
-        opened(journal, create=False) as store,
+        opened(journal, create=False, seconds=(options.get("limits") or Limits()).max_seconds) as store,
         owned(store, lambda: writer or store.claim(run_id, force=force), codec) as recorder,
     ):
         events = await _load(store, run_id, codec)
@@ -146,8 +149,8 @@ async def replay(
     run = new_run(run_id, events[0].seed, options)
     run.log.events = list(events)
     with claimed(built, run):
-        replay_log, _ = _restore(run, built, llm, codec, 0)
-        replay_log.read_only, replay_log.complete = True, has_ended(recorded)
+        replay_log = _line_up(run, _restore(run, built, llm, codec, 0), read_only=True)
+        replay_log.complete = has_ended(recorded)
         scope = root_scope(run, llm, *_limits(built, events, None), options["hooks"] or (), built.hooks)
         async with running(run):
             result = await run_to_end(scope, built, events[0].task, begin=True)
@@ -275,11 +278,8 @@ def _limits(target: Target, events: list[Event], new: Limits | None) -> tuple[Li
     return layered(target.limits, Limits(**last.limits), given), given
 
 
-def _restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: int) -> tuple[ReplayLog, bool]:
-    """Put the target at the first (0) or last (-1) checkpoint, and line up the events after it.
-
-    Also returns whether that is the first, from before the task was published.
-    """
+def _restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: int) -> Event:
+    """Put the target at the first (0) or last (-1) checkpoint, and return that."""
     recorded, now = run.log.events[0].target, target.describe()
     if recorded["kind"] != now["kind"]:
         raise JournalError(
@@ -291,21 +291,33 @@ def _restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: i
             f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names)}. "
             "Build the target as it was built for that run."
         )
-    events = in_force(run.log.events)
-    checkpoints = [event for event in events if event.kind == "checkpoint"]
-    checkpoint, checkpointer = checkpoints[which], add_checkpointer(run, target, llm, codec)
-    checkpointer.restore(run.log.events, checkpoint)
-    later = [event for event in events if event.seq > checkpoint.seq and event.key]
-    log = run.replay = ReplayLog(later, checkpointer, run.log, run.status, run.resources)
+    checkpoint = [event for event in in_force(run.log.events) if event.kind == "checkpoint"][which]
+    add_checkpointer(run, target, llm, codec).restore(run.log.events, checkpoint)
+    return checkpoint
+
+
+def _line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLog:
+    """Give the run a log of the events after a checkpoint."""
+    assert run.checkpointer
+    events, comparer = in_force(run.log.events), Comparer(run.log.events, run.checkpointer.codec)
+    run.lines = Lines(run.loop.current_task)
+    playback = Playback(
+        run.checkpointer, run.status, run.resources, run.lines, comparer, events[-1], read_only
+    )
     starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
     for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
         if "forked_from" in event.data:
-            log.forked_at = event.seq
+            playback.forked_at = event.seq
         if event.release != release():
-            log.reworded_before = end
-        elif "reworded" in event.data:
-            log.reworded_before = event.seq
-    return log, checkpoint is checkpoints[0]
+            comparer.older_before = end
+        if "reworded" in event.data:
+            comparer.reworded_before = event.seq
+    later = [
+        event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
+    ]
+    playback.abandoned = abandoned_calls(later)
+    run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
+    return run.replay
 
 
 async def _continue(
@@ -328,7 +340,8 @@ async def _continue(
     limits = _limits(target, events, options.get("limits"))
     with claimed(target, run):
         resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))
-        _, begin = _restore(run, target, llm, recorder.codec, -1)
+        _line_up(run, checkpoint := _restore(run, target, llm, recorder.codec, -1))
+        begin = checkpoint is next(event for event in events if event.kind == "checkpoint")  # before the task
         scope = root_scope(run, llm, *limits, options["hooks"] or (), target.hooks)
         async with running(run):
             add_listener(run, options.get("on_event"))
@@ -337,8 +350,9 @@ async def _continue(
     try:
         raise_if_failed(run, result)
     except Diverged as error:
-        advice = f"Nothing was changed. Resume with the old code, or fork at {error.seq - 1} with the new."
-        if is_prompt(log.events[error.seq]):
+        advice = f"Resume with the old code, or fork at {error.seq - 1} with the new."
+        advice = advice if recorder.has_written else f"Nothing was changed. {advice}"
+        if is_worded(log.events[error.seq]):
             advice += " If only the wording changed, resume with reworded=True (--reworded)."
         raise Diverged(f"{error} {advice}", error.seq) from None
     return result

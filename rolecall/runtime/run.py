@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from rolecall.errors import Diverged, JournalError
 from rolecall.journal.codec import Codec
+from rolecall.journal.events import is_under
 from rolecall.observe.usage import Usage
-from rolecall.redaction import secrets_of
+from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.answers import Questions
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.event_log import EventLog
+from rolecall.runtime.keys import keys_in
+from rolecall.runtime.lines import Lines
 from rolecall.runtime.resources import Resources
+from rolecall.runtime.state import Part
 from rolecall.runtime.status import Activity, Status
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.threads import EventLoop
@@ -32,6 +37,8 @@ class Run:
     deps: object = None
     checkpointer: Checkpointer | None = None  # only a stored run has one
     replay: ReplayLog | None = None  # only a resumed, replayed or forked run has one
+    lines: Lines | None = None  # and these
+    deadline = math.inf  # when `max_seconds` runs out, on the loop's clock
     past_usage: Usage | None = None  # what it had used when this process took it up
     pace: Callable[[str], Awaitable[None]] | None = None  # `explore` delays effects through this
 
@@ -44,6 +51,8 @@ class Run:
         self.questions = Questions(self.loop, self.status)
         self.resources = Resources()
         self.role_meters: dict[str, Meter] = {}
+        self._key_holders: dict[int, object] = {}
+        self._secrets: Secrets | None = None
 
     @property
     def is_live(self) -> bool:
@@ -59,33 +68,73 @@ class Run:
         """A stored run's, which knows the keys to blank."""
         return self.checkpointer.codec if self.checkpointer else None
 
-    def add_secrets_of(self, holder: object) -> None:
+    @property
+    def secrets(self) -> Secrets:
+        """A run that is not stored looks for its keys only when it needs them."""
         if self.checkpointer:
-            self.checkpointer.codec.secrets.update(secrets_of(holder))
+            return self.checkpointer.codec.secrets
+        holders = list(self._key_holders.values())
+        self._secrets = Secrets() if self._secrets is None else self._secrets
+        self._secrets.update(secrets_of(*holders))
+        for part in (holder for holder in holders if isinstance(holder, Part)):
+            self._secrets.update(keys_in(part.all_state(), most=1000))
+        return self._secrets
+
+    def add_secrets_of(self, *holders: object) -> None:
+        if self.checkpointer:
+            self.checkpointer.codec.secrets.update(secrets_of(*holders))
+        else:
+            self._key_holders.update((id(holder), holder) for holder in holders)
 
     def require_storable(self, value: object, what: str) -> None:
         if self.checkpointer:
             self.checkpointer.require_storable(value, what)
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a wait whose end is recorded, as opposed to one of the user's own."""
+        task, waits = self.loop.current_task(), self.activity.waits
+        waits[task] += 1
+        try:
+            yield
+        finally:
+            waits[task] -= 1
+            if not waits[task]:
+                del waits[task]
+
+    def give_up(self, place: str) -> None:
+        """The work at a place has ended, so what was suspended inside it will never go on."""
+        activity, pending = self.activity, self.questions.pending
+        for key in [key for key in pending if is_under(key, place)]:
+            del pending[key]
+        for key in [key for key in activity.suspended_turns if is_under(key, place)]:
+            activity.suspended_turns.pop(key)()
+        activity.suspended_places -= {key for key in activity.suspended_places if is_under(key, place)}
+
     async def flush(self) -> None:
         """Make all events so far durable. A resumed run writes nothing until it is live."""
         if self.log.recorder and self.is_live:
-            try:
+            with self._failing_with_the_store():
                 await self.log.recorder.flush()
-            except JournalError as error:
-                self.log.recorder = None
-                self.status.fail(error)
-                raise Suspended from None
         if isinstance(self.status.failure, JournalError):
             raise Suspended
 
-    async def flush_result(self) -> None:
-        """Store a result. A remote store is not waited for, or other work could overtake the caller."""
-        recorder, status = self.log.recorder, self.status
-        if recorder and recorder.store.remote and not (status.failure or status.over):
-            self.resources.tasks.start_soon(self._flush_quietly)
-        else:
-            await self.flush()
+    def flush_soon(self) -> None:
+        """`flush`, without waiting for a store that is remote or busy: other work could overtake the caller."""
+        if self.log.recorder and self.is_live:
+            with self._failing_with_the_store():
+                if not self.log.recorder.flush_at_once():
+                    self.resources.tasks.start_soon(self._flush_quietly)
+        if isinstance(self.status.failure, JournalError):
+            raise Suspended
+
+    @contextmanager
+    def _failing_with_the_store(self) -> Iterator[None]:
+        try:
+            yield
+        except JournalError as error:
+            self.log.recorder = None
+            self.status.fail(error)
 
     async def _flush_quietly(self) -> None:
         with suppress(Suspended):

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import anyio
 
-from rolecall.errors import ConfigError
+from rolecall.errors import ConfigError, RunError
 from rolecall.journal.events import Event, in_force, is_under
 from rolecall.limits import Limits, StopReason, layered
 from rolecall.messages import Message
 from rolecall.observe.usage import usage_of
 from rolecall.runtime.actor import Guard
+from rolecall.runtime.background import BackgroundTask
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.hooks import hooks_for, with_hooks
 from rolecall.runtime.lifecycle import (
+    OnEvent,
     OnResult,
     add_listener,
     attempt,
@@ -27,14 +30,17 @@ from rolecall.runtime.lifecycle import (
     root_scope,
     run_to_end,
     running,
+    why_suspended,
 )
 from rolecall.runtime.options import RunOptions, checked_options, new_run, start_data
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope, current_scope, scope_if_any
+from rolecall.runtime.scope import Scope, as_listener, current_scope, scope_if_any
 from rolecall.runtime.screening import screen_input
-from rolecall.runtime.spans import TimedOut, within
+from rolecall.runtime.stages import StageSpan, kept_end
 from rolecall.runtime.target import Out, Runnable, Target, target_of
+from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.timeouts import TimedOut, within
 
 if TYPE_CHECKING:
     from rolecall.journal.store import Writer
@@ -47,7 +53,7 @@ async def run(
 
     `llm` serves every role without a model of its own, and `limits` overrides the target's. `journal`,
     a SQLite path or a Postgres URL, makes the run durable. Called inside a run, it joins that run,
-    unless it is given a `journal` or `run_id` of its own.
+    unless it is given a `journal` or `run_id` of its own. The caller's permissions and hooks hold either way.
 
     Raises `RunError` if a role's code raises or the model fails for good.
     """
@@ -64,7 +70,33 @@ def run_sync(
         pass
     else:
         raise ConfigError("run_sync would block the event loop that is running here. Use `await run(...)`.")
+    if (scope := scope_if_any()) and would_join(options):
+        return _join_from_thread(scope, target, task, options)
     return anyio.run(start, target, task, options)
+
+
+def _join_from_thread(
+    scope: Scope, target: Runnable, task: str | Message | None, options: RunOptions
+) -> RunResult:
+    """A blocking tool's run is done on the loop of the run that called the tool."""
+    outcome: Future[RunResult] = Future()
+
+    async def work() -> None:
+        try:
+            outcome.set_result(await join(target, task, options))
+        except anyio.get_cancelled_exc_class():
+            outcome.set_exception(RunError("The run that called this tool has stopped."))
+            raise
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def begin() -> None:
+        stage = BackgroundTask(work)
+        if scope.call in scope.run.activity.calls:  # it is cancelled together with the call
+            scope.run.activity.on_call_cancelled.setdefault(scope.call, []).append(stage.cancel)
+
+    scope.run.loop.call(begin)
+    return outcome.result()
 
 
 def would_join(options: RunOptions) -> bool:
@@ -103,7 +135,9 @@ async def start(
                 storage.add_checkpointer(run, target, scope.llm)
             stop = await _screen_first(scope, target, started)
             if journal is not None:
-                await stack.enter_async_context(storage.newly_stored(journal, run, meta or {}, writer))
+                await stack.enter_async_context(
+                    storage.newly_stored(journal, run, meta or {}, writer, limits.max_seconds)
+                )
             log.listeners = listeners
             add_listener(run, options.get("on_event"))
             for event in log.events:
@@ -164,33 +198,69 @@ async def join(runnable: Runnable, task: str | Message | None, options: RunOptio
     def its_events() -> list[Event]:
         return [event for event in in_force(log.events[first:]) if is_under(event.key, scope.key)]
 
+    with run.waiting():
+        end = await kept_end(scope)
+    if end:
+        first = end.first
+        return result_of(run, target, end.stop and StopReason(end.stop), its_events(), scope.key)
     own_guards = with_hooks((), options["hooks"] or (), target.hooks)
     scope.guards = (*outer.guards, *own_guards)
     scope.stage, scope.in_step = scope.key, False
     scope.llm = options.get("llm") or outer.llm or (outer.actor.llm if outer.actor else None)
     own = _join_limits(scope, target.limits, options.get("limits"))
     scope.meters = (*outer.meters, Meter(own, usage_of(its_events())))
-    listener = options.get("on_event")
 
-    def listen(event: Event) -> None:
-        if listener and is_under(event.key, scope.key):
-            listener(event)
-
-    with claimed(target, run), scope:
+    async def work(span: StageSpan) -> StopReason | None:
         message = _task(target, task)
-        scope.note("joined", target=target.describe())
-        log.listeners = [*log.listeners, listen] if listener else log.listeners
-        try:
-            with run.activity.waiting(outer.role):
+        scope.note("joined", target=target.describe(), **span.facts)
+        with _heard_by(options.get("on_event"), scope), span.open():
+            try:
                 # To the outer run's hooks this task does not come from outside.
                 message = await _screened(scope, target, message, own_guards)
                 target.begin(message)
-                stop = await within(own.max_seconds, partial(target.perform, message))
-        except TimedOut:
-            stop = StopReason.timeout
-        finally:
-            log.remove_listener(listen)
+                return await within(own.max_seconds, partial(target.perform, message))
+            except TimedOut:
+                return StopReason.timeout
+
+    async with _kept_going(scope):
+        try:
+            with claimed(target, run), scope, run.waiting():
+                stop = await work(span := StageSpan(scope, target))
+                await span.finish(stop, first)
+        except Suspended:
+            if not run.status.over and (
+                not outer.call or outer.call in run.activity.calls or outer.running_hooks
+            ):
+                raise
+            stop = why_suspended(run)  # it runs in the background, so there is no caller to suspend
     return result_of(run, target, stop, its_events(), scope.key)
+
+
+@asynccontextmanager
+async def _kept_going(scope: Scope) -> AsyncIterator[None]:
+    """A stage that a task of the user's own has started keeps its connections if the run ends first."""
+    run = scope.run
+    run.activity.stages.add(scope.key)
+    run.resources.users += 1
+    try:
+        yield
+    finally:
+        run.activity.stages.discard(scope.key)
+        await run.resources.release()
+
+
+@contextmanager
+def _heard_by(on_event: OnEvent | None, scope: Scope) -> Iterator[None]:
+    if on_event is None:
+        yield
+        return
+    log = scope.run.log
+    listener = as_listener(scope.run, lambda event: is_under(event.key, scope.key) and on_event(event))
+    log.listeners, log.stage_listeners = [*log.listeners, listener], [*log.stage_listeners, listener]
+    try:
+        yield
+    finally:
+        log.remove_listener(listener)
 
 
 def _join_limits(scope: Scope, targets: Limits | None, callers: Limits | None) -> Limits:

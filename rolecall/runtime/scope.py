@@ -23,13 +23,16 @@ from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.held_events import HeldEvents
 from rolecall.runtime.held_results import HeldResult
+from rolecall.runtime.keys import keys_in
 from rolecall.runtime.run import Run
+from rolecall.runtime.tasks import Suspended, leaf_error
 from rolecall.text import short_hash
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.log import ReplayLog
 
 _scope: ContextVar[Scope | None] = ContextVar("rolecall_scope", default=None)
+_heard: ContextVar[Run | None] = ContextVar("rolecall_heard", default=None)
 
 
 class Scope:
@@ -52,7 +55,8 @@ class Scope:
 
     # What it is inside of.
     in_step = False  # a turn that is cut short here fails its step, and does not stop the run
-    in_call = False  # a tool, an `effect` or a hook, whose code a resumed run skips
+    call = ""  # the key of the innermost tool, `effect` or hook, whose code a resumed run skips
+    windows: tuple[str, ...] = ()  # the keys of the places around it whose changes to the state are recorded
     in_unrepeatable_call = False  # one that is not idempotent
     running_hooks: tuple[object, ...] = ()  # these do not see the calls that they make themselves
     held: HeldEvents | None = None  # a turn with `on_output` hooks
@@ -136,7 +140,43 @@ class Scope:
             return recorded
         if self.held:
             self.held.release()
-        return self.run.log.emit(kind, self.role, key, data)
+        return self.run.log.emit(kind, self.role, key, data | self.changes())
+
+    def changes(self, *, tentative: bool = False) -> Data:
+        """Data for an event whose order matters: what tools and hooks have changed in the state by now."""
+        checkpointer = self.run.checkpointer
+        return checkpointer.changes.take(self.windows, tentative=tentative) if checkpointer else {}
+
+    def start_recording_changes(self) -> None:
+        if checkpointer := self.run.checkpointer:
+            checkpointer.changes.open(self.key, self.windows)
+            self.windows = (*self.windows, self.key)
+
+    def stop_recording_changes(self, error: BaseException | None = None) -> None:
+        checkpointer = self.run.checkpointer
+        if not (checkpointer and self.windows[-1:] == (self.key,)):
+            return
+        if self.actor and (member := checkpointer.parts.find(self.actor.part.owner)):
+            checkpointer.watcher.touched.add(member.label)
+        is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
+        checkpointer.changes.close(self.key, self.windows, runs_again=is_suspended)
+        self.windows = self.windows[:-1]
+
+    @contextmanager
+    def recording_changes(self) -> Iterator[None]:
+        """Around code that a resumed run skips."""
+        self.start_recording_changes()
+        try:
+            yield
+        except BaseException as error:
+            self.stop_recording_changes(error)
+            raise
+        self.stop_recording_changes()
+
+    def learn_keys(self) -> None:
+        """Before an event is written: the role may have been given a key since the last one."""
+        if self.actor and (codec := self.run.codec) and (state := self.actor.part.all_state()):
+            codec.secrets.update(keys_in(state, most=100))
 
     async def wait_for_order(self, kind: EventKind, key: str) -> Event | None:
         """On resume, wait until all that came before this event has happened again, and return it."""
@@ -173,8 +213,37 @@ class Scope:
 
 
 def scope_if_any() -> Scope | None:
+    """A stage that was started in the background keeps its scopes after the run around it has ended."""
     scope = _scope.get()
-    return scope if scope and not scope.run.status.over else None
+    return (
+        scope if scope and (not scope.run.status.over or scope.stage in scope.run.activity.stages) else None
+    )
+
+
+def enclosing_scope() -> Scope | None:
+    """The scope whose code led here, even if its run has ended or is on another thread's loop."""
+    return _scope.get()
+
+
+def as_listener(run: Run, function: Callable[[Event], object]) -> Callable[[Event], None]:
+    """A listener is called in the middle of a role's turn, and what it does is none of that role's doing."""
+
+    def call(event: Event) -> None:
+        tokens = _scope.set(None), id_source.set(None), _heard.set(run)
+        try:
+            function(event)
+        finally:
+            _scope.reset(tokens[0])
+            id_source.reset(tokens[1])
+            _heard.reset(tokens[2])
+
+    return call
+
+
+def run_of_event() -> Run | None:
+    """For a listener: the run whose event it has been given."""
+    scope = _scope.get()
+    return scope.run if scope else _heard.get()
 
 
 def current_scope(about: Callable[[], str] = str) -> Scope:
@@ -186,5 +255,13 @@ def current_scope(about: Callable[[], str] = str) -> Scope:
     scope = _scope.get()
     assert scope is not None
     if scope.task is not scope.run.loop.current_task():
-        scope = scope.branch(scope.next_key(f"~{short_hash(about(), 4)}.")).__enter__()
+        scope = scope.branch(scope.next_key(_series_of_task(scope, about()))).__enter__()
     return scope
+
+
+def _series_of_task(scope: Scope, about: str) -> str:
+    """Keys are blanked, since a resumed run may have the text from the journal. Version 0.1 left them in."""
+    codec, as_it_is = scope.run.codec, f"~{short_hash(about, 4)}."
+    if codec is None or (scope.replay and scope.replay.has_task(f"{scope.key}/{as_it_is}0")):
+        return as_it_is
+    return f"~{short_hash(codec.scrub(about), 4)}."

@@ -46,7 +46,7 @@ class OutputScreen:
 
     def _take_snapshot(self) -> None:
         if checkpointer := self._scope.run.checkpointer:
-            self._state_at_reply = checkpointer.snapshot()
+            self._state_at_reply = checkpointer.changes.snapshot(self._scope.windows)
 
     async def unchecked_answer(self, find: Callable[[], Awaitable[Message | None]]) -> Message | None:
         """What `find` gives. An answer that hooks replaced was never stored, so on resume it is empty."""
@@ -84,7 +84,7 @@ class OutputScreen:
                 )
                 # A resumed turn skips the code that followed the replaced reply, so its changes are kept.
                 if scope.run.checkpointer and self._state_at_reply is not None:
-                    scope.run.checkpointer.notice_changes(self._state_at_reply)
+                    scope.run.checkpointer.changes.make_due_since(self._state_at_reply, scope.windows)
             record(result)
 
         try:

@@ -1,4 +1,4 @@
-"""Stretches of work whose order is recorded: turns, steps, concurrent jobs and timeouts.
+"""Stretches of work whose order is recorded: turns, steps, and concurrent jobs.
 
 On resume they start and end in the order in which they first did. The code that uses them need not know.
 """
@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 
 import anyio
 
+from rolecall.runtime.lines import parked
+from rolecall.runtime.replay.parts import outlives
 from rolecall.runtime.scope import Scope, current_scope
-from rolecall.runtime.tasks import TaskGroup
+from rolecall.runtime.tasks import Suspended, TaskGroup
 
 T = TypeVar("T")
 
@@ -22,47 +24,68 @@ class TurnSpan:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._run = scope, scope.run
+        self._colleague = ""  # the role's label, if a tool is asking it
 
     async def wait_to_start(self) -> None:
         self._recorded = await self._scope.wait_for_order("turn_started", self._scope.key)
 
-    def admit(self) -> int:
+    def admit(self, *, is_asked: bool) -> int:
         """The seq of the turn's first event. It reads only the messages that came before that."""
-        if self._recorded:
-            return self._recorded.seq
-        self._run.status.check()
-        return len(self._run.log.events)
+        scope, checkpointer = self._scope, self._run.checkpointer
+        if not self._recorded:
+            self._run.status.check()
+        if is_asked and scope.call and scope.actor and checkpointer:
+            member = checkpointer.adopt(scope.actor.part, scope.key)
+            if outlives(
+                member, scope.call
+            ):  # a colleague, who must remember this turn when the call is skipped
+                self._colleague = member.label
+                scope.start_recording_changes()
+                checkpointer.changes.use_records(member, scope.key)
+        return self._recorded.seq if self._recorded else len(self._run.log.events)
 
     def start(self, news: list[str]) -> None:
         scope = self._scope
         self._run.activity.open_turns[scope.role] += 1
-        scope.mark("turn_started", scope.key, round=scope.round, news=news)
+        parts = {"parts": [self._colleague]} if self._colleague else {}
+        scope.mark("turn_started", scope.key, round=scope.round, news=news, **parts)
         self._began = time.monotonic()
 
     async def wait_to_publish(self) -> None:
-        if replay := self._scope.replay:
-            await replay.wait_for_turn_end(self._scope.key, self._scope.peek_key("message"))
+        scope = self._scope
+        if scope.key in self._run.activity.suspended_places:
+            raise Suspended
+        if scope.replay:
+            await scope.replay.wait_for_turn_end(scope.key, scope.peek_key("message"))
+
+    def suspend(self, on_end: Callable[[], None]) -> None:
+        """The turn stays open, unless the work around it runs out of time."""
+
+        def end() -> None:
+            self._run.activity.close_turn(self._scope.role)
+            on_end()
+
+        self._scope.stop_recording_changes()
+        self._run.activity.suspended_turns[self._scope.key] = end
 
     def close(self) -> None:
-        """The role's code has ended, well or badly. A suspended turn stays open."""
+        """The role's code has ended, well or badly."""
+        self._scope.stop_recording_changes()
         self._run.activity.close_turn(self._scope.role)
 
     def finish(self, reply: str | None) -> None:
-        scope, checkpointer = self._scope, self._run.checkpointer
+        scope = self._scope
         data: dict[str, Any] = {"reply": reply, "seconds": time.monotonic() - self._began, **scope.stage_data}
-        is_new = not (scope.replay and scope.replay.has("turn_finished", scope.key))
-        if is_new and scope.in_call and checkpointer and scope.actor:
-            data |= checkpointer.after_turn_in_call(scope.key, scope.actor.parts()[0])
-        scope.mark("turn_finished", scope.key, **data)
+        scope.mark("turn_finished", scope.key, **data, **({"kept": True} if self._colleague else {}))
 
-    async def store(self) -> None:
+    def store(self) -> None:
         """Make the turn durable, with a checkpoint if the run could go on from here."""
         scope, run = self._scope, self._run
         if run.log.recorder:
             is_outermost = not scope.stage and "/" not in scope.key
             if run.checkpointer and is_outermost and not run.activity.open_turns and run.is_live:
                 run.checkpointer.checkpoint()
-            await run.flush()
+            run.flush_soon()
 
 
 class StepSlots:
@@ -106,7 +129,8 @@ class StepSlots:
         if at_once and not self._free.value:
             self._borrowed += 1
         else:
-            await self._free.acquire()
+            with parked():
+                await self._free.acquire()
 
     def free(self) -> None:
         if self._borrowed:
@@ -127,7 +151,7 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
     if len(jobs) == 1:
         await one(0, scope.branch())
         return results
-    with scope.run.activity.waiting(scope.role):
+    with scope.run.waiting():
         async with TaskGroup() as tasks:
             for index in range(len(jobs)):
                 tasks.start(one, index, scope.branch())
@@ -136,40 +160,3 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
             await scope.wait_for_order("rejoined", key)
             scope.mark("rejoined", key)
     return results
-
-
-class TimedOut(Exception):
-    """`within` ran out of time."""
-
-
-async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
-    """Run a job with a time limit, raising `TimedOut`. On resume the recorded outcome holds, at once."""
-    scope = current_scope()
-    if seconds is None and not scope.run.checkpointer:
-        return await job()
-    key, replay = scope.next_key("timer"), scope.replay
-    recorded = replay and replay.peek("timed_out", key)
-    limit: float | None = recorded.seconds if recorded else seconds
-    if limit is None:
-        return await job()
-    work, timer = anyio.CancelScope(), anyio.CancelScope()
-
-    async def time_it() -> None:
-        with timer:
-            if not recorded:
-                if replay:
-                    await replay.wait_until_drained()
-                await anyio.sleep(limit)
-            await scope.wait_for_order("timed_out", key)
-            scope.run.log.write_held(scope.key)
-            scope.mark("timed_out", key, seconds=limit)
-            work.cancel()
-
-    async with TaskGroup() as tasks:
-        tasks.start(time_it)
-        try:
-            with work:
-                return await job()
-        finally:
-            timer.cancel()
-    raise TimedOut(f"timed out after {limit:g} s")

@@ -16,11 +16,22 @@ from pydantic import BaseModel, ConfigDict
 
 from rolecall.bases import KeepInit, Setup
 from rolecall.journal.codec import is_setup
+from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.redaction import SecretHolder
 
 Clones = dict[int, Any]  # the copy of each object, by the id of the original
 Records = dict[str, list[Any]]
+Recipe = dict[str, Any]  # how a role was made: its `class`, and `args` and `keywords` or else an `original`
+
+
+class Lost:
+    """Stands for set-up that a journal could not hold, such as a function that a tool defined."""
+
+    @staticmethod
+    def is_in(value: object) -> bool:
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return isinstance(value, Lost) or any(map(Lost.is_in, items))
 
 
 class Stateful(Setup, BaseModel, metaclass=KeepInit):
@@ -30,6 +41,9 @@ class Stateful(Setup, BaseModel, metaclass=KeepInit):
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __rolecall_part__(self) -> Part[Any]:
+        raise NotImplementedError
 
 
 S = TypeVar("S", bound=Stateful)
@@ -49,6 +63,7 @@ class Part(SecretHolder, ABC, Generic[S]):
     """
 
     framework_fields: ClassVar[frozenset[str]]
+    setting_names: ClassVar[frozenset[str]]
 
     def __init__(self, owner: S) -> None:
         self.owner = owner
@@ -64,6 +79,14 @@ class Part(SecretHolder, ABC, Generic[S]):
         """The name under which it takes turns."""
         return ""
 
+    @property
+    @abstractmethod
+    def anchor(self) -> object:
+        """The object in which the framework keeps what it knows of the owner."""
+
+    def environment(self) -> Part[Any] | None:
+        return None
+
     @abstractmethod
     def claim(self, run: ActiveRun) -> bool:
         """Become part of a run; False if it is part of it already."""
@@ -78,7 +101,8 @@ class Part(SecretHolder, ABC, Generic[S]):
 
     def own_fields(self) -> dict[str, Any]:
         """The state that a subclass or its user added, and that a checkpoint stores."""
-        fields = {name: self.owner.__dict__[name] for name in self._stored_names}
+        values = self.owner.__dict__
+        fields = {name: values[name] for name in self._stored_names if name in values}
         return fields | extra if (extra := self.owner.__pydantic_extra__) else fields
 
     def all_state(self) -> dict[str, Any]:
@@ -87,15 +111,29 @@ class Part(SecretHolder, ABC, Generic[S]):
         declared = {name: v for name, v in owner.__dict__.items() if name not in self.framework_fields}
         return {**declared, **(owner.__pydantic_extra__ or {}), **(owner.__pydantic_private__ or {})}
 
+    def hidden_state(self) -> dict[str, Any]:
+        """The private and excluded fields."""
+        stored = self.own_fields()
+        return {name: value for name, value in self.all_state().items() if name not in stored}
+
+    def code(self) -> list[object]:
+        """The user's classes and functions that it is set up with."""
+        return [type(self.owner)]
+
+    @abstractmethod
+    def remember_setup(self, *, blank: bool = False) -> None:
+        """Take the set-up as it is now for the code's. With `blank`, all of it counts as changed."""
+
     @abstractmethod
     def settings(self) -> dict[str, Any]:
-        """The framework's plain fields, which are stored only if a run changes them."""
+        """The framework's fields that have changed since then."""
 
-    def restore_setting(self, name: str, value: Any) -> None:
-        set_field(self.owner, name, value)
+    @abstractmethod
+    def restore_setting(self, name: str, value: Any) -> list[str]:
+        """`...` stands for the code's own value. Returns what in the value was `Lost`, in words."""
 
     def wiring(self) -> tuple[object, ...]:
-        """Set-up that cannot be stored. While it differs from the start, no checkpoint is taken."""
+        """Set-up that only the code can make exactly. While it differs from the start, no checkpoint is taken."""
         return ()
 
     @abstractmethod
@@ -104,6 +142,14 @@ class Part(SecretHolder, ABC, Generic[S]):
 
     @abstractmethod
     def restore_records(self, records: Records) -> None: ...
+
+    @abstractmethod
+    def patch_record(self, name: str, start: int, items: list[Any]) -> None:
+        """Replace a record's items from an index on."""
+
+    @abstractmethod
+    def receive(self, event: Event) -> None:
+        """Take a recorded `message` or `put` again."""
 
     def outside_messages(self) -> list[Message]:
         """The messages that no role sent, and that wait to be read."""

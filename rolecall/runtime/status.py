@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NoReturn
 
 import anyio
@@ -21,6 +20,7 @@ class Status:
         self.failure: BaseException | None = None
         self.blamed: tuple[BaseException, str] | None = None  # the latest error, and the role or step it hit
         self.handing_over = False  # to another process, so the run pauses before its next call
+        self.is_open = False  # from the start of its work until its end is recorded
         self.over = False
         self.cancel_scope = anyio.CancelScope()
 
@@ -43,27 +43,16 @@ class Activity:
     """The turns and calls under way. Checkpoints use it to find a moment when no role's code is running."""
 
     def __init__(self) -> None:
-        self.turns_begun: Counter[str] = Counter()  # these three are by role
+        self.turns_begun: Counter[str] = Counter()  # these two are by role
         self.open_turns: Counter[str] = Counter()
-        self.waits: Counter[str] = Counter()  # the calls and colleagues that a role's code is waiting for
+        self.waits: Counter[object] = Counter()  # by task: the calls and colleagues that it is waiting for
         self.calls: set[str] = set()  # the keys of the effects under way
+        self.on_call_cancelled: dict[str, list[Callable[[], None]]] = {}  # by the call's key
+        self.stages: set[str] = set()  # and of the joined runs
+        self.delivered: set[int] = set()  # the seqs of the `put` events that a resume might deliver twice
         self.suspended_calls: set[str] = set()
-
-    @property
-    def all_are_waiting(self) -> bool:
-        return all(self.waits[role] for role in self.open_turns)
-
-    @contextmanager
-    def waiting(self, role: str) -> Iterator[None]:
-        """Count a role as waiting during the block. If the block is suspended, it stays counted."""
-        self.waits[role] += 1
-        try:
-            yield
-        except Suspended:
-            self.waits[role] += 1
-            raise
-        finally:
-            self.waits[role] -= 1
+        self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
+        self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all
 
     def close_turn(self, role: str) -> None:
         self.open_turns[role] -= 1

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-import anyio.to_thread
+import anyio
 
 from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import Event
-from rolecall.journal.recorder import Recorder, call_store
+from rolecall.journal.recorder import Recorder, call_database, call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.model_types import Model
 from rolecall.redaction import secrets_of
@@ -25,13 +26,21 @@ from rolecall.text import brief
 
 
 @asynccontextmanager
-async def opened(journal: str | os.PathLike[str], *, create: bool) -> AsyncIterator[Store]:
+async def opened(
+    journal: str | os.PathLike[str], *, create: bool, seconds: float | None = None
+) -> AsyncIterator[Store]:
+    """`seconds` is the run's `max_seconds`, after which a database that does not answer is given up."""
+    deadline = anyio.current_time() + (seconds or math.inf)
     opener = partial(open_store, journal, create=create)
-    store = await anyio.to_thread.run_sync(opener) if str(journal).startswith("postgres") else opener()
+    store = await call_database(opener, remote=str(journal).startswith("postgres"), deadline=deadline)
+    store.deadline = deadline
     try:
         yield store
     finally:
-        await call_store(store, store.close)
+        with suppress(JournalError):  # it is out of reach, and closes when it answers
+            await call_database(
+                store.close, remote=store.remote or bool(store.writers), deadline=store.deadline
+            )
 
 
 @asynccontextmanager
@@ -49,7 +58,7 @@ def add_checkpointer(run: Run, target: Target, llm: Model | None, codec: Codec |
     """Raises if the target holds state that cannot be stored."""
     codec = codec or Codec()
     codec.secrets.update(secrets_of(llm, *target.parts().values()))
-    run.checkpointer = Checkpointer(target, codec, run.log, run.activity)
+    run.checkpointer = Checkpointer(target, codec, run.log, run.activity, run.deps)
     return run.checkpointer
 
 
@@ -61,7 +70,11 @@ def listing_of(start: Event, codec: Codec) -> dict[str, Any]:
 
 @asynccontextmanager
 async def newly_stored(
-    journal: str | os.PathLike[str], run: Run, meta: dict[str, Any], writer: Writer | None
+    journal: str | os.PathLike[str],
+    run: Run,
+    meta: dict[str, Any],
+    writer: Writer | None,
+    seconds: float | None,
 ) -> AsyncIterator[None]:
     """Store a run that has a checkpointer and has not begun its work."""
     assert run.checkpointer
@@ -78,5 +91,8 @@ async def newly_stored(
         writer.append(first)
         return writer
 
-    async with opened(journal, create=True) as store, owned(store, begin, codec) as run.log.recorder:
+    async with (
+        opened(journal, create=True, seconds=seconds) as store,
+        owned(store, begin, codec) as run.log.recorder,
+    ):
         yield

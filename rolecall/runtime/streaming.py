@@ -12,6 +12,7 @@ import anyio
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.messages import Message
+from rolecall.runtime.background import BackgroundTask
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
@@ -55,7 +56,6 @@ async def stream(
     """Run a target and yield its events, text deltas among them. Leaving the block early cancels the run."""
     send, receive = anyio.create_memory_object_stream[Event](math.inf)
     events = EventStream[Out](receive)
-    error: BaseException | None = None
 
     def keep(result: RunResult) -> None:
         events._result = result
@@ -76,13 +76,13 @@ async def stream(
                     raise
                 events._error = caught
 
+    # The block may be entered in one task and left in another, as when a generator holds it.
+    producer = BackgroundTask(produce)
     with receive:
-        async with anyio.create_task_group() as group:
-            group.start_soon(produce)
-            try:
-                yield events
-            except BaseException as caught:
-                error = caught
-            group.cancel_scope.cancel()
-    if failure := error or events._error:
-        raise failure
+        try:
+            yield events
+        finally:
+            producer.cancel()
+            await producer.wait()
+    if events._error:
+        raise events._error

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import anyio
 
+from rolecall.runtime.lines import new_line, parked
+
 
 class Suspended(BaseException):
     """Unwinds work that cannot go on in this process, because it needs a person's answer or hit a limit.
@@ -35,10 +37,11 @@ class TaskGroup:
         return self
 
     async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        if error is not None and not self._caught(error):
-            await self._group.__aexit__(kind, error, traceback)
-        else:
-            await self._group.__aexit__(None, None, None)
+        with parked():
+            if error is not None and not self._caught(error):
+                await self._group.__aexit__(kind, error, traceback)
+            else:
+                await self._group.__aexit__(None, None, None)
         if self._error:
             raise self._error
         if self.suspended:
@@ -49,7 +52,8 @@ class TaskGroup:
 
     async def _guard(self, job: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         try:
-            await job(*args)
+            with new_line():
+                await job(*args)
         except BaseException as error:
             if not self._caught(error):
                 raise

@@ -34,6 +34,10 @@ class EventLoop:
             asyncio.current_task if on_asyncio else sys.modules["trio"].lowlevel.current_task
         )
 
+    @property
+    def is_here(self) -> bool:
+        return threading.get_ident() == self._thread
+
     async def call_user(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a user's function. A blocking one gets a thread, which is abandoned on cancellation."""
         if inspect.iscoroutinefunction(function):
@@ -44,7 +48,7 @@ class EventLoop:
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function in the loop's own thread, from there or from a blocking tool's."""
-        if threading.get_ident() == self._thread:
+        if self.is_here:
             return function(*args)
         context = contextvars.copy_context()
         if self.current_task is asyncio.current_task and (sniffio := sys.modules.get("sniffio")):

@@ -26,8 +26,9 @@ from rolecall.roles.fields import flat_tools, language_of
 from rolecall.roles.steps import StepRunner
 from rolecall.runtime.gate import ask_person
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
+from rolecall.runtime.membership import dismiss
 from rolecall.runtime.scope import current_scope
-from rolecall.runtime.spans import TimedOut, within
+from rolecall.runtime.timeouts import TimedOut, within
 from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
 from rolecall.text import brief
@@ -93,6 +94,8 @@ class SOPRun:
         finally:
             scope.guards = guards
             self._remember()
+            given = (self.host, *self.checked.roles.values())
+            dismiss(scope, (role for role in (*self.roles.values(), self.default) if role not in given))
         return self._result()
 
     @contextmanager

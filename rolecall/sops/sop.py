@@ -11,10 +11,11 @@ from typing import Any, Self, TypeVar, Unpack
 from rolecall.messages import Message
 from rolecall.roles import Plan, Policy, Role, Turn
 from rolecall.runtime.hooks import Hook, checked_hooks
+from rolecall.runtime.membership import clone_parts
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
-from rolecall.runtime.state import Clones, clone_all
+from rolecall.runtime.state import Clones
 from rolecall.runtime.target import Target
 from rolecall.sops.definition import SOPDefinition, check
 from rolecall.sops.target import SOPPolicy, SOPTarget
@@ -75,7 +76,7 @@ class SOP(SOPDefinition):
 
     def clone(self) -> Self:
         """An SOP with the same set-up, whose roles have no past."""
-        return _with_clones(self, clone_all(SOPTarget(self).parts().values()))
+        return _with_clones(self, clone_parts(SOPTarget(self).parts().values()))
 
     def policy(self, turn: Turn) -> Policy:
         return SOPPolicy(turn, self)

@@ -20,7 +20,7 @@ from rolecall.roles.modes.policy import LazyAnswer
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Guard, HookList
-from rolecall.runtime.gate import record_message
+from rolecall.runtime.deliveries import record_message
 from rolecall.runtime.hooks import hooks_attribute
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.screening import screen_output

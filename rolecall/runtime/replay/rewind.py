@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from typing import Any
 
 from rolecall.errors import ConfigError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import RESULT_KINDS, Event, is_result, is_under, parent_of, places_around
+from rolecall.journal.events import (
+    RESULT_KINDS,
+    USERS_CALLS,
+    Event,
+    is_result,
+    is_under,
+    parent_of,
+    places_around,
+)
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import json_text, output_of, with_text
 from rolecall.runtime.result import RunResult, all_events
@@ -55,8 +64,17 @@ def _failed_calls(events: list[Event]) -> list[Event]:
             e.kind in RESULT_KINDS or (e.kind == "message" and e.message.id in read) for e in after
         )
         if to_blame and not built_on:
-            void += after
+            void += after + _turns_behind(events, last, over)
     return void
+
+
+def _turns_behind(events: list[Event], failed: Event, over: set[str]) -> list[Event]:
+    """The turns that the role began as its failed one was ending the run. They must wait for it again."""
+    later = events[bisect_right(events, failed.seq, key=lambda event: event.seq) :]
+    turns = [e.key for e in later if e.kind == "turn_started" and e.role == failed.role and e.key not in over]
+    inside = ([e for e in later if is_under(e.key, turn)] for turn in turns)
+    paid_for = {"message", *USERS_CALLS}
+    return [e for own in inside if not any(is_result(e) or e.kind in paid_for for e in own) for e in own]
 
 
 def _follows(event: Event, place: str, around: list[str]) -> bool:
@@ -72,10 +90,12 @@ def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
     """The events from the moment that a turn ran out of steps. None, if a later call has built on them."""
     turn, around = _place(cut), set(places_around(cut.key))
     # These steps did not start because of this one: a failed step starts no other, except through a loop.
+    steps = [e for e in events if e.kind == "step_started"]
+    under_way = {parent_of(e.key) for e in steps if e.seq < cut.seq}  # a later graph may use its answer
     beside = {
         e.key
-        for e in events
-        if e.kind == "step_started" and e.key not in around and (e.seq < cut.seq or e.attempt == 1)
+        for e in steps
+        if e.key not in around and (e.seq < cut.seq or (e.attempt == 1 and parent_of(e.key) in under_way))
     }
     after = [
         e
@@ -117,7 +137,7 @@ def edit_result(raw: list[Event], at: int, result: Any, codec: Codec) -> None:
         {} if isinstance(result, str) else {"text": json_text(result)}
     )
     if kind == event.kind and "state" in event.data:  # the tool did run, in the history that is shared
-        data["state"] = event.state
+        data |= {name: event.data[name] for name in ("state", "rebound") if name in event.data}
     seq = at if kind == event.kind else at + 1
     if kind == "unchecked_result" or "superseded" in event.data:  # the hooks go on from the new result
         kind, data["after"] = "unchecked_result", event.data.get("after", 0)

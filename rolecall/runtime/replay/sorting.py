@@ -2,52 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from rolecall.journal.events import RESULT_KINDS, USERS_CALLS, Event, is_result, parent_of, places_around
+from rolecall.journal.events import (
+    OUTSIDE,
+    RESULT_KINDS,
+    Event,
+    is_result,
+    is_under,
+    parent_of,
+    places_around,
+)
 
+OPTIONAL = frozenset({"changed", "permission"})  # code that does not reach one of these has not diverged
 _ORDERED = frozenset(
     {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined", "hook_result"}
-    | {"turn_started", "turn_finished", "step_started", "step_finished"}
+    | {"turn_started", "turn_finished", "step_started", "step_finished", "stage_finished", *OPTIONAL}
 )
-_INSIDE_CALLS = ("turn_finished", "tool_changes")  # these carry changes that were made inside a call
+
+
+def position_of(event: Event) -> float:
+    """When an event happened, on the scale of seqs. One that was held back says which came before it."""
+    return float(event.data["after"] - 0.5 if "after" in event.data else event.seq)
 
 
 class SortedEvents:
-    """What happened inside a tool or a hook is left out of `ordered`, apart from what it published."""
+    """What happened inside a tool or a hook is left out of `ordered`, apart from what it delivered.
 
-    def __init__(self, events: list[Event]) -> None:
+    With `follow_delegates`, an unfinished delegate is no such tool: its events stay in the order.
+    """
+
+    def __init__(self, events: list[Event], abandoned: Collection[str], *, follow_delegates: bool) -> None:
         self.notes: dict[str, Event] = {}  # the events whose order does not matter, by key
         self.starts: dict[str, list[Event]] = {}  # each time that a call was started
         self.hook_starts: dict[str, Event] = {}
         self.inside: dict[str, list[Event]] = {}  # by the key of the tool or hook call
+        self.deliveries: list[
+            tuple[Event, str]
+        ] = []  # from code that is skipped, each with the part it went to
+        self.delegates: set[str] = set()  # the calls that are followed
+        self.own_tasks = {p for e in events if "~" in e.key for p in places_around(e.key)}
+        self.finished = {*_finished_places(events), *abandoned}
+        self._follows_delegates = follow_delegates
+        self._stages: dict[str, list[str]] = {}  # the parts of each stage that is inside a call
         self._by_key: dict[tuple[str, str], Event] = {}
         for event in events:
+            if "kept" in event.data or event.kind == "permission":
+                self.inside[event.key] = []
+        for event in events:
             self._add(event)
-        self.ordered = list(self._by_key.values())
+        self.ordered = sorted(self._by_key.values(), key=position_of)
         while self.ordered and self.ordered[-1].kind in RESULT_KINDS:  # no later event waits for these calls
             self.ordered.pop()
 
     def _add(self, event: Event) -> None:
         kind, key = event.kind, event.key
-        if outer := self._call_around(key):
+        if outer := self.call_around(key):
             self.inside.setdefault(outer, []).append(event)
-            if kind != "message" or parent_of(key) != outer:
-                return
-        if kind == "hook_call":
+            if kind == "joined":
+                self._stages[parent_of(key)] = event.data.get("parts", [])
+            if kind in ("message", "put") and (part := self._delivered_to(event, outer)):
+                self.deliveries.append((event, part))
+                self._by_key.setdefault((kind, key), event)
+        elif kind == "hook_call":
             self.hook_starts[key] = event
             self.inside.setdefault(key, [])
         elif kind not in _ORDERED:
             self.notes[key] = event
+        elif kind == "turn_started" and key in self.inside:  # it is kept, so only its end is waited for
+            pass
         elif "unfinished" not in event.data and "superseded" not in event.data:
             if kind in RESULT_KINDS:
                 self._add_start(event)
             self._by_key.setdefault((kind, key), event)
 
-    def _call_around(self, key: str) -> str | None:
-        # `K?1` holds the question about the interrupted call `K`.
-        calls = (p for p in places_around(key) if p in self.inside or p.rpartition("?")[0] in self.starts)
-        return next(calls, None)
+    def call_around(self, key: str) -> str | None:
+        """The outermost place around a key whose code is skipped, or else runs with a log of its own."""
+        for place in places_around(key):
+            # `K?1` holds the question about the interrupted call `K`.
+            if place in self.inside or place.rpartition("?")[0] in self.starts or OUTSIDE in place:
+                return place
+        return None
+
+    def _delivered_to(self, event: Event, call: str) -> str | None:
+        if "via" in event.data:
+            stages = (self._stages.get(place, ()) for place in places_around(event.key))
+            is_the_calls_own = any(event.via in parts for parts in stages)
+            return None if is_the_calls_own else str(event.via)
+        # Version 0.1 did not record where a message went. It is published as the tool's role.
+        is_direct = event.kind == "message" and parent_of(event.key) == call and "asked" not in event.data
+        return self.starts[call][-1].role if is_direct and call in self.starts else None
 
     def _add_start(self, start: Event) -> None:
         """Only a key's last call counts. It keeps the first one's place in the order, if it is of the same kind."""
@@ -57,19 +101,101 @@ class SortedEvents:
             del self._by_key[earlier_kind, start.key]
         self._by_key.pop((RESULT_KINDS[earlier_kind], start.key), None)
         earlier.append(start)
-        if start.kind in USERS_CALLS:
+        if self._follows_delegates and "delegate" in start.data and start.key not in self.finished:
+            self.delegates.add(start.key)
+            self.inside.pop(start.key, None)
+        elif start.kind != "model_call":
             self.inside.setdefault(start.key, [])
 
 
-def changes_to_redo(events: list[Event]) -> Iterator[int]:
-    """The seqs of the events whose changes to the state must be applied, because their code is skipped.
-
-    That leaves out a turn inside an unfinished call, and the changes of a tool whose result was lost in its
-    hooks. Such a call is made again.
-    """
-    finished = {event.key for event in events if is_result(event) or event.kind == "unchecked_result"}
-    finished.update(event.hook for event in events if "hook" in event.data)
+def _finished_places(events: list[Event]) -> Iterator[str]:
+    """The calls, hooks, turns and stages whose code does not run again."""
     for event in events:
-        runs_again = event.kind in _INSIDE_CALLS and finished.isdisjoint(places_around(event.key))
-        if "state" in event.data and not runs_again:
-            yield event.seq
+        if is_result(event) or event.kind in ("unchecked_result", "permission") or "kept" in event.data:
+            yield event.key
+        if "hook" in event.data:
+            yield event.hook
+
+
+def abandoned_calls(events: list[Event]) -> dict[str, float]:
+    """The calls that were cancelled while the code around them went on.
+
+    Each comes with the seconds after which the user's own code cancelled it, or 0 if a recorded timeout did.
+    """
+    began: dict[str, float] = {}
+    cancelled: dict[str, dict[str, float]] = {}  # by each place around the call
+    abandoned: dict[str, float] = {}
+    for event in events:
+        if event.kind in ("run_resumed", "run_finished"):
+            cancelled.clear()
+        elif "unfinished" in event.data:
+            for place in ("", *places_around(event.key)):
+                cancelled.setdefault(place, {})[event.key] = event.time - began.get(event.key, event.time)
+        elif event.kind in _ORDERED and event.kind != "changed" and not is_result(event):
+            for key, seconds in cancelled.pop(_line_of(event), {}).items() if cancelled else ():
+                abandoned.setdefault(key, 0.0 if event.kind == "timed_out" else max(seconds, 0.001))
+        if event.kind in RESULT_KINDS:
+            began[event.key] = event.time
+            abandoned.pop(event.key, None)
+            for place in ("", *places_around(event.key)) if cancelled else ():
+                cancelled.get(place, {}).pop(event.key, None)
+    return abandoned
+
+
+def _line_of(event: Event) -> str:
+    """The place whose code went on to this event. A task of the user's own counts for the code that started it."""
+    if event.kind.endswith("_finished"):
+        return event.key
+    if event.kind.endswith("_started") or OUTSIDE in event.key:
+        return event.key  # which encloses no earlier call
+    place = parent_of(event.key)
+    is_new_task = event.key.endswith("/0") and place.rpartition("/")[2].startswith("~")
+    return parent_of(place) if is_new_task else place
+
+
+Change = tuple[int, str]  # an event's seq, and the label of a part whose state it changes
+
+
+def split_changes(found: SortedEvents, changes: list[Change]) -> tuple[list[Change], dict[str, list[Change]]]:
+    """The changes to apply in this order, and by call, those that wait until it runs again.
+
+    A call that runs again takes its roles' unfinished turns again, so their state must follow its own log.
+    """
+    held: dict[str, tuple[int, str]] = {}  # by label: from which seq, and by which call
+    unfinished = found.inside.keys() - found.finished
+    for call in unfinished:
+        for event in found.inside[call]:
+            places = (event.key, *(place for place in places_around(event.key) if is_under(place, call)))
+            if "parts" in event.data and found.finished.isdisjoint(places):
+                for label in event.parts:
+                    held.setdefault(label, (event.seq, call))
+    now: list[Change] = []
+    later: dict[str, list[Change]] = {}
+    for seq, label in changes:
+        since, call = held.get(label, (seq + 1, ""))
+        if seq < since:
+            maker = found.call_around(label.removeprefix("(made ")) if label.startswith("(made ") else None
+            call = maker if maker in unfinished and maker else ""
+        (later.setdefault(call, []) if call else now).append((seq, label))
+    return now, later
+
+
+def changes_in(events: list[Event], abandoned: Collection[str]) -> list[Change]:
+    """The changes to the state that a resume applies, because the code that made them is skipped."""
+    finished = set(_finished_places(events))
+
+    def is_made_again(event: Event) -> bool:
+        if "unfinished" in event.data:
+            return event.key not in abandoned
+        if event.kind == "tool_changes":  # the tool's result may have been lost in its hooks
+            return finished.isdisjoint(places_around(event.key))
+        # Version 0.1 stored a whole memory after a turn in a call, and takes that turn again with the call.
+        is_old = event.kind == "turn_finished" and _has_whole_record(event)
+        return is_old and finished.isdisjoint(places_around(event.key))
+
+    with_state = (event for event in events if "state" in event.data and event.kind != "checkpoint")
+    return [(event.seq, label) for event in with_state if not is_made_again(event) for label in event.state]
+
+
+def _has_whole_record(event: Event) -> bool:
+    return any(patches.get("@memory", " ")[0] == "=" for patches in event.state.values())

@@ -1,51 +1,123 @@
-"""How a checkpoint writes fields and records, and how a stored value goes back into a built target."""
+"""How fields and records are written, with the set-up and the messages that they refer to."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from random import Random
+import sys
+from collections import Counter
+from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 
+from rolecall.bases import Setup
 from rolecall.errors import JournalError
-from rolecall.journal.codec import Codec, Unstorable, is_setup
-from rolecall.journal.patches import same
+from rolecall.journal.codec import Codec, Unstorable
 from rolecall.messages import Message
-from rolecall.redaction import is_key_name
+from rolecall.runtime.state import Lost, Stateful
 
 
 class FieldCodec(Codec):
-    """Set-up inside a field (a list of roles, say) is stored as a reference into the built target."""
+    """Set-up inside a field (a list of roles, say) is stored as a reference into the built target.
 
-    def __init__(self, codec: Codec) -> None:
+    Once the codec is `sealed`, other set-up is new, and is stored as a way to find or make it again.
+    `keep` gives the label of a role that was made in mid-run, and `find` the role for such a label.
+    """
+
+    def __init__(
+        self, codec: Codec, keep: Callable[[object], str | None], find: Callable[[str], object | None]
+    ) -> None:
         super().__init__(codec.secrets)
         self.by_label: dict[str, Any] = {}
         self.sealed = False
+        self.modules: set[str] = set()  # those with the target's own code
+        self._keep, self._find = keep, find
         self._labels: dict[int, str] = {}
         self._namesakes: Counter[str] = Counter()
+        self._is_lenient = False
+
+    def label_of(self, value: object) -> str | None:
+        return self._labels.get(id(value))
 
     def encode_setup(self, value: Any) -> Any:
         if id(value) not in self._labels:
             if self.sealed:
-                raise Unstorable(f"a {type(value).__qualname__} made during the run")
+                return self._encode_new(value)
             name = f"{type(value).__name__}:{getattr(value, 'name', None) or getattr(value, '__name__', '')}"
             label = name + "'" * self._namesakes[name]
             self._namesakes[name] += 1
             self._labels[id(value)], self.by_label[label] = label, value
         return {"$": "setup", "v": self._labels[id(value)]}
 
+    def _encode_new(self, value: Any) -> Any:
+        if label := self._keep(value):
+            return {"$": "setup", "v": label}
+        if isinstance(value, type):
+            return {"$": "class", "v": self._label(value)}
+        if isinstance(value, MethodType) and isinstance(value.__self__, Stateful):
+            return {"$": "method", "v": [self.encode(value.__self__), value.__name__]}
+        if isinstance(value, FunctionType) and self._function(value.__module__, value.__name__) is value:
+            return {"$": "function", "v": [value.__module__, value.__name__]}
+        if isinstance(value, BaseModel) and not isinstance(value, Stateful):  # an Action
+            declared = type(value).model_fields
+            fields = {name: v for name, v in vars(value).items() if name in declared}
+            fields = {name: v for name, v in fields.items() if not _is_default(v, declared[name].default)}
+            fields |= value.__pydantic_extra__ or {}
+            return {"$": "record", "type": self._label(type(value)), "v": self.encode(fields)}
+        raise Unstorable(f"a {type(value).__qualname__} made during the run")
+
+    def _function(self, module: str, name: str) -> object | None:
+        """A journal may name only a `@tool`, or a function beside the target's own code."""
+        found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+        if isinstance(found, Setup):
+            return getattr(found, "function", None)
+        return found if isinstance(found, FunctionType) and module in self.modules else None
+
+    def encode_leniently(self, value: Any) -> Any:
+        """What cannot be stored reads back as `Lost`."""
+        try:
+            return self.encode(value)
+        except (Unstorable, RecursionError):
+            if type(value) in (list, tuple):
+                return [self.encode_leniently(item) for item in value]
+            if type(value) is dict and all(type(key) is str and key != "$" for key in value):
+                return {key: self.encode_leniently(item) for key, item in value.items()}
+            return {"$": "lost", "v": type(value).__name__}
+
+    def decode_leniently(self, value: Any) -> Any:
+        was_lenient, self._is_lenient = self._is_lenient, True
+        try:
+            return self.decode(value)
+        finally:
+            self._is_lenient = was_lenient
+
     def decode_tagged(self, tag: str, body: Any, whole: dict[str, Any]) -> Any:
-        if tag != "setup":
-            return super().decode_tagged(tag, body, whole)
-        if body not in self.by_label:
+        found: object
+        match tag:
+            case "setup":
+                found = self.by_label[body] if body in self.by_label else self._find(body)
+            case "class":
+                found = self.find_class(body, object)
+            case "method":
+                found = getattr(body[0], body[1], None) if isinstance(body[0], Stateful) else None
+                found = getattr(found, "function", found)  # of a `@tool` method
+            case "function":
+                found = self._function(*body)
+            case "lost":
+                return Lost()
+            case _:
+                return super().decode_tagged(tag, body, whole)
+        if found is None and not self._is_lenient:
             raise JournalError(f"The stored state refers to {body}, which this target does not have.")
-        return self.by_label[body]
+        return Lost() if found is None else found
 
     def missing_class(self, label: str, stand_in: Any) -> Any:
         raise JournalError(f"The stored state holds a {label}. Import or define that class before resuming.")
+
+
+def _is_default(value: object, default: object) -> bool:
+    """pydantic copies a default, so set-up such as a stand-in for a model is known by its type."""
+    return value is default or (isinstance(value, Setup) and type(value) is type(default))
 
 
 class RecordCodec(Codec):
@@ -63,64 +135,3 @@ class RecordCodec(Codec):
 
     def decode_tagged(self, tag: str, body: Any, whole: dict[str, Any]) -> Any:
         return self.messages[body] if tag == "id" else super().decode_tagged(tag, body, whole)
-
-
-def keys_in(value: Any, depth: int = 4) -> Iterator[str]:
-    """The keys that settings hold: a `SecretStr`, or text under a name such as `api_key`."""
-    if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-    elif depth and not is_setup(value):
-        if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-            value = getattr(value, "__dict__", {})
-        for name, item in value.items() if isinstance(value, dict) else ():
-            yield from [item] if isinstance(item, str) and is_key_name(name) else keys_in(item, depth - 1)
-
-
-def refilled(old: Any, new: Any, scrub: Callable[[str], str]) -> Any:
-    """Refill the object that the target was built with, since others may hold it too.
-
-    Text that was stored with a key blanked stays as it was built.
-    """
-    if type(old) is not type(new) or is_setup(old) or isinstance(old, Message):
-        return new
-    if isinstance(old, str):
-        return old if scrub(old) == new else new
-    if isinstance(old, list):
-        # An item may have moved, so only one that has not changed is kept.
-        kept = [
-            a if same(scrub(a) if type(a) is str else a, b) else b for a, b in zip(old, new, strict=False)
-        ]
-        old[:] = kept + new[len(old) :]
-    elif isinstance(old, dict):
-        merged = _merged(old, new, scrub)
-        old.clear()
-        for key, item in merged.items():
-            old[key] = item
-    elif isinstance(old, set):
-        old.clear()
-        old.update(new)
-    elif isinstance(old, deque) and old.maxlen == new.maxlen:
-        old.clear()
-        old.extend(new)
-    elif isinstance(old, Random):
-        old.setstate(new.getstate())
-    elif isinstance(old, BaseModel) and not old.model_config.get("frozen"):
-        stored = {name: item for name, item in vars(new).items() if not type(old).model_fields[name].exclude}
-        vars(old).update(_merged(vars(old), stored, scrub))
-        old.__pydantic_extra__, old.__pydantic_fields_set__ = new.__pydantic_extra__, new.model_fields_set
-    elif dataclasses.is_dataclass(old) and hasattr(old, "__dict__") and not old.__dataclass_params__.frozen:  # type: ignore[union-attr]
-        vars(old).update(_merged(vars(old), vars(new), scrub))
-    else:
-        return new
-    return old
-
-
-def _merged(old: dict[Any, Any], new: dict[Any, Any], scrub: Callable[[str], str]) -> dict[Any, Any]:
-    """An object under two keys is refilled for only one of them, as they may since have parted."""
-    unused = {id(item) for item in old.values()}
-    merged = {}
-    for key, item in new.items():
-        built = old.get(key)
-        merged[key] = refilled(built, item, scrub) if id(built) in unused or isinstance(built, str) else item
-        unused.discard(id(built))
-    return merged

@@ -1,0 +1,72 @@
+"""Gives a place in the recorded order to what a role's code changes after a wait of its own, such as a sleep.
+
+On resume that wait may end sooner or later than it did, and a tool's recorded change to the same field would
+then undo the role's, or count it twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Generator
+from functools import partial
+from types import coroutine
+from typing import Any, TypeVar
+
+from rolecall.runtime.scope import Scope
+
+T = TypeVar("T")
+
+
+def with_own_waits_recorded(scope: Scope, work: Awaitable[T]) -> Awaitable[T]:
+    return _step_through(scope, work) if scope.run.is_stored else work
+
+
+@coroutine
+def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
+    """`await work`, one stretch between two waits at a time."""
+    steps, waits, task = work.__await__(), scope.run.activity.waits, scope.run.loop.current_task()
+    depth, waited_by_itself = waits[task], False
+    go_on: Callable[[], Any] = partial(steps.send, None)
+    while True:
+        try:
+            waited_for = _watched(scope, go_on) if waited_by_itself and _may_race(scope) else go_on()
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        waited_by_itself = waits[task] == depth
+        try:
+            go_on = partial(steps.send, (yield waited_for))
+        except BaseException as error:
+            go_on = partial(steps.throw, error)
+
+
+def _may_race(scope: Scope) -> bool:
+    run, replay = scope.run, scope.replay
+    assert run.checkpointer
+    if replay and not replay.drained:
+        return replay.has("changed", scope.peek_key("changed"))
+    if scope.held and scope.held.is_holding:  # nothing may be written before the reply that it holds
+        return False
+    is_alone = run.activity.open_turns.total() == len(scope.within_turns)
+    return (
+        "changed" in scope.counters
+        or not is_alone
+        or run.checkpointer.changes.has_open_besides(scope.windows)
+    )
+
+
+def _watched(scope: Scope, go_on: Callable[[], Any]) -> Any:
+    assert scope.run.checkpointer
+    changes, replay = scope.run.checkpointer.changes, scope.replay
+    changes.notice(())
+    outer, changes.collected = changes.collected, set()
+    try:
+        return go_on()
+    finally:
+        changes.notice(scope.windows)
+        changed, changes.collected = changes.collected, outer
+        if changed and replay and replay.has("changed", scope.peek_key("changed")):
+            replay.take("changed", scope.next_key("changed"))
+        elif changed and scope.run.is_live and not (scope.held and scope.held.is_holding):
+            if not scope.windows:
+                changes.make_due(changed)
+            scope.run.log.emit("changed", scope.role, scope.next_key("changed"), scope.changes())

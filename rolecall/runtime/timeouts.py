@@ -1,0 +1,72 @@
+"""A time limit whose outcome is recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from rolecall.journal.events import Event, is_result
+from rolecall.runtime.lines import new_line
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.tasks import Suspended
+
+T = TypeVar("T")
+
+
+class TimedOut(Exception):
+    """`within` ran out of time."""
+
+
+async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
+    """Run a job with a time limit, raising `TimedOut`. On resume the recorded outcome holds, at once.
+
+    A job that ends just as its time runs out has not timed out: only one that was really stopped has.
+    """
+    scope = current_scope()
+    if seconds is None and not scope.run.checkpointer:
+        return await job()
+    key, replay = scope.next_key("timer"), scope.replay
+    recorded = replay.peek("timed_out", key) if replay else None
+    limit: float | None = recorded.seconds if recorded else seconds
+    if limit is None:
+        return await job()
+    timer = None
+    with anyio.CancelScope() as work:
+        if replay and (recorded or not replay.drained):
+            timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, recorded))
+        else:
+            work.deadline = anyio.current_time() + limit
+        try:
+            result = await job()
+        finally:
+            if timer:
+                timer.cancel()
+        if not (recorded and "stopped" in recorded.data):
+            return result
+    await scope.wait_for_order("timed_out", key)
+    scope.run.log.write_held(scope.key)
+    scope.mark("timed_out", key, seconds=limit, stopped=True)
+    scope.run.give_up(scope.key)
+    raise TimedOut(f"timed out after {limit:g} s")
+
+
+async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recorded: Event | None) -> None:
+    replay = scope.replay
+    assert replay
+    with new_line(), suppress(Suspended):
+        if recorded is None:
+            await replay.wait_until_drained()
+            work.deadline = anyio.current_time() + limit
+            return
+        await replay.wait_until_next("timed_out", recorded.key)
+        if "stopped" not in recorded.data:
+            # Version 0.1 wrote the event first. A result that was due at that moment still reached the job.
+            replay.take("timed_out", recorded.key)
+            for event in list(replay.still_to_come(scope.key)):
+                if is_result(event) and (start := replay.last_start(event.key)) and start.seq < recorded.seq:
+                    await replay.wait_until_played(event)
+        work.cancel()
