@@ -10,7 +10,7 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, RootModel, SerializeAsAny, field_validator, model_validator
 
 from rolecall.errors import ConfigError
 
@@ -140,6 +140,10 @@ class Message(BaseModel):
     def _names(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
+        if "id" in fields and not isinstance(
+            fields.get("instruct_content"), BaseModel | None
+        ):  # it was dumped
+            fields = fields | {"instruct_content": _without_class(fields["instruct_content"])}
         return _with_names({name: v for name, v in fields.items() if v is not None or name == "content"})
 
     @field_validator("instruct_content", mode="plain")
@@ -176,6 +180,18 @@ class Value(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     value: Any
+
+
+class Fields(BaseModel):
+    """The `instruct_content` of a message that was loaded from JSON, which does not name its class."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+
+def _without_class(dumped: Any) -> BaseModel:
+    if not isinstance(dumped, dict):
+        return RootModel[Any](dumped)
+    return Value(**dumped) if dumped.keys() == {"value"} else Fields.model_validate(dumped)
 
 
 def to_message(result: Any, **fields: Any) -> Message:

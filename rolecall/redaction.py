@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from urllib.parse import quote, quote_plus
 
 from rolecall.settings import all_settings
@@ -16,6 +17,7 @@ _PASSWORDS = ("PASSWORD", "PASSWD", "_PASS")
 _KEY_NAME = re.compile(r"((api|secret|access|private)[_-]?key|(access|auth|api|bearer)[_-]?token)$", re.I)
 _PLAIN = re.compile(r"[A-Z]?[a-z]{1,15}|/[a-z0-9_./-]+")  # a word, or a path
 _PLACEHOLDER = re.compile(r"(sk-)?(your|no|not)[ _-](api[ _-])?(key|token|needed|required)[a-z _-]*", re.I)
+_being_asked: ContextVar[frozenset[int]] = ContextVar("rolecall_key_holders", default=frozenset())
 
 
 def redact(text: str, secrets: Iterable[str], mark: str = "***") -> str:
@@ -55,11 +57,17 @@ class SecretHolder:
 
 def secrets_of(*holders: object) -> set[str]:
     """The keys of models, memories and roles, and those attached to tools' functions."""
-    sources = (
+    asked = _being_asked.get()
+    sources = [
         one.secret_values if isinstance(one, SecretHolder) else getattr(one, _ATTACHED, tuple)
         for one in holders
-    )
-    return {text for source in sources if callable(source) for text in source()}
+        if id(one) not in asked  # a role may be its own delegate
+    ]
+    token = _being_asked.set(asked | {id(one) for one in holders if hasattr(one, _ATTACHED)})
+    try:
+        return {text for source in sources if callable(source) for text in source()}
+    finally:
+        _being_asked.reset(token)
 
 
 def attach_secrets(function: object, source: Callable[[], Iterable[str]]) -> None:

@@ -49,7 +49,7 @@ def result_data(name: str, value: Any) -> Data:
 
 def shown_to_model(error: BaseException) -> str:
     """A tool's error, without the keys and passwords that a library may have quoted in it."""
-    return current_scope().run.secrets.scrub_error(without_passwords(describe(error)))
+    return current_scope().secrets.scrub_error(without_passwords(describe(error)))
 
 
 def note_failure(tool: ToolSettings, error: Exception, what_next: str) -> None:

@@ -105,12 +105,17 @@ class Toolset:
             all_names, lambda _: ", ".join(rest.offered), prompt.replace(self.listing, rest.listing)
         )
 
-    async def call(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
-        """Make a model's calls, all at once. The results are in call order, and a failure is one of them."""
+    async def call(
+        self, calls: Sequence[ToolCall], finished: dict[int, ToolResult] | None = None
+    ) -> list[ToolResult]:
+        """Make a model's calls, all at once. The results are in call order, and a failure is one of them.
+
+        `finished` gets each result as it comes, by the call's index, for a caller that may be stopped.
+        """
         scope = current_scope()
         # Read once, so that a call which changes the permissions cannot race with those beside it.
         permissions, allowed = permissions_in(scope), self.without(scope.withheld_tools)
-        results: dict[int, ToolResult] = {}
+        results = {} if finished is None else finished
 
         async def one(index: int) -> None:
             call = calls[index]

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from rolecall.cli.terminal import padded, width
+from rolecall.runtime.scope import run_of_event
 from rolecall.text import brief, printable
 
 if TYPE_CHECKING:
@@ -142,6 +143,7 @@ class Display:
         self._colours: dict[str, str] = {}
         self._name_width = 0
         self._single_role = False
+        self._scrub: Callable[[str], str] = str  # blanks the keys of the run that is shown
         self._plan_seq = -2
         self._tools: set[str] = set()
         self._deferred: dict[str, Event] = {}  # by role: not printed yet, as the next event may repeat it
@@ -183,6 +185,8 @@ class Display:
         return rest.strip()
 
     def __call__(self, event: Event) -> None:
+        if run := run_of_event():
+            self._scrub = run.secrets.scrub
         if self._backlog is not None:
             self._backlog.append(event)
         elif event.kind == "run_started":
@@ -201,7 +205,8 @@ class Display:
         assert self._screen
         if event.kind in ("model_call", "text"):
             piece, restart = event.data.get("text", ""), "restart" in event.data
-            self._screen.stream(event.key, self._name(event.role), self._colour(event.role), piece, restart)
+            name, colour = self._name(event.role), self._colour(event.role)
+            self._screen.stream(event.key, name, colour, piece, restart, self._scrub)
         elif event.kind == "model_result":
             self._screen.end_stream(event.key)
 
@@ -245,6 +250,7 @@ class Display:
 
     def _print(self, event: Event) -> None:
         line = _LINES[event.kind](event)
+        line = line._replace(text=self._scrub(line.text))
         if event.kind in self._hide or line.label in self._hide:
             return
         text = printable(line.text.strip() if self._full else _cut(line.text.strip(), line.max_lines))

@@ -26,7 +26,7 @@ from rolecall.cli.tracing import traced
 from rolecall.errors import ConfigError, RunError, describe
 from rolecall.messages import Message
 from rolecall.runtime.options import RunOptions
-from rolecall.runtime.result import RunResult
+from rolecall.runtime.result import RunResult, scrubber_of
 from rolecall.runtime.runner import start
 
 _LIMIT_FLAGS = {
@@ -123,7 +123,7 @@ def report(args: argparse.Namespace, outcome: ResultWithError, meta: dict[str, A
         if getattr(args, "json", False):
             emit_json(result_json(result))
         elif result.answer is not None and result.stop not in ("paused", "cancelled", "error"):
-            emit(result.answer)
+            emit(scrubber_of(result)(result.answer))
             if sys.stdout.isatty() and not (args.quiet or args.log_json):
                 say()
     finally:
@@ -152,7 +152,8 @@ def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
     resume = command_for(args, "resume", result.run_id) if stored else ""
     for question in result.pending:
         say(
-            f"\nQuestion {question.id}, from {question.role or 'the run'}: {question_text(question)}",
+            f"\nQuestion {question.id}, from {question.role or 'the run'}: "
+            + scrubber_of(result)(question_text(question)),
             "yellow",
         )
         ways = [f"--approve {question.id}", f"--refuse {question.id} --reason TEXT"]
@@ -202,7 +203,7 @@ def result_json(result: RunResult) -> dict[str, Any]:
             return value if isinstance(value, str) else repr(value)
 
     ends = [event for event in result.events if event.kind == "run_finished"]
-    return {
+    shown = {
         "version": 1,
         "run_id": result.run_id,
         "ok": result.ok,
@@ -222,3 +223,12 @@ def result_json(result: RunResult) -> dict[str, Any]:
             for m in result.messages
         ],
     }
+    return {name: _blanked(value, scrubber_of(result)) for name, value in shown.items()}
+
+
+def _blanked(value: Any, scrub: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {_blanked(key, scrub): _blanked(item, scrub) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_blanked(item, scrub) for item in value]
+    return scrub(value) if isinstance(value, str) else value

@@ -16,6 +16,7 @@ from rolecall.cli.display import Display, call_text
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
+from rolecall.runtime.scope import run_of_event
 from rolecall.runtime.threads import in_thread
 from rolecall.text import printable
 
@@ -54,13 +55,14 @@ class TerminalPrompter:
         async with self._turn:
             if self._gone:
                 return None
+            scrub = run.secrets.scrub if (run := run_of_event()) else str
             with self._display.paused() if self._display else nullcontext():
                 try:
                     if question.kind == "human":
                         text = self._display.unseen(question.text) if self._display else question.text
-                        say(text and f"\n{text}", "yellow")
+                        say(text and f"\n{scrub(text)}", "yellow")
                         return Reply(await _read(f"{question.role}> "))
-                    say(f"\n{question_text(question)}", "yellow")
+                    say(f"\n{scrub(question_text(question))}", "yellow")
                     return await _decide(question)
                 except EOFError:
                     self._gone = True

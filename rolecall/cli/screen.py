@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
@@ -26,9 +27,11 @@ class Screen:
         with suppress(OSError):
             self._console.print(Group(*self._rows(name, colour, label, text, style)))
 
-    def stream(self, key: str, name: str, colour: str, piece: str, restart: bool) -> None:
+    def stream(
+        self, key: str, name: str, colour: str, piece: str, restart: bool, scrub: Callable[[str], str] = str
+    ) -> None:
         before = "" if restart or key not in self._streams else self._streams[key][2]
-        self._streams[key] = name, colour, (before + piece)[-8000:]
+        self._streams[key] = name, colour, scrub(before + piece)[-8000:]
         if self._live is None:
             self._live = Live(
                 console=self._console, transient=True, refresh_per_second=12, get_renderable=self._writing

@@ -14,6 +14,7 @@ from rolecall.cli import options
 from rolecall.cli.targets import TARGET_HELP, Factory
 from rolecall.errors import ConfigError
 from rolecall.journal.connect import open_store
+from rolecall.journal.events import is_under, parent_of
 from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
 from rolecall.model_types import Model
@@ -81,9 +82,16 @@ def latest_turns(newest_first: Iterable[RunInfo]) -> dict[tuple[str, str], RunIn
 
 def open_questions(result: RunResult) -> list[Question]:
     """Those without an answer, also in a run that crashed before it could pause."""
-    answered = {event.data.get("id") for event in result.events if event.kind == "answer"}
-    asked = {e.question["id"]: e.question for e in result.events if e.kind == "question"}
-    return [Question(**fields) for key, fields in asked.items() if key not in answered]
+    waiting: dict[str, Question] = {}  # by key, since a question may be asked again in other words
+    for event in result.events:
+        if event.kind == "question":
+            waiting[event.key] = Question(**event.question)
+        elif event.kind == "answer" and "answer" in event.data:
+            waiting.pop(event.key, None)
+        elif waiting and event.kind in ("timed_out", "turn_finished"):  # nothing is left to take the answer
+            place = parent_of(event.key) if event.kind == "timed_out" else event.key
+            waiting = {key: question for key, question in waiting.items() if not is_under(key, place)}
+    return list(waiting.values())
 
 
 @contextmanager

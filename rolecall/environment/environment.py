@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import ConfigDict, Field
 
@@ -15,14 +15,16 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.roles.actor import RoleActor
+from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role
+from rolecall.runtime.copying import Clones
 from rolecall.runtime.deliveries import scope_in
-from rolecall.runtime.membership import note_made
+from rolecall.runtime.membership import clone_parts, note_made
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
 from rolecall.runtime.scope import scope_if_any
-from rolecall.runtime.state import ActiveRun, Clones, Part, Records, Stateful, copy_data
+from rolecall.runtime.state import ActiveRun, Part, Records, Stateful, note_if_given, take_recipe
 
 
 class Environment(Stateful):
@@ -34,13 +36,23 @@ class Environment(Stateful):
     router: Router = Field(default_factory=Router, exclude=True, repr=False)
 
     def __init__(self, desc: str | None = None, roles: Iterable[Role] = (), **fields: Any) -> None:
+        recipe = take_recipe(self)
         super().__init__(**fields, **({} if desc is None else {"desc": desc}))
         if inspect.iscoroutinefunction(self.on_message):
             raise ConfigError(
                 f"{type(self).__name__}.on_message must be a plain def: it runs inside a publish."
             )
         self.add_roles(roles)
+        if recipe:
+            EnvironmentPart(self).note_arguments(recipe)
         note_made(EnvironmentPart(self))
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            super().__setattr__(name, value)
+            if name != "router":
+                note_if_given(self, value)
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -121,6 +133,17 @@ class EnvironmentPart(Part[Environment]):
     def anchor(self) -> object:
         return self.owner.router
 
+    @property
+    def given(self) -> Clones:
+        return self.owner.router.given
+
+    def copy_as_it_is(self) -> Any:
+        roles = self.owner.roles.values()
+        clones = clone_parts([self, *map(RolePart, roles)], as_it_is=True)
+        twin = clones[id(self.owner)]
+        twin.add_roles([clones[id(role)] for role in roles])
+        return twin
+
     def claim(self, run: ActiveRun) -> bool:
         router = self.owner.router
         if router.active_run is run:
@@ -129,7 +152,7 @@ class EnvironmentPart(Part[Environment]):
             raise ConfigError("This team is already in another run. Give each run its own: team.clone().")
         router.active_run, router.echoes = run, {}
         if router.initial_state is None:
-            router.initial_state = copy_data(self.all_state(), {})
+            router.initial_state = self.copy_of_state()
         for role in router.roles.values():
             if role.rc.active_run is None:  # it may have been in another team since it was hired
                 role.rc.env = self.owner
@@ -192,7 +215,10 @@ class EnvironmentPart(Part[Environment]):
         router = self.owner.router
         router.history = [m for each in router.history if (m := new if each.id == old.id else each)]
 
-    def reset_clone(self, clone: Environment, clones: Clones) -> None:
-        clone.router = Router()
+    def reset_clone(self, clone: Environment, clones: Clones, *, as_it_is: bool) -> None:
+        clone.router, router = Router(), self.owner.router
         router_of(clone)
-        self.copy_state(clone, self.owner.router.initial_state, clones)
+        self.copy_state(clone, None if as_it_is else router.initial_state, clones)
+        if as_it_is:
+            clone.router.initial_state = router.initial_state
+            EnvironmentPart(clone).restore_records({"history": list(router.history)})

@@ -40,6 +40,7 @@ class Router(Routes):
         self.seqs: dict[str, int] = {}  # of each message in the history, by id; -1 if it is not of this run
         self.on_message: Callable[[Message], None] | None = None  # if the Environment overrides it
         self.first_setup: dict[str, Any] = {}  # as a stored run found it
+        self.given: dict[int, object] = {}  # see `Part.given`
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self._on_message_thread = 0
 

@@ -154,9 +154,9 @@ class Codec:
         if is_setup(value):
             return self.encode_setup(value)
         if isinstance(value, Enum):
-            return {"$": "enum", "type": self._label(kind), "v": encode(value.value)}
+            return {"$": "enum", "type": self.label_class(kind), "v": encode(value.value)}
         if kind.__module__ == "pydantic.networks" and isinstance(value, pydantic.AnyUrl):
-            return {"$": "url", "type": self._label(kind), "v": encode(str(value))}
+            return {"$": "url", "type": self.label_class(kind), "v": encode(str(value))}
         return self._encode_record(value)
 
     def _encode_record(self, value: Any) -> Any:
@@ -173,7 +173,7 @@ class Codec:
             fields = dict(zip(kind._fields, value, strict=True))
         else:
             raise Unstorable(f"a {kind.__qualname__}")
-        label = value._label if isinstance(value, Stored) else self._label(kind)
+        label = value._label if isinstance(value, Stored) else self.label_class(kind)
         record: dict[str, Any] = {"$": "record", "type": label, "v": self.encode(fields)}
         if (
             isinstance(value, BaseModel)
@@ -183,7 +183,7 @@ class Codec:
             record["complete"] = True
         return {**record, "unset": unset} if unset else record
 
-    def _label(self, cls: type) -> str:
+    def label_class(self, cls: type) -> str:
         """A class that the running code uses is the one to read back, of several with its name."""
         label = stored_name(cls)
         self._classes[label] = cls

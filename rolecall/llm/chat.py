@@ -8,7 +8,7 @@ from typing import Any
 from rolecall.errors import ContextOverflow
 from rolecall.journal.events import Data
 from rolecall.llm.calling import ToolsInPrompt, call_id, call_model
-from rolecall.llm.prompt_log import text_of, tokens_of
+from rolecall.llm.prompt_log import PromptLog, text_of, tokens_of
 from rolecall.llm.run_models import model_for
 from rolecall.llm.shorten import shorten
 from rolecall.messages import Message
@@ -35,12 +35,26 @@ class Chat:
         self.messages = messages or []
         self.task_at = task_at  # the message that the current turn answers
         self.in_text = False  # the server has rejected native tool calls
+        self.was_shortened = False
         self.withheld_tools: frozenset[str] = frozenset()  # those that a hook took out of the last request
         self._rejected: list[ChatMessage] = []
         self._memo: dict[Any, Any] = {}
         self._system: list[ChatMessage] = []
         self._sent = len(self.messages)  # how many have been sent
         self._counted: tuple[list[ChatMessage], int, int] = (self.messages, 0, 0)
+
+    def copy(self) -> Chat:
+        """One that goes on by itself, and need not measure these messages again."""
+        twin = Chat(list(self.messages), self.task_at)
+        counted, length, tokens = self._counted
+        twin.in_text = self.in_text
+        twin._counted = (twin.messages, length, tokens) if counted is self.messages else twin._counted
+        twin.follow(self)
+        return twin
+
+    def follow(self, other: Chat) -> None:
+        """Record the next request as a difference from another chat's last."""
+        self._memo = {key: log.copy() for key, log in other._memo.items() if isinstance(log, PromptLog)}
 
     def add(self, message: ChatMessage) -> None:
         if message["role"] == "user" and self.messages and self.messages[-1]["role"] == "tool":
@@ -153,6 +167,6 @@ class Chat:
         messages, task_at = await shorten(llm, self.messages, self.task_at, target, hard=hard)
         if messages == self.messages:
             return False
-        self.messages, self.task_at = messages, task_at
+        self.messages, self.task_at, self.was_shortened = messages, task_at, True
         scope.note("note", text=f"The prompt was shortened from about {before} to {self.tokens()} tokens.")
         return True

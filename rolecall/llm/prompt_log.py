@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from rolecall.journal.events import Data
@@ -46,6 +47,11 @@ class PromptLog:
         if log is None or log._run_marker is not marker:
             log = memo[cls, purpose] = cls(marker)
         return log
+
+    def copy(self) -> PromptLog:
+        twin = copy.copy(self)
+        twin._prefixes = list(self._prefixes)
+        return twin
 
     def add(self, scope: Scope, request: ModelRequest) -> Data:
         """Take the next request, and give its event data."""

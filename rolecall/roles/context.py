@@ -104,6 +104,7 @@ class RoleContext:
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
         self.has_failed = False  # its last turn ended with an error
         self.first_setup: dict[str, Any] = {}  # as a stored run found it
+        self.given: dict[int, object] = {}  # see `Part.given`
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self.tool_cache = ToolCache()
         self.step_copies: list[Stateful] = []  # those that are doing its steps of a plan or an SOP

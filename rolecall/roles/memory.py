@@ -112,6 +112,20 @@ def conversation_of(
     return chat
 
 
+def copy_of(memory: Memory) -> Memory:
+    twin = Memory()
+    twin._messages, twin._places = list(memory._messages), dict(memory._places)
+    twin._chat, twin._shown = memory._chat.copy(), memory._shown
+    return twin
+
+
+def memory_with_chat(messages: Iterable[Message], chat: Chat) -> Memory:
+    """A memory whose model has seen these messages, as this chat."""
+    memory = Memory(messages)
+    memory._chat, memory._shown = chat, len(memory)
+    return memory
+
+
 def memory_records(memory: Memory) -> Records:
     chat = memory._chat
     marks = [memory._shown, chat.task_at, chat.in_text] if chat.messages else []

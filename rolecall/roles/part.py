@@ -14,10 +14,12 @@ from rolecall.redaction import secrets_of
 from rolecall.roles.context import RoleContext
 from rolecall.roles.fields import RoleFields, flat_tools
 from rolecall.roles.inbox import Delivery
-from rolecall.roles.memory import memory_records, patch_memory, restore_memory
+from rolecall.roles.memory import copy_of, memory_records, patch_memory, restore_memory
 from rolecall.roles.stored_setup import SETTING_NAMES, changed_setup, copied, restore_setup, setup_of
+from rolecall.runtime.copying import Clones, copy_data
 from rolecall.runtime.hooks import holds_hooks
-from rolecall.runtime.state import ActiveRun, Clones, Part, Records, copy_data, set_field
+from rolecall.runtime.membership import clone_parts
+from rolecall.runtime.state import ActiveRun, Part, Records, set_field
 
 _TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
 
@@ -34,6 +36,13 @@ class RolePart(Part[RoleFields]):
     def anchor(self) -> object:
         return self.owner.rc
 
+    @property
+    def given(self) -> Clones:
+        return self.owner.rc.given
+
+    def copy_as_it_is(self) -> Any:
+        return clone_parts([self], as_it_is=True)[id(self.owner)]
+
     def environment(self) -> Part[Any] | None:
         router = self.owner.rc.router
         return router.part if router else None
@@ -48,7 +57,7 @@ class RolePart(Part[RoleFields]):
             )
         rc.active_run = run
         if rc.initial_state is None:
-            rc.initial_state = copy_data(self.all_state(), {})
+            rc.initial_state = self.copy_of_state()
         rc.inbox.carry_over()
         return True
 
@@ -120,7 +129,7 @@ class RolePart(Part[RoleFields]):
     def replace_message(self, old: Message, new: Message | None) -> None:
         self.owner.rc.inbox.replace(old, new)
 
-    def reset_clone(self, clone: RoleFields, clones: Clones) -> None:
+    def reset_clone(self, clone: RoleFields, clones: Clones, *, as_it_is: bool) -> None:
         role = self.owner
         clone.rc = RoleContext(role.rc.max_react_loop)
         clone.actions, clone.tools = _rebound(role.actions, clones), _rebound(role.tools, clones)
@@ -129,7 +138,10 @@ class RolePart(Part[RoleFields]):
         clone.watch, clone.watch_all, clone.listen = map(copy.copy, (role.watch, role.watch_all, role.listen))
         if clone.tools == role.tools:  # then their schemas need not be made again
             clone.rc.tool_cache = copy.copy(role.rc.tool_cache)
-        self.copy_state(clone, role.rc.initial_state, clones)
+        self.copy_state(clone, None if as_it_is else role.rc.initial_state, clones)
+        if as_it_is:
+            clone.rc.memory, clone.rc.initial_state = copy_of(role.rc.memory), role.rc.initial_state
+            clone.rc.inbox.restore(role.rc.inbox.records())
         if holds_hooks(hooks := self.all_state().get("hooks")):
             set_field(clone, "hooks", copy.copy(hooks))
 

@@ -23,8 +23,8 @@ from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Permissions
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook, checked_hooks, holds_hooks
-from rolecall.runtime.membership import clone_parts, is_in_stored_run, note_assignment, note_made
-from rolecall.runtime.state import Part, set_field
+from rolecall.runtime.membership import clone_parts, note_assignment, note_made
+from rolecall.runtime.state import Part, note_if_given, set_field, take_recipe
 from rolecall.runtime.target import Out
 
 if TYPE_CHECKING:
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 
 ToolLike = Callable[..., Any] | ToolSource | Iterable["ToolLike"]
 
-_RECIPE = "(recipe)"
 _OTHER_FRAMEWORKS = {
     **dict.fromkeys(("instructions", "system_message"), "system_prompt="),
     **dict.fromkeys(("output_type", "output_schema", "response_format", "response_model"), "output="),
@@ -94,15 +93,8 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 
     else:
 
-        def __new__(cls, /, *args, **keywords):
-            # A subclass's own arguments are known only here. With them a resumed run can make the role again.
-            role = super().__new__(cls)
-            if is_in_stored_run():
-                role.__dict__[_RECIPE] = {"class": cls, "args": list(args), "keywords": keywords}
-            return role
-
         def __init__(self, name=None, **fields):
-            recipe = self.__dict__.pop(_RECIPE, None)
+            recipe = take_recipe(self)
             if fields.get("llm", INHERITED) is None:
                 del fields["llm"]
             acts, mode = fields.pop("max_react_loop", None), fields.pop("react_mode", None)
@@ -113,6 +105,7 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             self.set_actions(self.actions)
             _check(self)
             if recipe:
+                RolePart(self).note_arguments(recipe)
                 note_made(RolePart(self), recipe)
 
         def __getattr__(self, name):
@@ -129,6 +122,8 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             super().__setattr__(name, value)
             _apply_change(self, name, value)
             note_assignment(self, name, value)
+            if name not in RolePart.framework_fields:
+                note_if_given(self, value)
 
     def set_actions(self, actions: Sequence[Action | type[Action]]) -> None:
         if not isinstance(actions, list | tuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rolecall.actions.attempts import OutcomeUnknown, shown_to_model
@@ -17,6 +17,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message
 from rolecall.roles.actor import act_as
 from rolecall.roles.context import RoleContext
+from rolecall.roles.memory import Memory
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.membership import dismiss, note_assignment, note_made, take_part
@@ -82,20 +83,20 @@ class StepRunner:
         role: Role,
         prompt: Message,
         *,
-        knows: Iterable[Message],
+        memory: Memory,
         publish: Callable[[Message], Message],
         overrides: Mapping[str, Any],
         output: Any = None,
     ) -> Message | Failed | None:
         """Have a copy of the role answer a prompt, so that several steps of one role can run at once.
 
-        The copy remembers only what it `knows`. What it assigns to the role's own fields goes back to the
+        The copy has this `memory`. What it assigns to the role's own fields goes back to the
         role. None is silence.
         """
         scope = current_scope().branch()
         scope.in_step = True
         take_part(scope, RolePart(role))
-        worker, before = _step_copy(role, knows, overrides), RolePart(role).all_state()
+        worker, before = _step_copy(role, memory, overrides), RolePart(role).all_state()
         note_made(RolePart(worker))
         role.rc.step_copies.append(worker)
         try:
@@ -118,12 +119,12 @@ class StepRunner:
         return Failed(f"{role.name} was stopped ({turn.cut.value}).{so_far}", turn.cut)
 
 
-def _step_copy(role: Role, knows: Iterable[Message], overrides: Mapping[str, Any]) -> Role:
+def _step_copy(role: Role, memory: Memory, overrides: Mapping[str, Any]) -> Role:
     worker = copy.copy(role)
     worker.rc = rc = RoleContext(role.rc.max_react_loop)
     rc.env, rc.active_run, rc.tool_cache = role.rc.env, current_scope().run, copy.copy(role.rc.tool_cache)
     rc.step_copies = role.rc.step_copies  # shared, so that a change reaches copies of copies too
-    rc.memory.add_batch(knows)
+    rc.memory = memory
     for name, value in overrides.items():
         set_field(worker, name, value)
     return worker

@@ -94,7 +94,7 @@ def _first_tools(role: RoleFields) -> list[Any]:
 def _encode_tool(item: Tool | ToolSource, first: list[Any]) -> object:
     if not isinstance(item, Tool):
         return type(item).__name__ if any(item is other for other in first) else item
-    if any(item is other or item.function == other for other in first):
+    if any(_is_same_tool(item, other) for other in first):
         return item.name
     return {
         "tool": item,  # which is stored only if the code has this very object
@@ -103,6 +103,15 @@ def _encode_tool(item: Tool | ToolSource, first: list[Any]) -> object:
         "options": {name: getattr(item, name) for name in _TOOL_OPTIONS} | {"cache": item.cache is not None},
         "fallback": item.fallback and _encode_tool(item.fallback, []),
     }
+
+
+def _is_same_tool(item: Tool, given: object) -> bool:
+    """A `@tool` method gives a new Tool each time that it is read."""
+    if not isinstance(given, Tool):
+        return item.function == given
+    return all(
+        getattr(item, name) == getattr(given, name) for name in ("function", "name", "desc", *_TOOL_OPTIONS)
+    )
 
 
 def _decode_tools(role: RoleFields, stored: list[Any], lost: list[str]) -> list[Tool | ToolSource]:
@@ -143,7 +152,7 @@ def _added_tool(entry: Data, now: list[Tool | ToolSource], lost: list[str]) -> T
     with suppress(ConfigError):
         made = tool(function, name=schema["name"], description=schema["description"], **options)
         if made.parameters == schema["parameters"]:
-            return made
+            return made.model_copy(update={"desc": schema["description"]})
     return Tool.from_schema(schema, function, **options)
 
 

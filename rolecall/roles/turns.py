@@ -16,6 +16,7 @@ from rolecall.roles.actor import act_as
 from rolecall.roles.context import TurnState
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.memory import forget_since
+from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import with_type
 from rolecall.runtime.hook_calls import block
@@ -136,7 +137,11 @@ class OpenTurn:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        rc, reply = self._role.rc, self.state.reply
+        rc, reply, policy = self._role.rc, self.state.reply, self.state.policy
+        if isinstance(policy, BoundedPolicy) and (
+            error or self.state.cut in (StopReason.timeout, StopReason.error)
+        ):
+            policy.stopped()
         rc.todo, rc.turn_state, self.state.policy = None, None, None
         rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
         rc.has_failed = isinstance(error, Exception)

@@ -33,13 +33,13 @@ from rolecall.questions import (
     answer_to_json,
 )
 from rolecall.redaction import BLANK
+from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.lines import parked
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, current_scope
-from rolecall.runtime.state import copy_data
 from rolecall.runtime.tasks import Suspended
 from rolecall.text import short_hash
 
@@ -152,15 +152,11 @@ async def _let_siblings_finish(run: Run, key: str) -> None:
     activity.suspended_calls.update(
         around, (place.rpartition("?")[0] for place in around)
     )  # `K?1` is about `K`
-    try:
-        while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
-            with parked():
-                await anyio.sleep(_POLL)
-            busy = any(other.startswith(place) for other in activity.calls - activity.suspended_calls)
-            quiet_polls = 0 if busy else quiet_polls + 1
-    except anyio.get_cancelled_exc_class():
-        run.give_up(key)
-        raise
+    while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
+        with parked():
+            await anyio.sleep(_POLL)
+        busy = any(other.startswith(place) for other in activity.calls - activity.suspended_calls)
+        quiet_polls = 0 if busy else quiet_polls + 1
     # Code that takes the exception for a result, as `return_exceptions=True` does, must not go on with it.
     activity.suspended_places.update(parent_of(place) for place in around if "~" in place.rpartition("/")[2])
 
@@ -188,7 +184,7 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
             scope.emit(effect.result_kind, key, unfinished | (scope.changes(tentative=True) if named else {}))
         raise
     except Exception as error:
-        _store(scope, effect, named | Codec.encode_error(error, run.secrets if named else None))
+        _store(scope, effect, named | Codec.encode_error(error, scope.secrets if named else None))
         raise
     _store(scope, effect, result)
     return result

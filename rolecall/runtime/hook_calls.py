@@ -170,7 +170,7 @@ class HookCall:
             except Exception as error:
                 if not any(error is known for known in self.call_errors):
                     self._fail(error)
-                await end(Codec.encode_error(error, run.secrets))
+                await end(Codec.encode_error(error, scope.secrets))
                 raise
             await end(result)
         return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,10 +13,30 @@ from pydantic import BaseModel, SecretStr
 
 from rolecall.journal.codec import is_setup
 from rolecall.messages import Message
-from rolecall.redaction import is_key_name
+from rolecall.redaction import Secrets, is_key_name, secrets_of
+from rolecall.runtime.state import Part
 
 _PLAIN = (int, float, bool, type(None), Message)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+
+
+class Keyring:
+    """A run's keys. They are looked for only when they are needed, which in many runs is never."""
+
+    def __init__(self) -> None:
+        self.known: Secrets | None = None
+        self._holders: list[object] = []
+
+    def add(self, holders: Iterable[object]) -> None:
+        self._holders += holders
+
+    def secrets(self) -> Secrets:
+        self.known = Secrets() if self.known is None else self.known
+        while self._holders:
+            holder = self._holders.pop()
+            self.known.update(secrets_of(holder))
+            self.known.update(keys_in(holder.all_state(), most=1000) if isinstance(holder, Part) else ())
+        return self.known
 
 
 def keys_in(state: dict[str, Any], most: float = math.inf) -> Iterator[str]:

@@ -43,7 +43,8 @@ def claimed(target: Target, run: Run) -> Iterator[None]:
     taken: list[Part[Any]] = []
     try:
         taken.extend(part for part in target.parts().values() if part.claim(run))
-        run.add_secrets_of(*taken)
+        if run.is_stored or not run.status.is_open:  # any other run would hold on to each delegate
+            run.add_secrets_of(*taken)
         yield
     finally:
         for part in taken:
@@ -209,6 +210,7 @@ def result_of(
     pending = [question for key, question in run.questions.pending.items() if is_under(key, stage)]
     reply = None if stop is StopReason.blocked else target.reply(own)
     result = RunResult[Any](run.id, events, stop, reply, pending, stage)
+    result._secrets = run.keyring.secrets
     memories = result._memories = run.resources.singleton(Memories)
     for label, part in target.parts().items():
         memories += [(label, record, len(record)) for record in part.records().values() if record]

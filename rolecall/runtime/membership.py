@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from rolecall.runtime.copying import Clones
 from rolecall.runtime.keys import keys_in
 from rolecall.runtime.replay.parts import outlives
 from rolecall.runtime.scope import Scope, scope_if_any
-from rolecall.runtime.state import Clones, Part, Recipe, clone_all
+from rolecall.runtime.state import Part, Recipe, clone_all
 
 
-def is_in_stored_run() -> bool:
+def _is_in_stored_run() -> bool:
     scope = scope_if_any()
     return bool(scope and scope.run.checkpointer)
 
@@ -31,10 +32,10 @@ def note_made(part: Part[Any], recipe: Recipe | None = None) -> None:
     member.has_firm_label = not is_own_task
 
 
-def clone_parts(parts: Iterable[Part[Any]], *holders: object) -> Clones:
+def clone_parts(parts: Iterable[Part[Any]], *holders: object, as_it_is: bool = False) -> Clones:
     parts = list(parts)
-    clones = clone_all(parts, *holders)
-    for part in parts if is_in_stored_run() else ():
+    clones = clone_all(parts, *holders, as_it_is=as_it_is)
+    for part in parts if _is_in_stored_run() else ():
         note_made(type(part)(clones[id(part.owner)]), {"class": type(part.owner), "original": part.owner})
     return clones
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal
@@ -12,6 +13,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
 from rolecall.observe.usage import Usage, usage_of
 from rolecall.questions import Question
+from rolecall.redaction import Secrets
 from rolecall.runtime.target import Out
 
 
@@ -72,6 +74,7 @@ class RunResult(Generic[Out]):
         self.divergence: Diverged | None = None  # set by `replay`
         self._reply, self._all_events, self._stage = reply, events, stage
         self._memories = Memories()
+        self._secrets: Callable[[], Secrets] = Secrets
 
     @property
     def ok(self) -> bool:
@@ -142,6 +145,11 @@ def reply_of(result: RunResult) -> Message | None:
 def all_events(result: RunResult) -> list[Event]:
     """With those that a resume has set aside."""
     return result._all_events
+
+
+def scrubber_of(result: RunResult) -> Callable[[str], str]:
+    """Blanks the run's keys, in text that is about to be shown."""
+    return result._secrets().scrub
 
 
 def memories_of(result: RunResult) -> Memories:

@@ -12,14 +12,13 @@ from rolecall.errors import Diverged, JournalError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import is_under
 from rolecall.observe.usage import Usage
-from rolecall.redaction import Secrets, secrets_of
+from rolecall.redaction import Secrets
 from rolecall.runtime.answers import Questions
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.event_log import EventLog
-from rolecall.runtime.keys import keys_in
+from rolecall.runtime.keys import Keyring
 from rolecall.runtime.lines import Lines
 from rolecall.runtime.resources import Resources
-from rolecall.runtime.state import Part
 from rolecall.runtime.status import Activity, Status
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.threads import EventLoop
@@ -51,8 +50,7 @@ class Run:
         self.questions = Questions(self.loop, self.status)
         self.resources = Resources()
         self.role_meters: dict[str, Meter] = {}
-        self._key_holders: dict[int, object] = {}
-        self._secrets: Secrets | None = None
+        self.keyring = Keyring()
 
     @property
     def is_live(self) -> bool:
@@ -70,21 +68,12 @@ class Run:
 
     @property
     def secrets(self) -> Secrets:
-        """A run that is not stored looks for its keys only when it needs them."""
-        if self.checkpointer:
-            return self.checkpointer.codec.secrets
-        holders = list(self._key_holders.values())
-        self._secrets = Secrets() if self._secrets is None else self._secrets
-        self._secrets.update(secrets_of(*holders))
-        for part in (holder for holder in holders if isinstance(holder, Part)):
-            self._secrets.update(keys_in(part.all_state(), most=1000))
-        return self._secrets
+        return self.keyring.secrets()
 
     def add_secrets_of(self, *holders: object) -> None:
-        if self.checkpointer:
-            self.checkpointer.codec.secrets.update(secrets_of(*holders))
-        else:
-            self._key_holders.update((id(holder), holder) for holder in holders)
+        self.keyring.add(holders)
+        if self.checkpointer:  # it writes events at any time, so it must know at once
+            self.keyring.secrets()
 
     def require_storable(self, value: object, what: str) -> None:
         if self.checkpointer:

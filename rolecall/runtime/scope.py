@@ -19,6 +19,7 @@ from rolecall.journal.events import Data, Event, EventKind
 from rolecall.limits import Limits
 from rolecall.messages import id_source
 from rolecall.model_types import Model
+from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.held_events import HeldEvents
@@ -128,11 +129,13 @@ class Scope:
         if not (self.held and self.held.hold(kind, key, data)):
             self.run.log.emit(kind, self.role, key, data)
 
-    def note(self, kind: EventKind, /, **data: Any) -> None:
-        """Write an event that only informs. Code that runs again does not write it twice."""
+    def note(self, kind: EventKind, /, **data: Any) -> Data:
+        """Write an event that only informs. Code that runs again does not write it twice, and gets the first's data."""
         key = self.next_key(kind)
-        if not (self.replay and self.replay.note(key)):
-            self.emit(kind, key, data)
+        if self.replay and (recorded := self.replay.note(key)):
+            return recorded.data
+        self.emit(kind, key, data)
+        return data
 
     def mark(self, kind: EventKind, key: str, /, **data: Any) -> Event:
         """Write an event whose order matters. On resume, the recorded one is returned in its place."""
@@ -173,10 +176,22 @@ class Scope:
             raise
         self.stop_recording_changes()
 
+    @property
+    def secrets(self) -> Secrets:
+        """The run's keys, with those that the role at work has now."""
+        secrets = self.run.secrets
+        if self.actor:
+            secrets.update((*secrets_of(self.actor.part), *keys_in(self.actor.part.all_state(), most=1000)))
+        return secrets
+
     def learn_keys(self) -> None:
         """Before an event is written: the role may have been given a key since the last one."""
-        if self.actor and (codec := self.run.codec) and (state := self.actor.part.all_state()):
-            codec.secrets.update(keys_in(state, most=100))
+        if (
+            self.actor
+            and (known := self.run.keyring.known) is not None
+            and (state := self.actor.part.all_state())
+        ):
+            known.update(keys_in(state, most=100))
 
     async def wait_for_order(self, kind: EventKind, key: str) -> Event | None:
         """On resume, wait until all that came before this event has happened again, and return it."""
@@ -229,6 +244,8 @@ def as_listener(run: Run, function: Callable[[Event], object]) -> Callable[[Even
     """A listener is called in the middle of a role's turn, and what it does is none of that role's doing."""
 
     def call(event: Event) -> None:
+        if not run.is_stored and (scope := _scope.get()) and scope.run is run and event.kind != "text":
+            scope.learn_keys()
         tokens = _scope.set(None), id_source.set(None), _heard.set(run)
         try:
             function(event)

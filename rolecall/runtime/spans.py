@@ -76,6 +76,8 @@ class TurnSpan:
     def finish(self, reply: str | None) -> None:
         scope = self._scope
         data: dict[str, Any] = {"reply": reply, "seconds": time.monotonic() - self._began, **scope.stage_data}
+        if self._run.questions.pending:
+            self._run.give_up(scope.key)
         scope.mark("turn_finished", scope.key, **data, **({"kept": True} if self._colleague else {}))
 
     def store(self) -> None:

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
+import inspect
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from random import Random
-from types import MethodType
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from rolecall.bases import KeepInit, Setup
-from rolecall.journal.codec import is_setup
 from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.redaction import SecretHolder
+from rolecall.runtime.copying import Clones, copy_data, foreign_objects
 
-Clones = dict[int, Any]  # the copy of each object, by the id of the original
 Records = dict[str, list[Any]]
 Recipe = dict[str, Any]  # how a role was made: its `class`, and `args` and `keywords` or else an `original`
+_RECIPE = "(recipe)"
 
 
 class Lost:
@@ -44,6 +42,40 @@ class Stateful(Setup, BaseModel, metaclass=KeepInit):
 
     def __rolecall_part__(self) -> Part[Any]:
         raise NotImplementedError
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy of it as it is now, with a state and a memory of its own."""
+        twin: Self = self.__rolecall_part__().copy_as_it_is()
+        for name, value in (update or {}).items():
+            set_field(twin, name, value)
+            twin.model_fields_set.add(name)
+        return twin
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, /, *args, **keywords):
+            made = super().__new__(cls)
+            made.__dict__[_RECIPE] = {"class": cls, "args": list(args), "keywords": keywords}
+            return made
+
+
+def take_recipe(owner: Stateful) -> Recipe | None:
+    """Call first in `__init__`. The arguments of a subclass's constructor are known only to `__new__`."""
+    recipe: Recipe | None = owner.__dict__.pop(_RECIPE, None)
+    return recipe
+
+
+def note_if_given(owner: Stateful, value: object) -> None:
+    """Call in `__setattr__`. What other code assigns to a role, and what is global, is not the role's own."""
+    if not (objects := list(foreign_objects([value]))):
+        return
+    frame: FrameType | None = inspect.currentframe()
+    while frame and frame.f_code.co_name in ("note_if_given", "__setattr__"):
+        frame = frame.f_back
+    if frame and frame.f_locals.get("self") is owner:
+        outer = (*frame.f_globals.values(), *(frame.f_locals.get(name) for name in frame.f_code.co_freevars))
+        objects = [found for found in objects if any(found is other for other in outer)]
+    owner.__rolecall_part__().given.update((id(found), found) for found in objects)
 
 
 S = TypeVar("S", bound=Stateful)
@@ -83,6 +115,23 @@ class Part(SecretHolder, ABC, Generic[S]):
     @abstractmethod
     def anchor(self) -> object:
         """The object in which the framework keeps what it knows of the owner."""
+
+    @property
+    @abstractmethod
+    def given(self) -> Clones:
+        """The objects that it was handed, such as a database, by id. Its clones share these."""
+
+    def note_arguments(self, recipe: Recipe) -> None:
+        self.given.update(
+            (id(found), found) for found in foreign_objects([recipe["args"], recipe["keywords"]])
+        )
+
+    def copy_of_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = copy_data(self.all_state(), dict(self.given), objects=True)
+        return state
+
+    @abstractmethod
+    def copy_as_it_is(self) -> Any: ...
 
     def environment(self) -> Part[Any] | None:
         return None
@@ -160,8 +209,8 @@ class Part(SecretHolder, ABC, Generic[S]):
         """Replace or remove a message wherever it is held."""
 
     @abstractmethod
-    def reset_clone(self, clone: S, clones: Clones) -> None:
-        """Turn a shallow copy of the owner into one with no past."""
+    def reset_clone(self, clone: S, clones: Clones, *, as_it_is: bool) -> None:
+        """Turn a shallow copy of the owner into one with no past, or else with a copy of the owner's."""
 
     def copy_state(self, clone: S, initial: dict[str, Any] | None, clones: Clones) -> None:
         """Give a clone the `initial` state, which is None if the owner has never run."""
@@ -169,16 +218,18 @@ class Part(SecretHolder, ABC, Generic[S]):
         state = now if initial is None else initial
         for name in now.keys() - state.keys():
             delattr(clone, name)
+        clones |= self.given
+        type(self)(clone).given.update(self.given)
         for name, value in state.items():
-            set_field(clone, name, copy_data(value, clones))
+            set_field(clone, name, copy_data(value, clones, objects=True))
 
 
-def clone_all(parts: Iterable[Part[Any]], *holders: object) -> Clones:
+def clone_all(parts: Iterable[Part[Any]], *holders: object, as_it_is: bool = False) -> Clones:
     """Clone parts together with the Team or SOP that holds them, so that the clones refer to each other."""
     parts = list(parts)
     clones = {id(each): copy.copy(each) for each in (*holders, *(part.owner for part in parts))}
     for part in parts:
-        part.reset_clone(clones[id(part.owner)], clones)
+        part.reset_clone(clones[id(part.owner)], clones, as_it_is=as_it_is)
     return clones
 
 
@@ -187,29 +238,4 @@ def set_field(owner: BaseModel, name: str, value: Any) -> None:
     if name in owner.__dict__:
         owner.__dict__[name] = value
     else:
-        setattr(owner, name, value)
-
-
-def copy_data(value: Any, clones: Clones) -> Any:
-    """A copy of the data in a value, with its aliases and cycles. Clients, locks and set-up are shared."""
-    if id(value) in clones:
-        return clones[id(value)]
-    if isinstance(value, MethodType) and id(value.__self__) in clones:
-        return MethodType(value.__func__, clones[id(value.__self__)])
-    if is_setup(value) or isinstance(value, Message):
-        return value
-    if type(value) is tuple:
-        return tuple(copy_data(item, clones) for item in value)
-    if not isinstance(value, list | deque | dict | set | Random | BaseModel) and not (
-        dataclasses.is_dataclass(value) and hasattr(value, "__dict__")
-    ):
-        return value
-    clone = clones[id(value)] = copy.copy(value)
-    if isinstance(clone, list | deque):
-        for index, item in enumerate(list(clone)):
-            clone[index] = copy_data(item, clones)
-    elif not isinstance(clone, set | Random):
-        entries = clone if isinstance(clone, dict) else vars(clone)
-        for key, item in list(entries.items()):
-            entries[key] = copy_data(item, clones)
-    return clone
+        BaseModel.__setattr__(owner, name, value)

@@ -18,7 +18,6 @@ from rolecall.journal.events import Event
 from rolecall.journal.recorder import Recorder, call_database, call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.model_types import Model
-from rolecall.redaction import secrets_of
 from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.run import Run
 from rolecall.runtime.target import Target
@@ -57,7 +56,9 @@ async def owned(store: Store, take: Callable[[], Writer], codec: Codec) -> Async
 def add_checkpointer(run: Run, target: Target, llm: Model | None, codec: Codec | None = None) -> Checkpointer:
     """Raises if the target holds state that cannot be stored."""
     codec = codec or Codec()
-    codec.secrets.update(secrets_of(llm, *target.parts().values()))
+    run.keyring.known = codec.secrets
+    run.keyring.add([llm])
+    run.keyring.secrets()  # now, before anything is written
     run.checkpointer = Checkpointer(target, codec, run.log, run.activity, run.deps)
     return run.checkpointer
 

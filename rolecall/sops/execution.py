@@ -16,13 +16,14 @@ from rolecall.environment.environment import Environment
 from rolecall.errors import describe
 from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
 from rolecall.graph.references import StepError, as_data, render, render_text
-from rolecall.graph.shape import Node, reachable
+from rolecall.graph.shape import Node
 from rolecall.limits import StopReason
 from rolecall.llm.asking import output_for
 from rolecall.messages import Message, json_text, output_of, to_message
 from rolecall.questions import Refuse, approves
 from rolecall.roles import ReAct, Role
 from rolecall.roles.fields import flat_tools, language_of
+from rolecall.roles.memory import copy_of
 from rolecall.roles.steps import StepRunner
 from rolecall.runtime.gate import ask_person
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
@@ -31,6 +32,7 @@ from rolecall.runtime.scope import current_scope
 from rolecall.runtime.timeouts import TimedOut, within
 from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
+from rolecall.sops.knowledge import Knowledge
 from rolecall.text import brief
 
 Values = Mapping[str, Any]
@@ -60,7 +62,7 @@ class SOPRun:
         self.default = host or Role(name="Assistant")
         self.replies: list[Message] = []  # of the steps' turns
         self.order = {step: index for index, step in enumerate(checked.steps)}
-        self.said: dict[str, dict[str, list[Message]]] = {}  # prompts and replies, by role and step
+        self.knowledge: dict[Role, Knowledge] = {}
         self.shortfalls: list[tuple[str, StopReason, str]] = []  # who, why, and in words
 
     async def final_value(self, task: Message) -> Any:
@@ -81,9 +83,11 @@ class SOPRun:
         self.graph = graph = GraphRun(
             self.name, checked.nodes, self._step, {"input": output_of(task)}, self.sop.max_concurrency
         )
-        current_scope().note(
-            "graph", name=self.name, source="sop", version=0, steps=[self._describe(n) for n in checked.nodes]
+        steps = [self._describe(node) for node in checked.nodes]
+        noted = current_scope().note(
+            "graph", name=self.name, source="sop", version=0, steps=steps, keeps_summaries=True
         )
+        self.keeps_summaries = "keeps_summaries" in noted  # a run of version 0.1 made them again at each step
         scope, guards = current_scope(), current_scope().guards
         # The SOP's hooks go outside its host's. If the SOP is the run's target they are there already.
         outer = guards[:-1] if guards and guards[-1] is scope.actor else guards
@@ -93,7 +97,8 @@ class SOPRun:
                 await graph.run()
         finally:
             scope.guards = guards
-            self._remember()
+            for knowledge in self.knowledge.values():
+                knowledge.remember()
             given = (self.host, *self.checked.roles.values())
             dismiss(scope, (role for role in (*self.roles.values(), self.default) if role not in given))
         return self._result()
@@ -125,14 +130,6 @@ class SOPRun:
             "role": item.role,
             "tool": tool,
         }
-
-    def _remember(self) -> None:
-        """The steps' exchanges join their roles' memories, in step order whichever finished first."""
-        for role in {*self.roles.values(), self.default}:
-            steps = self.said.get(role.name, {})
-            role.rc.memory.add_batch(
-                m for step in sorted(steps, key=self.order.__getitem__) for m in steps[step]
-            )
 
     def _result(self) -> StepResult:
         graph = self.graph
@@ -166,7 +163,7 @@ class SOPRun:
         exchanges: list[list[Message]] = [[] for _ in views]
         jobs = [partial(self._with_retries, item, *pair) for pair in zip(views, exchanges, strict=True)]
         result = await self.graph.each(node, jobs)
-        self._keep_exchange(item, [message for exchange in exchanges for message in exchange])
+        self._knowledge(item).add(node.id, [message for exchange in exchanges for message in exchange])
         return result
 
     async def _with_retries(
@@ -277,7 +274,8 @@ class SOPRun:
     async def _turn(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
         step, role = item.step, self._role(item)
         overrides: dict[str, Any] = {"mode": ReAct(), "output": None} if role is self.host else {}
-        knows = self._knows(role, step.id)
+        known = self._knowledge(item).at(step.id)
+        memory = copy_of(known)
         if item.action:
             args = step.args and render(step.args, values)
             action = (
@@ -293,35 +291,27 @@ class SOPRun:
             *earlier, text = [
                 json_text(value) for value in [*needed, values.get("item")] if value is not None
             ] or [""]
-            knows += [Message(each) for each in earlier]
+            memory.add_batch(Message(each) for each in earlier)
         prompt = Message(
             text + self._feedback(item), images=self.task.images if "${input" in (step.prompt or "") else ()
         )
         publish = partial(self._publish, item)
         reply = await _RUNNER.take_turn(
-            role, prompt, knows=knows, output=item.output, publish=publish, overrides=overrides
+            role, prompt, memory=memory, output=item.output, publish=publish, overrides=overrides
         )
         if isinstance(reply, Failed):
             return reply
         said = [prompt, reply] if reply else [prompt]
         self.replies += said[1:]
         if exchange is None:
-            self._keep_exchange(item, said)
+            self._knowledge(item).add_turn(step.id, said, known, memory)
         else:
             exchange += said
         return Done(reply and output_of(reply))
 
-    def _keep_exchange(self, item: Resolved, messages: list[Message]) -> None:
-        self.said.setdefault(self._role(item).name, {}).setdefault(item.step.id, []).extend(messages)
-
-    def _knows(self, role: Role, step: str) -> list[Message]:
-        """The role's memory, and its own part in the steps that this one depends on.
-
-        What ran beside it is left out, so that a prompt never depends on which step finished first.
-        """
-        said = self.said.get(role.name, {})
-        earlier = said.keys() & reachable(self.graph.shape.needs, [step]) if said else ()
-        return [
-            *role.rc.memory,
-            *(m for other in sorted(earlier, key=self.order.__getitem__) for m in said[other]),
-        ]
+    def _knowledge(self, item: Resolved) -> Knowledge:
+        role = self._role(item)
+        if role not in self.knowledge:
+            needs = self.graph.shape.needs
+            self.knowledge[role] = Knowledge(role, self.order, needs, keeps_summaries=self.keeps_summaries)
+        return self.knowledge[role]

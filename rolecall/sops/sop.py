@@ -10,12 +10,12 @@ from typing import Any, Self, TypeVar, Unpack
 
 from rolecall.messages import Message
 from rolecall.roles import Plan, Policy, Role, Turn
+from rolecall.runtime.copying import Clones
 from rolecall.runtime.hooks import Hook, checked_hooks
 from rolecall.runtime.membership import clone_parts
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
-from rolecall.runtime.state import Clones
 from rolecall.runtime.target import Target
 from rolecall.sops.definition import SOPDefinition, check
 from rolecall.sops.target import SOPPolicy, SOPTarget

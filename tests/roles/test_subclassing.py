@@ -252,19 +252,12 @@ def learner(new=double, permissions=()):
     return role
 
 
-@pytest.mark.filterwarnings("ignore:The tool .* was made in mid-run")
-@pytest.mark.parametrize(
-    ("new", "expected"),
-    [
-        (double, "4"),
-        (tool(lambda n: 2 * n, name="double"), 'Error: The tool "double" was made in mid-run'),
-    ],
-)
-async def test_a_run_in_which_a_tool_added_another_resumes(new, expected):
+@pytest.mark.parametrize("new", [double, tool(lambda n: 2 * n, name="double")])
+async def test_a_run_in_which_a_tool_added_another_resumes(new):
     llm = ScriptedLLM([call("learn"), call("double", n=1), call("wait"), call("double", n=2), "Done."])
     paused = await run(learner(new), "Go.", llm=llm, journal=JOURNAL)
     result = await resume(learner(new), paused.run_id, llm=llm, journal=JOURNAL, on_question=lambda _: True)
-    assert observations(result)[1] == "2" and observations(result)[-1].startswith(expected)
+    assert observations(result)[1::2] == ["2", "4"]
 
 
 async def test_a_resume_keeps_both_a_tools_change_to_the_permissions_and_the_codes():

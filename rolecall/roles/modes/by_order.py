@@ -17,6 +17,9 @@ class BoundedPolicy(Policy):
     def may_act(self, actions_run: int) -> bool:
         return actions_run < self.turn.role.rc.max_react_loop
 
+    def stopped(self) -> None:
+        """The turn has ended early, by a pause, a timeout or an error. Keep what the next one must know."""
+
 
 class OnlyAction(BoundedPolicy):
     async def next(self) -> Action:

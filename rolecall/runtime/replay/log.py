@@ -206,6 +206,8 @@ class ReplayLog:
         """Apply what tools and hooks changed in the state, since their code is skipped."""
         while self._changes and self._changes[0][0] <= upto:
             self.playback.checkpointer.redo_changes(*self._changes.popleft())
+        if outer := self._outer:  # as far as it has come itself
+            outer._redo_changes(upto if outer.drained else min(upto, position_of(outer.next_event) - 0.5))
 
     async def wait_for_turn_end(self, turn: str, next_message: str) -> None:
         """Wait until it is time for a turn's last message, or else its end."""

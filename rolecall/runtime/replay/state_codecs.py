@@ -53,7 +53,7 @@ class FieldCodec(Codec):
         if label := self._keep(value):
             return {"$": "setup", "v": label}
         if isinstance(value, type):
-            return {"$": "class", "v": self._label(value)}
+            return {"$": "class", "v": self.label_class(value)}
         if isinstance(value, MethodType) and isinstance(value.__self__, Stateful):
             return {"$": "method", "v": [self.encode(value.__self__), value.__name__]}
         if isinstance(value, FunctionType) and self._function(value.__module__, value.__name__) is value:
@@ -63,7 +63,7 @@ class FieldCodec(Codec):
             fields = {name: v for name, v in vars(value).items() if name in declared}
             fields = {name: v for name, v in fields.items() if not _is_default(v, declared[name].default)}
             fields |= value.__pydantic_extra__ or {}
-            return {"$": "record", "type": self._label(type(value)), "v": self.encode(fields)}
+            return {"$": "record", "type": self.label_class(type(value)), "v": self.encode(fields)}
         raise Unstorable(f"a {type(value).__qualname__} made during the run")
 
     def _function(self, module: str, name: str) -> object | None:

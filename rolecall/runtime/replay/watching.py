@@ -7,10 +7,10 @@ from operator import ne
 from typing import Any
 
 from rolecall.redaction import Secrets
+from rolecall.runtime.copying import copy_data
 from rolecall.runtime.keys import keys_in
 from rolecall.runtime.replay.parts import Parts
 from rolecall.runtime.replay.stored_fields import Field, State, StoredFields, differing
-from rolecall.runtime.state import copy_data
 
 _FEW = 16  # parts, each of which is encoded at every look
 _FIXED = (str, int, float, bool, type(None))

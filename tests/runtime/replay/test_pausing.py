@@ -4,7 +4,20 @@ from functools import partial
 import anyio
 import pytest
 
-from rolecall import Approve, ConfigError, Refuse, Reply, Role, RolecallError, Team, replay, resume, run, tool
+from rolecall import (
+    Approve,
+    ConfigError,
+    Diverged,
+    Refuse,
+    Reply,
+    Role,
+    RolecallError,
+    Team,
+    replay,
+    resume,
+    run,
+    tool,
+)
 from rolecall.testing import ScriptedLLM, call
 from tests.runtime.replay.cutting import JOURNAL, cut, status, stored
 from tests.runtime.replay.test_stored_state import Keeps
@@ -202,8 +215,8 @@ async def test_an_interrupted_effect_that_failed_raises():
     ).ok
 
 
-@pytest.mark.parametrize(("before", "stop"), [(["Reworded?"], "finished"), (["Sure?", "Really?"], "paused")])
-async def test_a_delegate_whose_code_has_changed_does_not_repeat_its_tool_unasked(before, stop):
+@pytest.mark.parametrize("before", [["Reworded?"], ["Sure?", "Really?"]])
+async def test_a_delegate_whose_code_has_changed_diverges_as_any_role_would(before):
     shop = Shop()
 
     def boss(prompts):
@@ -218,4 +231,6 @@ async def test_a_delegate_whose_code_has_changed_does_not_repeat_its_tool_unaske
 
     shop.llm = ScriptedLLM(lambda request: "".join(results(request)) or call("Aide", task="Pay."))
     await shop.start(boss(["Sure?"]))
-    assert ((await shop.go_on(None, boss(before), cut("r", "tool_result"))).stop, shop.log) == (stop, [9])
+    with pytest.raises(Diverged, match="Nothing was changed"):
+        await shop.go_on(None, boss(before), cut("r", "tool_result"))
+    assert shop.log == [9]

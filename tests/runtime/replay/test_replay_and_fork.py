@@ -81,8 +81,7 @@ async def test_a_replay_shows_where_changed_code_first_differs_and_calls_nothing
     assert (added, llm.requests, stored("r"), status("r")) == ([], [], before, "finished")
 
 
-async def test_a_replay_notices_a_role_that_no_longer_wakes(monkeypatch):
-    monkeypatch.setattr("rolecall.runtime.replay.log._PATIENCE", 0.05)
+async def test_a_replay_notices_a_role_that_no_longer_wakes():
     await record()
     result = await replay(scripted_team(SCRIPT, [], watch=[]), "r", journal=JOURNAL)
     assert "B starts a turn" in str(result.divergence)

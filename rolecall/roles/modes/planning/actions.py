@@ -28,6 +28,7 @@ class PlanAction(InternalAction):
     executors: list[Any]
     settings: SkipValidation[PlanSettings]
     turn: Turn
+    finished: list[PlanStep] = []  # the steps that it has done, also if it was stopped
 
     @property
     def _prompts(self) -> Prompts:
@@ -56,6 +57,9 @@ class PlanAction(InternalAction):
 
     def _chat(self, text: str) -> Chat:
         return conversation_of(Memory([*self._earlier(), Message(text)]), self.turn.role.name)
+
+    def results_so_far(self) -> str:
+        return self._listed(self._prompts.results, [*self.plan.done, *self.finished])
 
     def _listed(self, title: str, steps: list[PlanStep]) -> str:
         lines = (f"{step}\n{clip(json_text(step.result), _SHOWN)}" for step in steps)

@@ -11,6 +11,7 @@ from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
 from rolecall.graph.references import StepError, render_text
 from rolecall.graph.shape import Node, reachable
 from rolecall.messages import Message, json_text, output_of
+from rolecall.roles.memory import Memory
 from rolecall.roles.modes.planning.actions import PlanAction
 from rolecall.roles.modes.planning.plan import PlanStep
 from rolecall.roles.modes.react.mode import ReAct
@@ -54,7 +55,11 @@ class ExecutePlan(PlanAction):
             return await self._work(executor, step, known, values)
 
         graph = GraphRun("plan", nodes, perform, results, self.settings.max_concurrency)
-        await _RUNNER.run_for_others(graph)
+        try:
+            await _RUNNER.run_for_others(graph)
+        finally:
+            done = (name for name in steps if graph.status.get(name) == "done")
+            self.finished = [steps[name].model_copy(update={"result": graph.values[name]}) for name in done]
         for name, status in graph.status.items():
             if status in ("done", "failed"):
                 result = graph.values[name] if status == "done" else graph.failures[name].text
@@ -77,7 +82,7 @@ class ExecutePlan(PlanAction):
         reply = await _RUNNER.take_turn(
             executor,
             Message(prompt, images=images),
-            knows=self._earlier(),
+            memory=Memory(self._earlier()),
             publish=partial(self._report, executor),
             overrides={"mode": mode, "output": None},
         )

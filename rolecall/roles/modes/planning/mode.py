@@ -122,6 +122,11 @@ class PlanPolicy(BoundedPolicy):
         self.turn.note("plan", plan=plan)
         return FinalAnswer(answer=text)
 
+    def stopped(self) -> None:
+        todo = self.role.rc.todo
+        if isinstance(todo, PlanAction) and (results := todo.results_so_far()):
+            self.role.rc.memory.add(Message(results, role="assistant"))
+
     def acted(self, todo: Action, message: Message | None) -> None:
         self.said = message
         if not isinstance(todo, PlanAction):

@@ -52,6 +52,7 @@ class ReActPolicy(BoundedPolicy):
         # Each todo comes with the positions, in the model's reply, of the calls that it makes.
         self.queue: deque[tuple[Action, list[int]]] = deque()
         self.in_hand: list[int] = []  # those of the current todo
+        self.todo: Action | None = None
         self.final: tuple[str, ChatMessage] | None = None  # the answer, and the reply that gave it
 
     @cached_property
@@ -111,8 +112,8 @@ class ReActPolicy(BoundedPolicy):
                     self.dialogue.ask_again(response, reason)
                     if self.unreadable >= _UNREADABLE_IN_A_ROW:
                         self._give_up(f"{self.unreadable} unreadable replies in a row")
-        todo, self.in_hand = self.queue.popleft()
-        return todo
+        self.todo, self.in_hand = self.queue.popleft()
+        return self.todo
 
     def _give_up(self, text: str) -> None:
         self.gave_up = True
@@ -143,6 +144,17 @@ class ReActPolicy(BoundedPolicy):
         if tools := [index for index, call in enumerate(calls) if call.name not in plain]:
             self.queue.append((CallTools(calls=[calls[index] for index in tools], toolset=toolset), tools))
         self.queue += [(toolset.offered[c.name], [i]) for i, c in enumerate(calls) if c.name in plain]
+
+    def stopped(self) -> None:
+        """Show the model the calls of its last reply that did finish, or it would make them again."""
+        if not (self.in_hand or self.queue):
+            return
+        if self.in_hand and isinstance(self.todo, CallTools):
+            self.results |= {self.in_hand[index]: result.text for index, result in self.todo.finished.items()}
+        if self.results:
+            (reading, response), unfinished = self.reply, self.dialogue.prompts.unfinished
+            texts = [self.results.get(index, unfinished) for index in range(len(reading.calls))]
+            self.dialogue.add_results(reading, response, texts, "")
 
     def acted(self, todo: Action, message: Message | None) -> None:
         if isinstance(todo, FinalAnswer):

@@ -23,6 +23,7 @@ class Prompts:
     repeated: str
     wrap_up: str
     merged: str
+    unfinished: str
 
 
 _EN_TEXT = """\
@@ -76,6 +77,7 @@ PROMPTS = {
         wrap_up="You have no steps left. Do not call a tool. "
         "Give your best answer from what you know so far.",
         merged="(This result is part of another call's.)",
+        unfinished="This call has no result, because the turn was stopped. It may not have run.",
     ),
     "zh": Prompts(
         native={
@@ -100,5 +102,6 @@ PROMPTS = {
         repeated="你之前做过同样的调用，结果也相同。请换一种做法或给出答案；再次重复将结束本轮。",
         wrap_up="步数已用完，不要再调用工具。请根据已知信息给出最好的答案。",
         merged="（此结果已并入另一个调用的结果。）",
+        unfinished="本轮已中止，这次调用没有结果，可能并未执行。",
     ),
 }

@@ -20,9 +20,10 @@ class CallTools(InternalAction):
     calls: Any
     toolset: Toolset
     outcomes: list[ToolResult] | None = None
+    finished: dict[int, ToolResult] = {}
 
     async def run(self, *args: Any, **kwargs: Any) -> str:
-        self.outcomes = await self.toolset.call(self.calls)
+        self.outcomes = await self.toolset.call(self.calls, self.finished)
         return "\n".join(result.text for result in self.outcomes)
 
 
