@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rolecall.errors import JournalError
 from rolecall.journal.packing import Row
+from rolecall.journal.sharing import Item
 
 may_wait: ContextVar[bool] = ContextVar("rolecall_may_wait", default=True)
 
@@ -87,6 +88,14 @@ class Database(ABC):
 
     @abstractmethod
     def rows(self, run: int, start: int, stop: int) -> list[Row]: ...
+
+    @abstractmethod
+    def put_items(self, name: bytes, items: Sequence[Item]) -> bool:
+        """Store the end of a chain, and keep all of it for the run of that name. False if its start is missing."""
+
+    @abstractmethod
+    def items(self, last: bytes) -> list[Item]:
+        """The chain that ends with a key."""
 
     @abstractmethod
     def remove(self, run: RunRow) -> bool:

@@ -17,6 +17,9 @@ from rolecall.errors import JournalError
 from rolecall.journal.events import Event
 
 Row = tuple[int, bytes]
+Link = tuple[
+    list[str | int], int, str
+]  # a list's path in an event's data, an index in it, and a shared chain
 
 _LIST = b"\xff"  # Starts a piece that lists other pieces. UTF-8 never holds this byte.
 _SHORT = 256
@@ -53,7 +56,7 @@ def _encode_slowly(value: Any) -> str:
     return str(Decimal(value)) if type(value) is int else _encode(value)
 
 
-def _dump(value: Any) -> bytes:
+def dump(value: Any) -> bytes:
     try:
         try:
             return to_bytes(_encode(value))
@@ -63,7 +66,7 @@ def _dump(value: Any) -> bytes:
         raise JournalError(f"The journal stores only plain JSON: {error}.") from None
 
 
-def _load(raw: bytes) -> Any:
+def load(raw: bytes) -> Any:
     text = raw.decode("utf-8", "surrogatepass")
     try:
         return _decode(text)[0]
@@ -75,7 +78,7 @@ def _load(raw: bytes) -> Any:
 
 def seal(value: Any, name: bytes) -> bytes:
     """JSON behind a checksum that also covers the name that it is kept under."""
-    raw = _dump(value)
+    raw = dump(value)
     return crc32(raw, crc32(name)).to_bytes(4, "little") + raw
 
 
@@ -84,7 +87,7 @@ def unseal(body: bytes, name: bytes) -> Any:
         raise Damaged("a record is cut short")
     if int.from_bytes(body[:4], "little") != crc32(body[4:], crc32(name)):
         raise Damaged("a record fails its checksum")
-    return _load(body[4:])
+    return load(body[4:])
 
 
 def _cut(raw: bytes) -> list[bytes]:
@@ -130,7 +133,10 @@ def check_complete(rows: Sequence[Row], start: int, stop: int) -> None:
 class Packer:
     """Turns one run's events into rows, knowing the pieces that its earlier rows hold."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, split: Callable[[Event], tuple[Event, list[Link]]] = lambda event: (event, [])
+    ) -> None:
+        self._split = split  # takes out what the run shares with others
         self.count = 0
         self._refs: dict[bytes, int] = {}
 
@@ -141,17 +147,17 @@ class Packer:
             self.count = seq + 1
 
     def pack(self, events: Sequence[Event]) -> list[bytes]:
-        return [self._row(event) for event in events]
+        return [self._row(*self._split(event)) for event in events]
 
     def rewind(self, count: int) -> None:
         """Forget the rows from `count` on, which were never stored."""
         self._refs = {piece: ref for piece, ref in self._refs.items() if ref >> 32 < count}
         self.count = count
 
-    def _row(self, event: Event) -> bytes:
+    def _row(self, event: Event, links: list[Link]) -> bytes:
         if event.seq != self.count:
             raise JournalError(f"The run's next event is number {self.count}, but this one is {event.seq}.")
-        root = _dump(event[1:])
+        root = dump((*event[1:], links) if links else event[1:])
         new: list[bytes] = []
         if len(root) > _SHORT:
             refs = self._intern(_cut(root), new)
@@ -176,8 +182,10 @@ class Packer:
 class Unpacker:
     """Turns rows into events. `fetch(start, stop)` gives earlier rows, when their pieces are needed."""
 
-    def __init__(self, fetch: Callable[[int, int], Sequence[Row]]) -> None:
-        self._fetch = fetch
+    def __init__(
+        self, fetch: Callable[[int, int], Sequence[Row]], put_back: Callable[[Event, Sequence[Link]], None]
+    ) -> None:
+        self._fetch, self._put_back = fetch, put_back
         self._texts: dict[int, bytes] = {}
         self._lists: dict[int, bytes] = {}
 
@@ -185,7 +193,10 @@ class Unpacker:
         events = []
         for seq, body in rows:
             root = self._keep(seq, body)
-            events.append(Event(seq, *_load(self._join(root) if root[0] == 0xFF else root)))
+            stored = load(self._join(root) if root[0] == 0xFF else root)
+            events.append(Event(seq, *stored[:5]))
+            if len(stored) > 5:
+                self._put_back(events[-1], stored[5])
         return events
 
     def _keep(self, seq: int, body: bytes) -> bytes:

@@ -16,6 +16,7 @@ from typing import Any
 from rolecall.journal.database import Database, RunRow
 from rolecall.journal.packing import Row
 from rolecall.journal.pool import Connection, Pool
+from rolecall.journal.sharing import Item
 
 # Names are found by their hash, because an index entry holds only about 2,700 bytes.
 MIGRATIONS = (
@@ -35,7 +36,40 @@ MIGRATIONS = (
         body bytea NOT NULL, PRIMARY KEY (run, key)
     )
     """,
+    """
+    CREATE TABLE rolecall_items (key bytea PRIMARY KEY, before bytea, body bytea NOT NULL);
+    CREATE INDEX ON rolecall_items (before);
+    CREATE TABLE rolecall_uses (run bytea, key bytea, PRIMARY KEY (run, key));
+    CREATE INDEX ON rolecall_uses (key)
+    """,
 )
+# Each is sent as one message, and so is one transaction. The lock keeps a chain from being cut as it is extended.
+_LOCK = "hashtextextended('rolecall_items', 0)"
+_PUT_ITEMS = f"""
+    SELECT pg_advisory_xact_lock_shared({_LOCK});
+    WITH start AS (
+        SELECT 1 WHERE %(before)s::bytea IS NULL OR EXISTS (SELECT 1 FROM rolecall_items WHERE key = %(before)s)
+    ), added AS (
+        INSERT INTO rolecall_items SELECT given.*
+        FROM start, unnest(%(keys)s::bytea[], %(befores)s::bytea[], %(bodies)s::bytea[]) AS given
+        ON CONFLICT DO NOTHING
+    ) INSERT INTO rolecall_uses SELECT %(run)s, %(last)s FROM start ON CONFLICT DO NOTHING"""
+_CHAIN = """WITH RECURSIVE chain AS (
+        SELECT * FROM rolecall_items WHERE key = %(last)s
+        UNION SELECT item.* FROM rolecall_items item JOIN chain ON item.key = chain.before
+    ) SELECT * FROM chain"""
+# A chain is shortened from its end, up to an item that another run uses or another chain goes on from.
+_DROP_CHAIN = f"""
+    SELECT pg_advisory_xact_lock({_LOCK});
+    DELETE FROM rolecall_uses WHERE run = %(run)s AND key = %(last)s
+        AND NOT EXISTS (SELECT 1 FROM rolecall_runs WHERE key = %(run)s);
+    WITH RECURSIVE unused(key, before) AS (
+        SELECT NULL::bytea, %(last)s::bytea
+        UNION ALL SELECT item.key, item.before FROM rolecall_items item JOIN unused ON item.key = unused.before
+        WHERE NOT EXISTS (SELECT 1 FROM rolecall_uses WHERE key = item.key) AND NOT EXISTS (
+            SELECT 1 FROM rolecall_items next WHERE next.before = item.key AND next.key IS DISTINCT FROM unused.key
+        )
+    ) DELETE FROM rolecall_items WHERE key IN (SELECT key FROM unused)"""
 _NOW = "date_part('epoch', now())"
 _WITH_ROWS = """, added AS (
         INSERT INTO rolecall_events SELECT id, %(start)s + n - 1, body
@@ -198,7 +232,21 @@ class Postgres(Database):
     def remove(self, run: RunRow) -> bool:
         delete = f"DELETE FROM rolecall_runs WHERE id = %(run)s AND {_UNCHANGED}"
         self._run(delete, run=run.id, epoch=run.epoch, owner=run.owner)
-        return not self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id)
+        if self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id):
+            return False
+        key = sha256(run.name).digest()
+        for (last,) in self._run("SELECT key FROM rolecall_uses WHERE run = %(run)s", run=key):
+            self._run(_DROP_CHAIN, run=key, last=last)
+        return True
+
+    def put_items(self, name: bytes, items: Sequence[Item]) -> bool:
+        keys, befores, bodies = map(list, zip(*items, strict=True))
+        use = {"run": sha256(name).digest(), "last": keys[-1]}
+        self._run(_PUT_ITEMS, before=befores[0], keys=keys, befores=befores, bodies=bodies, **use)
+        return bool(self._run("SELECT 1 FROM rolecall_uses WHERE run = %(run)s AND key = %(last)s", **use))
+
+    def items(self, last: bytes) -> list[Item]:
+        return [Item._make(row) for row in self._run(_CHAIN, last=last)]
 
     def put_answer(self, run: int, question: bytes, body: bytes) -> None:
         self._run(

@@ -17,9 +17,10 @@ from rolecall.errors import JournalError
 from rolecall.journal.database import Busy, Database, RunRow, may_wait, too_new
 from rolecall.journal.packing import Row
 from rolecall.journal.process_lock import ProcessLock
+from rolecall.journal.sharing import Item
 
 APPLICATION_ID = int.from_bytes(b"RLCL")
-VERSION = 1
+VERSION = 2
 _BUSY_TIMEOUT, _ONE_TRY = 30.0, 0.01  # seconds
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,8 +35,21 @@ _SCHEMA = (
     "CREATE TABLE answers (run INTEGER NOT NULL, question BLOB NOT NULL, body BLOB NOT NULL,"
     " PRIMARY KEY (run, question)) WITHOUT ROWID",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
+    "PRAGMA user_version = 1",
 )
+# A file is raised to version 2 only when runs first share something.
+_SHARING = (
+    "CREATE TABLE items (key BLOB NOT NULL UNIQUE, before BLOB, body BLOB NOT NULL)",
+    "CREATE INDEX items_before ON items (before)",
+    "CREATE TABLE uses (name BLOB NOT NULL, key BLOB NOT NULL, PRIMARY KEY (name, key)) WITHOUT ROWID",
+    "CREATE INDEX uses_key ON uses (key)",
+    "PRAGMA user_version = 2",
+)
+_CHAIN = """WITH RECURSIVE chain AS (
+    SELECT * FROM items WHERE key = ? UNION SELECT items.* FROM items JOIN chain ON items.key = chain.before
+) SELECT * FROM chain"""
+_DROP_UNUSED = """DELETE FROM items WHERE key = :key AND NOT EXISTS (SELECT 1 FROM uses WHERE key = :key)
+    AND NOT EXISTS (SELECT 1 FROM items WHERE before = :key)"""
 _RUNS = (
     "SELECT id, name, meta, started, epoch, owner, status, events, updated, summary"
     " FROM runs LEFT JOIN states USING (id) "
@@ -171,7 +185,7 @@ class SQLite(Database):
             raise too_new(self.label, version, VERSION)
 
     @contextmanager
-    def _connection(self, begin: str = "") -> Iterator[sqlite3.Connection]:
+    def _connection(self, begin: str = "", *, repeatable: bool = False) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
                 conn = self._conn = self._conn or self._connect()
@@ -180,7 +194,7 @@ class SQLite(Database):
                         conn.execute(begin)
                     yield conn
                     conn.commit()
-                    if begin and not may_wait.get():
+                    if begin and not repeatable and not may_wait.get():
                         may_wait.set(True)  # what has been written must not be tried again
                 except BaseException:
                     conn.rollback()
@@ -264,6 +278,23 @@ class SQLite(Database):
             return conn.execute(query, ((run << 32) + start, (run << 32) + stop)).fetchall()
 
     @_patient
+    def put_items(self, name: bytes, items: Sequence[Item]) -> bool:
+        with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+            for statement in () if _shares(conn) else _SHARING:
+                conn.execute(statement)
+            before = items[0].before
+            if before and not conn.execute("SELECT 1 FROM items WHERE key = ?", (before,)).fetchone():
+                return False
+            conn.executemany("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", items)
+            conn.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (name, items[-1].key))
+            return True
+
+    @_patient
+    def items(self, last: bytes) -> list[Item]:
+        with self._connection() as conn:
+            return [Item._make(row) for row in conn.execute(_CHAIN, (last,))]
+
+    @_patient
     def remove(self, run: RunRow) -> bool:
         with self._connection("BEGIN IMMEDIATE") as conn:
             query = "DELETE FROM states WHERE id = ? AND epoch = ? AND owner IS ?"
@@ -272,6 +303,8 @@ class SQLite(Database):
             conn.execute("DELETE FROM events WHERE id >= ? AND id < ?", (run.id << 32, run.id + 1 << 32))
             conn.execute("DELETE FROM answers WHERE run = ?", (run.id,))
             conn.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+            if _shares(conn):
+                _drop_items(conn, run.name)
             self._process_lock.sweep()
         # The file shrinks at a checkpoint. If others are busy, a later one will do it.
         with suppress(JournalError), self._connection() as conn:
@@ -310,3 +343,18 @@ class SQLite(Database):
         if self._conn:
             self._conn.close()
             self._conn = None
+
+
+def _shares(conn: sqlite3.Connection) -> bool:
+    return bool(conn.execute("PRAGMA user_version").fetchone()[0] > 1)
+
+
+def _drop_items(conn: sqlite3.Connection, name: bytes) -> None:
+    """Shorten each of a run's chains from its end, up to an item that another run needs."""
+    lasts = conn.execute("SELECT key FROM uses WHERE name = ?", (name,)).fetchall()
+    conn.execute("DELETE FROM uses WHERE name = ?", (name,))
+    for (key,) in lasts:
+        while row := conn.execute("SELECT before FROM items WHERE key = ?", (key,)).fetchone():
+            if not conn.execute(_DROP_UNUSED, {"key": key}).rowcount:
+                break
+            key = row[0]

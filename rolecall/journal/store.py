@@ -26,6 +26,9 @@ from rolecall.journal.packing import (
     to_text,
     unseal,
 )
+from rolecall.journal.sharing import Item, Sharer, put_back
+
+_RECENT = 32  # items
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,13 @@ class Writer(ABC):
 def _quote(text: str) -> str:
     """Safe to print, whatever the text holds."""
     return f'"{text}"' if text.isprintable() else json.dumps(text)
+
+
+def _share(db: Database, name: bytes, chain: list[Item]) -> None:
+    """Store the items that the journal lacks. Most often these are the last few."""
+    for start in (max(len(chain) - _RECENT, 0), 0):
+        if db.put_items(name, chain[start:]):
+            return
 
 
 class _Writer(Writer):
@@ -137,7 +147,8 @@ class Store:
     def create(self, run_id: str, meta: dict[str, Any], events: Sequence[Event]) -> Writer:
         """Start a run with its first events, all or nothing. An id in use is an error."""
         self._retry_releases()
-        name, packer = to_bytes(run_id), Packer()
+        name = to_bytes(run_id)
+        packer = self._new_packer(name)
         run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events))
         if run is None:
             raise JournalError(
@@ -149,7 +160,8 @@ class Store:
         """Take a run over, raising its epoch. Without `force`, a live owner means `RunTaken`."""
         with self._reporting_damage(run_id):
             while True:
-                run, packer = self._get(run_id, unowned=not force), Packer()
+                run = self._get(run_id, unowned=not force)
+                packer = Packer() if run.events else self._new_packer(run.name)
                 # Read first, so that a damaged run is left as it is.
                 packer.learn(self._rows(run, 0, run.events))
                 if (count := self.db.take(run)) is not None:
@@ -167,7 +179,9 @@ class Store:
         run = self._get(run_id)
         with self._reporting_damage(run_id):
             rows = self._rows(run, max(start, 0), run.events)
-            return Unpacker(partial(self.db.rows, run.id)).unpack(rows)
+            return Unpacker(partial(self.db.rows, run.id), partial(put_back, fetch=self.db.items)).unpack(
+                rows
+            )
 
     def info(self, run_id: str) -> RunInfo | None:
         """The run with exactly this id."""
@@ -181,7 +195,7 @@ class Store:
         return [self._describe(run) for run in self.db.newest(None if limit is None else max(limit, 0))]
 
     def delete(self, run_id: str) -> None:
-        """Remove a run and all its text. A live owner means `RunTaken`."""
+        """Remove a run, and all its text that no other run begins with. A live owner means `RunTaken`."""
         while not self.db.remove(self._get(run_id, unowned=True)):
             pass
 
@@ -221,6 +235,9 @@ class Store:
 
     def __exit__(self, *exc: object) -> None:
         self.close()
+
+    def _new_packer(self, name: bytes) -> Packer:
+        return Packer(Sharer(partial(_share, self.db, name)).split)
 
     def _retry_releases(self) -> None:
         for key, status in self.db.unreleased.copy().items():

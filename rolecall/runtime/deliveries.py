@@ -38,11 +38,12 @@ def delivery_facts(scope: Scope, part: Part[Any], *, is_read: bool = False, **mo
     `is_read` says that the part's own code reacts to the message at once.
     """
     checkpointer = scope.run.checkpointer
+    facts: Data = {"handled": True} if is_read and checkpointer else {}
     if not (scope.call and checkpointer and (member := checkpointer.parts.find(part.owner))):
-        return {}
+        return facts
     if is_read:
         checkpointer.changes.expose(member.label, scope.windows)
-    return {"via": member.label} | {name: value for name, value in more.items() if value}
+    return facts | {"via": member.label} | {name: value for name, value in more.items() if value}
 
 
 def record_put(scope: Scope, part: Part[Any], message: Message) -> int | None:

@@ -31,6 +31,10 @@ class Lines:
         return not self._busy
 
     @property
+    def others_are_parked(self) -> bool:
+        return self._busy <= {self._current_task()}
+
+    @property
     def any_is_at_work(self) -> bool:
         """Leaves out a line whose own tasks are parked: it is most likely waiting for them."""
         return any(not self._parked_tasks[line] for line in self._busy)

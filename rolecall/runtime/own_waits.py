@@ -1,4 +1,4 @@
-"""Gives a place in the recorded order to what a role's code changes after a wait of its own, such as a sleep.
+"""Gives a place in the recorded order to what a role's code changes or sends after a wait of its own, such as a sleep.
 
 On resume that wait may end sooner or later than it did, and a tool's recorded change to the same field would
 then undo the role's, or count it twice.
@@ -11,9 +11,11 @@ from functools import partial
 from types import coroutine
 from typing import Any, TypeVar
 
+from rolecall.journal.events import EventKind
 from rolecall.runtime.scope import Scope
 
 T = TypeVar("T")
+_WITHOUT_A_WAIT: tuple[EventKind, ...] = ("message", "put", "changed")  # the events of plain, sync code
 
 
 def with_own_waits_recorded(scope: Scope, work: Awaitable[T]) -> Awaitable[T]:
@@ -35,6 +37,9 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
         waited_by_itself = waits[task] == depth
         try:
             go_on = partial(steps.send, (yield waited_for))
+            if waited_by_itself and scope.replay and not scope.replay.drained:
+                keys = [(kind, scope.peek_key(kind)) for kind in _WITHOUT_A_WAIT]
+                yield from scope.replay.hold_for(scope.key, keys).__await__()
         except BaseException as error:
             go_on = partial(steps.throw, error)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -208,6 +208,14 @@ class ReplayLog:
             self.playback.checkpointer.redo_changes(*self._changes.popleft())
         if outer := self._outer:  # as far as it has come itself
             outer._redo_changes(upto if outer.drained else min(upto, position_of(outer.next_event) - 0.5))
+
+    async def hold_for(self, place: str, keys: Iterable[tuple[EventKind, str]]) -> None:
+        """The code at a place is about to go on, perhaps to one of these events, which cannot wait by themselves."""
+        index = min((self._index[key] for key in keys if key in self._index), default=0)
+        if index > self._order.head and next(self.still_to_come(place), None) is self._ordered[index]:
+            await self._order.hold_until(index)
+            if self._order.head == index:
+                self._redo_changes(position_of(self._ordered[index]) - 0.5)
 
     async def wait_for_turn_end(self, turn: str, next_message: str) -> None:
         """Wait until it is time for a turn's last message, or else its end."""

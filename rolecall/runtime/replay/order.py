@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from bisect import bisect_left
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from rolecall.runtime.tasks import Suspended
 
 PATIENCE = 5.0  # seconds before a wait counts as long. Time alone is never a reason to give up.
 _FIRST_POLL, _LONGEST_POLL = 0.001, 0.2  # seconds
+_LONGEST_HOLD = 1.0  # seconds
 _QUIET_POLLS = 3  # a line that has been woken needs a turn of the loop to say so
 
 
@@ -84,6 +86,22 @@ class Order:
                     raise
         if self.head < index:  # the run has ended, and this is work that it left in the background
             raise Suspended
+
+    async def hold_until(self, index: int) -> None:
+        """Wait for as long as the head is on its way. Code that is held here may have a lock that others need."""
+        lines, still_since, quiet_polls = self._lines, anyio.current_time(), 0
+        with anyio.CancelScope(shield=True):
+            while self.head < index and quiet_polls < _QUIET_POLLS and not lines.in_callers_task:
+                head, moves = self.head, lines.moves
+                with suppress(
+                    asyncio.CancelledError
+                ):  # from a timer around the wait, which has ended in time
+                    await anyio.sleep(_FIRST_POLL)
+                still_since = still_since if head == self.head else anyio.current_time()
+                is_long = anyio.current_time() - still_since > _LONGEST_HOLD
+                quiet_polls = (
+                    quiet_polls + 1 if is_long or (moves == lines.moves and lines.others_are_parked) else 0
+                )
 
     async def _comes_in_the_end(self, index: int) -> bool:
         """A result that came in time is not late because another role's code is slower on resume.

@@ -104,6 +104,11 @@ def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
         and not e.kind.startswith("run_")
         and beside.isdisjoint((e.key, *places_around(e.key)))
     ]
+    # What `on_message` made of its answer is in the environment's state, which the steps beside it went on from.
+    handled = next((e.seq for e in after if "handled" in e.data), math.inf)
+    undone = {e.seq for e in after}
+    if any(e.seq > handled and e.seq not in undone and e.data.keys() & {"handled", "state"} for e in events):
+        return []
     calls = (e for e in after if e.kind in RESULT_KINDS or is_result(e))
     return after if all(e.kind.startswith("model_") and is_under(e.key, turn) for e in calls) else []
 
