@@ -111,7 +111,8 @@ _HOMES = {
         "RoleReactMode",
     ],
     "runtime.context": ["RunContext"],
-    "runtime.resume": ["fork", "replay", "resume"],
+    "runtime.replaying": ["replay"],
+    "runtime.resume": ["fork", "resume"],
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync"],
     "runtime.streaming": ["stream"],
@@ -163,8 +164,9 @@ if TYPE_CHECKING:
     )
     from rolecall.runtime.context import RunContext
     from rolecall.runtime.hooks import Hook, ProceedToModel
+    from rolecall.runtime.replaying import replay
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
-    from rolecall.runtime.resume import fork, replay, resume
+    from rolecall.runtime.resume import fork, resume
     from rolecall.runtime.runner import run, run_sync
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step

@@ -1,15 +1,22 @@
 """Every example runs as a user would run it."""
 
 import os
+import runpy
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
-from rolecall.testing import FakeServer, call
+from rolecall.runtime import runner, streaming
+from rolecall.testing import FakeServer, ScriptedLLM, assert_resumable, call
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+SCRIPTS = [
+    pytest.param(path, marks=pytest.mark.slow if "mcp" in path.name else ())
+    for path in sorted(EXAMPLES.glob("*.py"))
+]
 # What the tools or the routing must produce, which the script does not hold.
 SHOWS = {
     "code_team.py": "Stopped: max_rounds, after 4 model calls.",
@@ -33,14 +40,7 @@ def output_of(path, **settings):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(path, marks=pytest.mark.slow if "mcp" in path.name else ())
-        for path in sorted(EXAMPLES.glob("*.py"))
-    ],
-    ids=lambda path: path.name,
-)
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
 def test_an_example_runs_with_no_key_and_says_if_its_model_is_scripted(path):
     shown = output_of(path)
     assert shown and SHOWS.get(path.name, "") in shown
@@ -52,3 +52,30 @@ def test_an_example_uses_the_configured_model():
     with FakeServer([call("price", fruit="Banana"), "From the server."]) as server:
         shown = output_of(EXAMPLES / "fruit_prices.py", OPENAI_BASE_URL=server.url, OPENAI_MODEL="m")
     assert "text='6'" in shown and "From the server." in shown and "scripted" not in shown
+
+
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
+def test_every_run_of_an_example_resumes_from_every_event(path, monkeypatch):
+    checked = []
+
+    async def start_and_check(target, task, options, **rest):
+        unused = target.clone()
+        targets = chain([target], iter(unused.clone, None))
+        checked.append(await assert_resumable(lambda: next(targets), task, **options))
+        if on_result := rest.get("on_result"):
+            on_result(checked[-1])
+        return checked[-1]
+
+    for module in (runner, streaming):
+        monkeypatch.setattr(module, "start", start_and_check)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", [str(path)])
+    runpy.run_path(str(path), run_name="__main__")
+    assert checked and all(result.answer for result in checked)
+
+
+@pytest.mark.anyio
+async def test_the_shop_of_the_example_suite_resumes_from_every_event():
+    shop = runpy.run_path(str(EXAMPLES / "testing" / "shop.py"))
+    result = await assert_resumable(shop["make_team"], "One kettle.", llm=ScriptedLLM(lambda request: "SHIP"))
+    assert result.answer == "SHIP"

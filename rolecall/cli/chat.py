@@ -20,12 +20,13 @@ from rolecall.cli import options
 from rolecall.cli.ask import add_role, require_model, role_kwargs
 from rolecall.cli.execution import command_for, execute, new_display, print_next_steps, stored_meta, summary
 from rolecall.cli.stored_runs import TURN_COMPLETE, absolute, all_runs, latest_turns, recall_model
-from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
+from rolecall.cli.targets import Factory, Recipe
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
 from rolecall.journal.store import RunInfo
 from rolecall.roles.memory import drop_summarised
 from rolecall.runtime.runner import start
+from rolecall.specs import TARGET_HELP
 from rolecall.text import brief
 
 _VERSION = 1

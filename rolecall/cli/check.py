@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 
-from rolecall.cli.targets import TARGET_HELP, Factory
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
 from rolecall.sops import SOP
 from rolecall.sops.definition import ready
 from rolecall.sops.faults import SOPError
+from rolecall.specs import TARGET_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

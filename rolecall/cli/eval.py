@@ -18,12 +18,13 @@ from rolecall.cli.ask import require_model
 from rolecall.cli.display import dollars
 from rolecall.cli.execution import command_for
 from rolecall.cli.questions import TerminalPrompter
-from rolecall.cli.targets import TARGET_HELP, Factory
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import emit_json, emit_table, say, stdout_to_stderr
 from rolecall.errors import ConfigError
 from rolecall.evals import ModeSummary, Report, evaluate
 from rolecall.evals.report import output_path
 from rolecall.questions import Answer, Question
+from rolecall.specs import TARGET_HELP
 from rolecall.text import brief
 
 _AS_GIVEN = ("limit", "concurrency", "trial", "question_column", "answer_column", "encoding", "decimal")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from rolecall.cli.targets import TARGET_HELP, Factory
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
 from rolecall.sops import SOP
 from rolecall.sops.diagrams import team_diagram
+from rolecall.specs import TARGET_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -16,13 +16,14 @@ from rolecall import __version__
 from rolecall.actions.tool import wire_name
 from rolecall.cli import options
 from rolecall.cli.execution import command_for, stored_meta
-from rolecall.cli.targets import TARGET_HELP, Factory, Recipe
+from rolecall.cli.targets import Factory, Recipe
 from rolecall.cli.terminal import complain, say
 from rolecall.errors import ConfigError, MissingExtra, RunError, describe, suggest
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import start
 from rolecall.runtime.target import target_of
+from rolecall.specs import TARGET_HELP
 
 if TYPE_CHECKING:
     from mcp import types

@@ -9,8 +9,8 @@ import anyio
 from rolecall.cli.execution import result_json
 from rolecall.cli.stored_runs import add_run, read_run, rebuilt
 from rolecall.cli.terminal import emit, emit_json, say, stdout_to_stderr
+from rolecall.runtime.replaying import replay
 from rolecall.runtime.result import RunResult
-from rolecall.runtime.resume import replay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

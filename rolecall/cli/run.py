@@ -6,7 +6,8 @@ import argparse
 
 from rolecall.cli import options
 from rolecall.cli.execution import run_target
-from rolecall.cli.targets import TARGET_HELP, Recipe
+from rolecall.cli.targets import Recipe
+from rolecall.specs import TARGET_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from rolecall.cli import options
-from rolecall.cli.targets import TARGET_HELP, Factory
+from rolecall.cli.targets import Factory
 from rolecall.errors import ConfigError
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import is_under, parent_of
@@ -21,6 +21,7 @@ from rolecall.model_types import Model
 from rolecall.questions import Question
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.settings import load_settings
+from rolecall.specs import TARGET_HELP
 
 TURN_COMPLETE = ("finished", "max_steps", "repetition")  # the role's turn came to its own end
 
@@ -94,17 +95,22 @@ def open_questions(result: RunResult) -> list[Question]:
     return list(waiting.values())
 
 
-@contextmanager
-def rebuilt(
-    args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
-) -> Iterator[tuple[Factory, Model | None, str]]:
-    """The run's target, model and journal. The block runs in the folder that the run was started in."""
+def recipe_of(args: argparse.Namespace, info: RunInfo) -> dict[str, Any]:
     recipe = {"factory": args.target} if args.target else info.meta.get("recipe")
     if not recipe:
         raise ConfigError(
             f"Run {info.run_id} was started from Python, so the journal does not know how to build "
             f"{info.meta.get('target', 'its target')}. Add --target file.py:name."
         )
+    return recipe
+
+
+@contextmanager
+def rebuilt(
+    args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
+) -> Iterator[tuple[Factory, Model | None, str]]:
+    """The run's target, model and journal. The block runs in the folder that the run was started in."""
+    recipe = recipe_of(args, info)
     journal, folder = absolute(options.journal_of(args)), recipe.get("cwd", "")
     given = {flag: getattr(args, flag.replace("-", "_"), None) for flag in ("target", "model", "base-url")}
     args.carried_flags = [

@@ -22,10 +22,11 @@ from typing import Any
 import anyio
 
 from rolecall.cli import options
-from rolecall.cli.targets import TARGET_HELP, Factory
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import say, stdout_to_stderr
 from rolecall.cli.tracing import traced
 from rolecall.errors import ConfigError
+from rolecall.specs import TARGET_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

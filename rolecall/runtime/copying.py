@@ -34,6 +34,10 @@ _FLAT = (set, bytearray, Random)
 _MOST = 100  # collections and items to look through, so that assigning a long list stays cheap
 
 
+def is_immutable(value: object) -> bool:
+    return issubclass(type(value), _IMMUTABLE)
+
+
 def copy_data(value: Any, clones: Clones, *, objects: bool = False) -> Any:
     """A copy of the data in a value, with its aliases and cycles.
 

@@ -1,4 +1,4 @@
-"""`resume`, `replay` and `fork`: running a target's code again on a stored run."""
+"""`resume` and `fork`: going on from a stored run."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rolecall.errors import ConfigError, Diverged, JournalError, RunError, describe
+from rolecall.errors import ConfigError, Diverged, JournalError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import Event, in_force
+from rolecall.journal.events import Event
 from rolecall.journal.recorder import Recorder, call_store
-from rolecall.journal.store import Store, Writer
-from rolecall.limits import Limits, StopReason, layered
+from rolecall.journal.store import Writer
+from rolecall.limits import Limits, StopReason
 from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of
 from rolecall.questions import Answer, Question, answer_from_json
@@ -30,23 +30,20 @@ from rolecall.runtime.lifecycle import (
     run_to_end,
     running,
 )
-from rolecall.runtime.lines import Lines
 from rolecall.runtime.options import (
     Journal,
     RunOptions,
     checked_options,
     hook_names,
     new_run,
-    release,
     start_data,
 )
-from rolecall.runtime.replay.comparing import Comparer, is_worded
-from rolecall.runtime.replay.log import Playback, ReplayLog
+from rolecall.runtime.replay.comparing import is_worded
+from rolecall.runtime.replay.restoring import limits_for, line_up, restore
 from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
-from rolecall.runtime.replay.sorting import abandoned_calls, changes_in
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
-from rolecall.runtime.storage import add_checkpointer, listing_of, opened, owned
+from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
 
 _UNSET: Any = object()
@@ -100,7 +97,7 @@ async def resume_run(
         opened(journal, create=False, seconds=(options.get("limits") or Limits()).max_seconds) as store,
         owned(store, lambda: writer or store.claim(run_id, force=force), codec) as recorder,
     ):
-        events = await _load(store, run_id, codec)
+        events = await load_events(store, run_id, codec)
         before = stored_result(run_id, events)
         given = checked_answers(before, answers)
         void = seqs_to_set_aside(before, options.get("limits"))
@@ -110,7 +107,7 @@ async def resume_run(
             recorder.status = before.stop.value
             run.log.events = events
             with claimed(target, run):
-                _restore(run, target, options.get("llm"), codec, -1)
+                restore(run, target, options.get("llm"), codec, -1)
             if on_result:
                 on_result(before)
             return before
@@ -123,51 +120,6 @@ async def resume_run(
             adjust(run)
         facts: dict[str, Any] = {"void": void, "reworded": True} if reworded else {"void": void}
         return await _continue(run, target, events, options, recorder, facts, on_result)
-
-
-async def replay(
-    target: Runnable[Out],
-    run_id: str,
-    *,
-    journal: Journal,
-    llm: Model | None = None,
-    deps: Any = None,
-    hooks: Sequence[Hook] | None = None,
-) -> RunResult[Out]:
-    """Run the code again on the recorded results, with no model or tool call and nothing written.
-
-    Returns the recorded result. If the code now does something else, `stop` is `error`, and
-    `divergence` says where it first does.
-    """
-    built, options = target_of(target), checked_options(RunOptions(llm=llm, deps=deps, hooks=hooks))
-    codec = Codec()
-    async with opened(journal, create=False) as store:
-        events = await _load(store, run_id, codec)
-    recorded = stored_result(run_id, events)
-    if "unstarted" in events[0].data:
-        return recorded
-    run = new_run(run_id, events[0].seed, options)
-    run.log.events = list(events)
-    with claimed(built, run):
-        replay_log = _line_up(run, _restore(run, built, llm, codec, 0), read_only=True)
-        replay_log.complete = has_ended(recorded)
-        scope = root_scope(run, llm, *_limits(built, events, None), options["hooks"] or (), built.hooks)
-        async with running(run):
-            result = await run_to_end(scope, built, events[0].task, begin=True)
-    try:
-        raise_if_failed(run, result)
-    except Diverged as divergence:
-        recorded.divergence = divergence
-    except RunError as error:
-        assert error.__cause__
-        seq, failure = replay_log.next_event.seq, codec.scrub(describe(error.__cause__))
-        # The same error is no divergence, even if it comes sooner. Nor is one that comes where the
-        # journal breaks off, since the recorded run may have crashed on it.
-        if failure != events[-1].data.get("error") and not (replay_log.drained and _was_cut_off(recorded)):
-            recorded.divergence = Diverged(f"At event {seq} the code now fails: {error}", seq)
-    if recorded.divergence:
-        recorded.stop = StopReason.error
-    return recorded
 
 
 async def fork(
@@ -214,7 +166,7 @@ async def fork_run(
     codec, run_id = Codec(), run_id or new_run_id()
     at = at.seq if isinstance(at, Event) else at
     async with opened(journal, create=False) as store:
-        raw = await _read(store, parent)
+        raw = await read_stored(store, parent)
         info = await call_store(store, store.info, parent)
         if type(at) is not int or not 0 <= at < len(raw):
             raise ConfigError(f"Run {parent} has events 0 to {len(raw) - 1}, so it cannot fork at {at!r}.")
@@ -241,21 +193,6 @@ async def fork_run(
             raise
 
 
-def _was_cut_off(result: RunResult) -> bool:
-    return result.stop in (StopReason.cancelled, StopReason.error)
-
-
-async def _read(store: Store, run_id: str) -> list[Event]:
-    events = await call_store(store, store.read, run_id)
-    if not events:
-        raise JournalError(f"Run {run_id} has not started: it was submitted to workers.")
-    return events
-
-
-async def _load(store: Store, run_id: str, codec: Codec) -> list[Event]:
-    return [codec.decode_event(event) for event in await _read(store, run_id)]
-
-
 def checked_answers(before: RunResult, answers: Mapping[str, Any]) -> dict[str, Answer]:
     """The same answer may be sent twice, but an answer that the run has used cannot be changed."""
     asked = {e.question["id"]: e.question["kind"] for e in before.events if e.kind == "question"}
@@ -270,54 +207,6 @@ def checked_answers(before: RunResult, answers: Mapping[str, Any]) -> dict[str, 
         if new and (old := answer_from_json(event.data)) != new:
             raise ConfigError(f'Question "{event.id}" of run {before.run_id} has been answered: {old}.')
     return checked
-
-
-def _limits(target: Target, events: list[Event], new: Limits | None) -> tuple[Limits, Limits]:
-    last = next(e for e in reversed(events) if e.kind in ("run_started", "run_resumed"))
-    given = layered(Limits(**{name: last.limits[name] for name in last.given}), new)
-    return layered(target.limits, Limits(**last.limits), given), given
-
-
-def _restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: int) -> Event:
-    """Put the target at the first (0) or last (-1) checkpoint, and return that."""
-    recorded, now = run.log.events[0].target, target.describe()
-    if recorded["kind"] != now["kind"]:
-        raise JournalError(
-            f"Run {run.id} is of a {recorded['kind']} ({recorded['name']}), not a {now['kind']}."
-        )
-    names = [role["name"] for role in now["roles"]]
-    if missing := {role["name"] for role in recorded["roles"]}.difference(names):
-        raise JournalError(
-            f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names)}. "
-            "Build the target as it was built for that run."
-        )
-    checkpoint = [event for event in in_force(run.log.events) if event.kind == "checkpoint"][which]
-    add_checkpointer(run, target, llm, codec).restore(run.log.events, checkpoint)
-    return checkpoint
-
-
-def _line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLog:
-    """Give the run a log of the events after a checkpoint."""
-    assert run.checkpointer
-    events, comparer = in_force(run.log.events), Comparer(run.log.events, run.checkpointer.codec)
-    run.lines = Lines(run.loop.current_task)
-    playback = Playback(
-        run.checkpointer, run.status, run.resources, run.lines, comparer, events[-1], read_only
-    )
-    starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
-    for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
-        if "forked_from" in event.data:
-            playback.forked_at = event.seq
-        if event.release != release():
-            comparer.older_before = end
-        if "reworded" in event.data:
-            comparer.reworded_before = event.seq
-    later = [
-        event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
-    ]
-    playback.abandoned = abandoned_calls(later)
-    run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
-    return run.replay
 
 
 async def _continue(
@@ -337,10 +226,10 @@ async def _continue(
     log, llm = run.log, options.get("llm")
     log.events, log.usage, log.recorder = list(events), usage_of(events), recorder
     run.past_usage = replace(log.usage)
-    limits = _limits(target, events, options.get("limits"))
+    limits = limits_for(target, events, options.get("limits"))
     with claimed(target, run):
         resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))
-        _line_up(run, checkpoint := _restore(run, target, llm, recorder.codec, -1))
+        line_up(run, checkpoint := restore(run, target, llm, recorder.codec, -1))
         begin = checkpoint is next(event for event in events if event.kind == "checkpoint")  # before the task
         scope = root_scope(run, llm, *limits, options["hooks"] or (), target.hooks)
         async with running(run):

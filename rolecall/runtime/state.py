@@ -32,6 +32,10 @@ class Lost:
         return isinstance(value, Lost) or any(map(Lost.is_in, items))
 
 
+class LostSetupWarning(UserWarning):
+    """A resumed run goes on without something that was `Lost`."""
+
+
 class Stateful(Setup, BaseModel, metaclass=KeepInit):
     """The base of roles and environments. A field is state, unless it is private, excluded or set-up."""
 

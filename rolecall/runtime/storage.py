@@ -97,3 +97,14 @@ async def newly_stored(
         owned(store, begin, codec) as run.log.recorder,
     ):
         yield
+
+
+async def read_stored(store: Store, run_id: str) -> list[Event]:
+    events = await call_store(store, store.read, run_id)
+    if not events:
+        raise JournalError(f"Run {run_id} has not started: it was submitted to workers.")
+    return events
+
+
+async def load_events(store: Store, run_id: str, codec: Codec) -> list[Event]:
+    return [codec.decode_event(event) for event in await read_stored(store, run_id)]

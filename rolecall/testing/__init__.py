@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "assertions": ("assert_message_sent", "assert_never_saw", "assert_stopped", "assert_tools_called"),
     "ordering": ("OrderingBug", "explore"),
+    "reruns": ("rerun",),
+    "resumable": ("NotResumable", "assert_resumable"),
     "scripted": ("ScriptedLLM", "ScriptError", "call"),
     "server": ("FakeServer", "Fault"),
     "transcripts": ("transcript",),
@@ -13,15 +15,18 @@ _MODULES = {
 __all__ = [
     "FakeServer",
     "Fault",
+    "NotResumable",
     "OrderingBug",
     "ScriptError",
     "ScriptedLLM",
     "assert_message_sent",
     "assert_never_saw",
+    "assert_resumable",
     "assert_stopped",
     "assert_tools_called",
     "call",
     "explore",
+    "rerun",
     "transcript",
 ]
 
@@ -33,6 +38,8 @@ if TYPE_CHECKING:
         assert_tools_called,
     )
     from rolecall.testing.ordering import OrderingBug, explore
+    from rolecall.testing.reruns import rerun
+    from rolecall.testing.resumable import NotResumable, assert_resumable
     from rolecall.testing.scripted import ScriptedLLM, ScriptError, call
     from rolecall.testing.server import FakeServer, Fault
     from rolecall.testing.transcripts import transcript

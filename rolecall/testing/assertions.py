@@ -38,7 +38,7 @@ def assert_tools_called(
     given = calls[0] if len(calls) == 1 and isinstance(calls[0], list | tuple) else calls
     wanted = [each if isinstance(each, ToolCall) else call(each) for each in given]
     events = [event for event in _events(result) if name in (None, event.role)]
-    ran = _tool_calls(events)
+    ran = tool_calls(events)
     found = _in_order(wanted, ran) if ordered else _in_any_order(wanted, ran)
     if found and (others or len(ran) == len(wanted)):
         return
@@ -187,7 +187,7 @@ def _reached(event: Event) -> set[str]:
     return {*event.message.send_to, *recipients(event)}
 
 
-def _tool_calls(events: list[Event]) -> list[Event]:
+def tool_calls(events: list[Event]) -> list[Event]:
     """In the order chosen: the calls of one reply start together, in any order."""
     chosen: list[Event] = []
     ran: list[tuple[int, Event]] = []

@@ -19,6 +19,7 @@ from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
 from rolecall.runtime.threads import in_thread
+from rolecall.testing.factories import resolved, with_fresh_llm
 from rolecall.testing.scripted import Bookmark, ScriptError, bookmarks
 from rolecall.testing.transcripts import excerpt
 from rolecall.testing.virtual_time import VirtualLoop, blocking, namespaces_with_sleep, virtual_sleep
@@ -68,12 +69,12 @@ async def explore(
         try:
             with _GLOBALS_LOCK, _seeded(seed):
                 made = make_team()
-            team = await _resolved(made)
+            team = await resolved(made)
             if team is previous is not None:
                 raise ConfigError("make_team must build a new team each time. For this one, pass team.clone.")
             previous = team
             result, error = await in_thread(
-                partial(_run, team, task, await _with_fresh_llm(options), seed, namespaces)
+                partial(_run, team, task, await with_fresh_llm(options), seed, namespaces)
             )
             missing_replies = [text for mark in marks.values() for text in mark.missing_replies]
             error = error or (ScriptError(missing_replies[0]) if missing_replies else None)
@@ -94,21 +95,11 @@ def _takes_two_arguments(function: Callable[..., Any]) -> bool:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 1
 
 
-async def _resolved(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
-async def _with_fresh_llm(options: RunOptions) -> RunOptions:
-    llm: Any = options.get("llm")
-    is_factory = callable(llm) and (isinstance(llm, type) or not hasattr(llm, "complete"))
-    return {**options, "llm": await _resolved(llm())} if llm and is_factory else options
-
-
 async def _check_error(check: Callable[..., Any], args: tuple[Any, ...]) -> BaseException | None:
     pytest = sys.modules.get("pytest")
     failures: tuple[type[BaseException], ...] = (Exception, pytest.fail.Exception) if pytest else (Exception,)
     try:
-        verdict = await _resolved(check(*args))
+        verdict = await resolved(check(*args))
     except failures as error:
         return error
     return None if verdict is None or verdict else AssertionError(f"check returned {verdict!r}")
@@ -168,7 +159,7 @@ def _control_timing(loop: VirtualLoop, seed: int, run: Run) -> None:
         await loop.pause(seconds / (1 + seconds / most))  # not min(), which would make them all equal
 
     async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return await _resolved(await blocking(partial(function, *args, **kwargs)))
+        return await resolved(await blocking(partial(function, *args, **kwargs)))
 
     run.seed, run.pace = f"explore-{seed}", pace
     run.loop.call_user = call  # type: ignore[method-assign]

@@ -11,7 +11,7 @@ from rolecall import Approve, ConfigError, Refuse, Reply, resume, run
 from rolecall.actions.builtin import sandbox
 from rolecall.scenarios.company import make_team, qa
 from rolecall.scenarios.company.engineering import file_in
-from rolecall.testing import ScriptedLLM
+from rolecall.testing import ScriptedLLM, assert_resumable
 
 pytestmark = pytest.mark.anyio
 runs_tests = pytest.mark.usefixtures("sandbox_optional")
@@ -181,3 +181,11 @@ async def test_a_broken_run_resumes_without_asking_anything_twice(survives, at):
 )
 def test_the_file_is_taken_from_the_reply(reply, path, text):
     assert file_in(reply, path) == text
+
+
+@pytest.mark.slow
+@runs_tests
+async def test_the_company_resumes_from_every_event():
+    llm = ScriptedLLM(scripted({"adder.py": BUG}))
+    result = await assert_resumable(lambda: make_team("p"), "Add two numbers", llm=llm)
+    assert result.output.ok and result.output.repairs

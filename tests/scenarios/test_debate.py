@@ -2,7 +2,7 @@ import pytest
 
 from rolecall import ConfigError, RunError, run
 from rolecall.scenarios.debate import Verdict, make_team
-from rolecall.testing import ScriptedLLM
+from rolecall.testing import ScriptedLLM, assert_resumable
 
 pytestmark = pytest.mark.anyio
 SIDES = {"Tea": "tea is best", "Coffee": "coffee is best", "Water": "water is best"}
@@ -60,3 +60,10 @@ async def test_a_broken_debate_resumes_without_repeating_a_speech(survives, at):
 def test_sides_that_cannot_debate_are_refused(sides):
     with pytest.raises(ConfigError, match="two or more sides"):
         make_team(sides)
+
+
+async def test_a_debate_resumes_from_every_event():
+    result = await assert_resumable(
+        lambda: make_team(rounds=1, sides=SIDES), "The best drink", llm=ScriptedLLM(scripted)
+    )
+    assert result.output.winner == "Water"

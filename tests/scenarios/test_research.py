@@ -6,7 +6,7 @@ import pytest
 from rolecall import ModelError, RunError, resume, run
 from rolecall.scenarios.research import make_team
 from rolecall.scenarios.research.citations import Draft, Passage, check
-from rolecall.testing import ScriptedLLM, call
+from rolecall.testing import ScriptedLLM, assert_resumable, call
 
 pytestmark = pytest.mark.anyio
 PLAN = (
@@ -161,3 +161,9 @@ def test_citations_are_found_however_they_are_written(report, marked):
 def test_a_quote_must_be_in_the_passage_that_is_cited(quotes):
     draft = Draft(report="A [1]", quotes=[{"passage": 1, "quote": quote} for quote in quotes])
     assert check(draft, PASSAGES, "?")[0] == "A [1: ?]"
+
+
+@pytest.mark.slow
+async def test_research_resumes_from_every_event():
+    result = await assert_resumable(lambda: make_team("notes"), "?", llm=ScriptedLLM(scripted(BAD, GOOD)))
+    assert result.output.ok

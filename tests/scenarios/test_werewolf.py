@@ -7,7 +7,7 @@ import pytest
 from rolecall import ConfigError, Limits, Reply, resume, run, run_sync
 from rolecall.runtime.runner import start
 from rolecall.scenarios.werewolf import make_team, moderator, rules
-from rolecall.testing import ScriptedLLM
+from rolecall.testing import ScriptedLLM, assert_resumable
 
 pytestmark = pytest.mark.anyio
 NAMES = [f"Player{n}" for n in range(1, 8)]
@@ -243,3 +243,9 @@ async def test_a_broken_game_resumes_to_the_same_end(survives, at):
 def test_a_table_that_cannot_be_laid_is_refused(options):
     with pytest.raises(ConfigError):
         make_team(**options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_game_resumes_from_every_event(anyio_backend):
+    Referee(await assert_resumable(lambda: make_team(3), "Play."))

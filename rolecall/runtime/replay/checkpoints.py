@@ -108,6 +108,14 @@ class Checkpointer:
         data = {"state": state, "final": True} if final else {"state": state}
         self._last = self._log.emit("checkpoint", "", "", data).seq
 
+    def whole_state(self) -> State:
+        self.watcher.look(thorough=True)
+        state = {}
+        for label, part in self.parts.built.items():
+            records = {f"@{name}": self.codec.encode(record) for name, record in part.records().items()}
+            state[label] = self.watcher.seen[label] | records
+        return state
+
     def _warn(self, text: str) -> None:
         if not self._has_warned:
             self._has_warned = True

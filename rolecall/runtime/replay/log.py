@@ -44,6 +44,7 @@ class Playback:
     comparer: Comparer
     end: Event  # the last one on record
     read_only: bool = False  # this is `replay`, so nothing new may happen
+    takes_new_messages: bool = False  # what the code says now replaces the recorded message
     abandoned: dict[str, float] = field(default_factory=dict)  # see `abandoned_calls`
     forked_at: int = -1  # calls that were under way at this seq belong to the parent run, and are simply made
 
@@ -342,6 +343,9 @@ class ReplayLog:
                 self.diverge(self.next_event, f"now {saying(message)}")
             return None
         recorded: Message = event.message
+        if self.playback.takes_new_messages and "edited" not in event.data:
+            event.data["message"] = message.model_copy(update={"id": recorded.id})
+            return event
         if not self.playback.comparer.is_same_message(recorded, message):
             if self.read_only and "edited" not in event.data:
                 self.diverge(event, f"now {saying(message)}")

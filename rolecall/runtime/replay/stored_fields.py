@@ -13,11 +13,11 @@ from rolecall.journal.codec import Codec, Unstorable, is_setup
 from rolecall.journal.patches import diff, same
 from rolecall.redaction import is_key_name
 from rolecall.runtime.keys import keys_in
+from rolecall.runtime.reachable import reachable_setup
 from rolecall.runtime.replay.parts import Member, Parts
-from rolecall.runtime.replay.references import reachable_setup
 from rolecall.runtime.replay.refill import refilled
 from rolecall.runtime.replay.state_codecs import FieldCodec
-from rolecall.runtime.state import Lost, Part, Recipe, Stateful, clone_all, set_field
+from rolecall.runtime.state import Lost, LostSetupWarning, Part, Recipe, Stateful, clone_all, set_field
 from rolecall.runtime.target import is_runnable, is_runnable_class, target_of
 
 State = dict[str, dict[str, Any]]  # by label, then by field
@@ -161,7 +161,8 @@ class StoredFields:
         for what in part.restore_setting(name, value):
             if not self.is_quiet:
                 text = f"{what} was made in mid-run, and did not survive the resume."
-                warnings.warn(f"{text} Define it in a class or a module, outside the tool.", stacklevel=1)
+                advice = "Define it in a class or a module, outside the tool."
+                warnings.warn(f"{text} {advice}", LostSetupWarning, stacklevel=1)
 
     def _keep(self, value: object) -> str | None:
         """The stored state refers to a role that was made in mid-run, so all of that role is stored too."""

@@ -52,7 +52,7 @@ def _held_by(value: object, modules: set[str]) -> Iterable[object]:
 
 
 def _used_by(function: FunctionType) -> Iterator[object]:
-    names = list(dict.fromkeys(_names_in(function.__code__)))
+    names = list(dict.fromkeys(names_in(function.__code__)))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a variable that has no value yet
@@ -64,8 +64,8 @@ def _used_by(function: FunctionType) -> Iterator[object]:
             yield value
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)

@@ -1,0 +1,65 @@
+"""Prepares a run and its target to go through a stored run's events."""
+
+from __future__ import annotations
+
+from rolecall.errors import JournalError
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import Event, in_force
+from rolecall.limits import Limits, layered
+from rolecall.model_types import Model
+from rolecall.runtime.lines import Lines
+from rolecall.runtime.options import release
+from rolecall.runtime.replay.comparing import Comparer
+from rolecall.runtime.replay.log import Playback, ReplayLog
+from rolecall.runtime.replay.sorting import abandoned_calls, changes_in
+from rolecall.runtime.run import Run
+from rolecall.runtime.storage import add_checkpointer
+from rolecall.runtime.target import Target
+
+
+def limits_for(target: Target, events: list[Event], new: Limits | None) -> tuple[Limits, Limits]:
+    last = next(e for e in reversed(events) if e.kind in ("run_started", "run_resumed"))
+    given = layered(Limits(**{name: last.limits[name] for name in last.given}), new)
+    return layered(target.limits, Limits(**last.limits), given), given
+
+
+def restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: int) -> Event:
+    """Put the target at the checkpoint of this index, and return that."""
+    recorded, now = run.log.events[0].target, target.describe()
+    if recorded["kind"] != now["kind"]:
+        raise JournalError(
+            f"Run {run.id} is of a {recorded['kind']} ({recorded['name']}), not a {now['kind']}."
+        )
+    names = [role["name"] for role in now["roles"]]
+    if missing := {role["name"] for role in recorded["roles"]}.difference(names):
+        raise JournalError(
+            f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names)}. "
+            "Build the target as it was built for that run."
+        )
+    checkpoint = [event for event in in_force(run.log.events) if event.kind == "checkpoint"][which]
+    add_checkpointer(run, target, llm, codec).restore(run.log.events, checkpoint)
+    return checkpoint
+
+
+def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLog:
+    """Give the run a log of the events after a checkpoint."""
+    assert run.checkpointer
+    events, comparer = in_force(run.log.events), Comparer(run.log.events, run.checkpointer.codec)
+    run.lines = Lines(run.loop.current_task)
+    playback = Playback(
+        run.checkpointer, run.status, run.resources, run.lines, comparer, events[-1], read_only
+    )
+    starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
+    for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
+        if "forked_from" in event.data:
+            playback.forked_at = event.seq
+        if event.release != release():
+            comparer.older_before = end
+        if "reworded" in event.data:
+            comparer.reworded_before = event.seq
+    later = [
+        event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
+    ]
+    playback.abandoned = abandoned_calls(later)
+    run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
+    return run.replay
