@@ -95,6 +95,8 @@ class StepRunner:
         """
         scope = current_scope().branch()
         scope.in_step = True
+        with scope.run.waiting():  # the copy must see the role as it was when this turn first began
+            await scope.wait_for_order("turn_started", scope.key)
         take_part(scope, RolePart(role))
         worker, before = _step_copy(role, memory, overrides), RolePart(role).all_state()
         note_made(RolePart(worker))

@@ -259,6 +259,8 @@ def _store(scope: Scope, effect: Effect, result: Data) -> None:
         return
     if changes := scope.changes(tentative=True):  # written now, before hooks can add changes of their own
         scope.emit("tool_changes", f"{effect.key}/changes", changes)
+    if run.checkpointer:
+        run.checkpointer.changes.withhold(effect.key, scope.windows)
     as_given = copy_data(result, {}) if run.is_stored else result  # hooks may edit the value in place
     effect.held.append(HeldResult(scope.role, effect.key, as_given, len(run.log.events)))
 

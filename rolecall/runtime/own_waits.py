@@ -11,7 +11,7 @@ from functools import partial
 from types import coroutine
 from typing import Any, TypeVar
 
-from rolecall.journal.events import EventKind
+from rolecall.journal.events import RESULT_KINDS, EventKind
 from rolecall.runtime.scope import Scope
 
 T = TypeVar("T")
@@ -39,6 +39,7 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
             go_on = partial(steps.send, (yield waited_for))
             if waited_by_itself and scope.replay and not scope.replay.drained:
                 keys = [(kind, scope.peek_key(kind)) for kind in _WITHOUT_A_WAIT]
+                keys += [(kind, scope.peek_key()) for kind in RESULT_KINDS]  # a call is made of what it reads
                 yield from scope.replay.hold_for(scope.key, keys).__await__()
         except BaseException as error:
             go_on = partial(steps.throw, error)

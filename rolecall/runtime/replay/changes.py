@@ -37,6 +37,7 @@ class Changes:
             str, Marks
         ] = {}  # by label: the records as a resumed run has them without the calls
         self._due_records: set[str] = set()
+        self._last_closed = "", set[Field]()  # a window's key, and the changes that were its alone
         self.collected: set[Field] | None = None  # if set, it gets all changes that are noticed
 
     def has_open_besides(self, windows: Sequence[str]) -> bool:
@@ -57,9 +58,17 @@ class Changes:
         self.notice(windows)
         used, private = self._open.pop(key), self._private.pop(key, set())
         if not runs_again:
+            self._last_closed = key, private - self._due
             self._due |= private
             self._due_records |= used
         self._parts.end_call(key)
+
+    def withhold(self, key: str, windows: Sequence[str]) -> None:
+        """A call has ended, but may be made again until the hooks around it have passed its result."""
+        closed, changes = self._last_closed
+        if closed == key and windows:
+            self._due -= changes
+            self._private.setdefault(windows[-1], set()).update(changes)
 
     def notice(self, windows: Sequence[str]) -> None:
         """Look for changes, and put them down to the code that may have made them."""

@@ -50,6 +50,9 @@ class Checkpointer:
         self.watcher.look()
 
     def add_made(self, label: str, part: Part[Any], call: str, recipe: Recipe | None) -> Member:
+        if call and (old := self.parts.members.get(f"(made {label})")) and old.held:
+            # The call is being made again, and the state still holds the role that it made the first time.
+            self.add_made(f"{label} before {len(self._log.events)}", old.held, old.call, old.recipe)
         member = self.parts.add(f"(made {label})", part, call, recipe)
         self.watcher.start_watching(member.label)
         return member
@@ -144,7 +147,7 @@ class Checkpointer:
         return state, lists
 
     def redo_changes(self, seq: int, label: str) -> None:
-        changes = self._redo.pop((seq, label))
+        changes = self._redo.pop((seq, label), {})
         rebound = [name for other, name in self._log.events[seq].data.get("rebound", ()) if other == label]
         self._fields.assign(label, {n: v for n, v in changes.items() if not n.startswith("@")}, rebound)
         self.watcher.touched.add(label)
@@ -153,6 +156,14 @@ class Checkpointer:
                 part.patch_record(
                     name[1:], patch[1] if patch[0] == ">" else 0, self._records.decode(patch[-1])
                 )
+
+    def redo_last_changes(self, start: Event) -> None:
+        """Apply what an unfinished call is known to have changed, unless a later event has the newer value."""
+        later = self._log.events[start.seq :]
+        latest = {label: event.seq for event in later for label in event.data.get("state", ())}
+        for label, seq in latest.items():
+            if self._log.events[seq].key in (start.key, f"{start.key}/changes"):
+                self.redo_changes(seq, label)
 
     def restore(self, events: list[Event], upto: Event) -> None:
         """Put the target in the state of the checkpoint `upto`."""

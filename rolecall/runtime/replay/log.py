@@ -164,6 +164,8 @@ class ReplayLog:
         """An unfinished call is not made again after all, so what it did to its roles stands."""
         for seq, label in self._deferred.pop(key, ()):
             self.playback.checkpointer.redo_changes(seq, label)
+        if start := self.last_start(key):
+            self.playback.checkpointer.redo_last_changes(start)
 
     def take(self, kind: EventKind, key: str) -> Event | None:
         """Count an event as played, whether or not it is at the head, and return it."""

@@ -9,6 +9,7 @@ from typing import Any
 from rolecall.errors import ConfigError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import (
+    OUTSIDE,
     RESULT_KINDS,
     USERS_CALLS,
     Event,
@@ -102,6 +103,7 @@ def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
         for e in events
         if e.seq >= cut.seq
         and not e.kind.startswith("run_")
+        and OUTSIDE not in e.key  # nobody would send that again
         and beside.isdisjoint((e.key, *places_around(e.key)))
     ]
     # What `on_message` made of its answer is in the environment's state, which the steps beside it went on from.

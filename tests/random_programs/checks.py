@@ -1,0 +1,171 @@
+"""What must hold for a seed's program, however often it is interrupted."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from random import Random
+from typing import Any
+
+import anyio
+import trio.testing
+
+from rolecall import RunResult
+from rolecall.journal.events import is_result
+from rolecall.testing.virtual_time import VirtualLoop
+from tests.random_programs.processes import Mishap, Process, new_id
+from tests.random_programs.programs import Program
+
+MISHAPS: list[Mishap] = ["crash", "crash", "crash", "cancel", "pause", "limit", "outage"]
+# Inside these, a model call that fails is a failed tool or step, and the run rightly goes on otherwise.
+ABSORB_OUTAGES = {"delegate", "subrun", "step timeout"}
+
+
+def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
+    """Time is virtual on SQLite. Trio shuffles its tasks, so a `repeatable` check keeps to asyncio."""
+
+    async def on_a_virtual_loop() -> None:
+        loop = asyncio.get_running_loop()
+        assert isinstance(loop, VirtualLoop)
+        await loop.begin()
+        await check(seed, journal)
+
+    if journal.startswith("postgres"):
+        anyio.run(check, seed, journal)
+    elif seed % 4 == 3 and not repeatable:
+        clock = trio.testing.MockClock(autojump_threshold=0)
+        anyio.run(check, seed, journal, backend="trio", backend_options={"clock": clock})
+    else:
+        anyio.run(on_a_virtual_loop, backend_options={"loop_factory": VirtualLoop})
+
+
+async def check(seed: int, journal: str) -> None:
+    chance, program = Random(f"mishaps {seed}"), Program(seed)
+    whole = Process(seed, journal, new_id())
+    await whole.start()
+    await check_end([whole])
+
+    processes = await interrupted(whole, chance)
+    await check_end(processes)
+    check_outcome(whole, processes[-1], "the interrupted run")
+
+    parent = chance.choice([whole, processes[-1]])
+    forked = Process(seed, journal, new_id(), timing=99)
+    await forked.fork(parent.run_id, chance.randint(0, result_of(parent).events[-1].seq))
+    if result_of(forked).stop != "error":  # it may share its parent's outage
+        await check_end([forked])
+        check_outcome(whole, forked, "the fork")
+
+    if program.limits.max_steps == 2:
+        longer = Process(seed, journal, processes[-1].run_id, timing=77, max_steps=6)
+        await longer.resume()
+        await check_end([*processes, longer])
+
+
+async def interrupted(whole: Process, chance: Random) -> list[Process]:
+    """The processes that it takes to finish the same run, when the first few each meet a mishap."""
+    processes: list[Process] = []
+    for number in range(1, 30):
+        mishap = chance.choice(MISHAPS) if number <= 4 else "pause" if number <= 6 else "none"
+        if mishap == "outage" and whole.program.features & ABSORB_OUTAGES:
+            mishap = "crash"
+        at, last = chance.randint(3, max(4, whole.world.ticks // number)), (processes or [None])[-1]
+        process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
+        await (process.resume(last.result) if last else process.start())
+        processes.append(process)
+        if process.result and has_ended(process.result):
+            return processes
+    raise AssertionError("The run never ends.")
+
+
+def has_ended(result: RunResult) -> bool:
+    return not result.events[-1].early or (result.stop == "max_rounds" and not result.pending)
+
+
+async def check_end(processes: list[Process]) -> None:
+    try:
+        check_nothing_twice(processes)
+        check_nothing_lost(processes)
+        await check_again(processes[-1])
+    except Exception as error:
+        error.add_note(f"In run {processes[-1].run_id}, after: {[p.mishap for p in processes]}")
+        raise
+
+
+async def check_again(last: Process) -> None:
+    for way in (Process.replay, Process.resume):
+        again = Process(last.seed, last.journal, last.run_id, max_steps=last.max_steps)
+        again.program.takes_messages = False
+        await way(again)
+        assert not result_of(again).divergence, result_of(again).divergence
+        assert not again.world.effects and not again.world.model_calls, f"The {way.__name__} made calls."
+        assert result_of(again).answer == result_of(last).answer
+        assert_same(last.program.state(), again.program.state(), f"the {way.__name__} of the finished run")
+
+
+def check_nothing_twice(processes: list[Process]) -> None:
+    """A side effect comes once for its call, and once more for each time that a person approved a repeat."""
+    events = result_of(processes[-1]).events
+    calls = {event.key: event.args for event in events if event.kind in ("tool_call", "effect_call")}
+    questions = [event.question for event in events if event.kind == "question"]
+    allowed = [*calls.values(), *(q["args"] for q in questions if q["kind"] == "interrupted")]
+    done = [effect for process in processes for effect in process.world.effects]
+    assert not (carts := [cart for name, cart in done if name == "broken cart"]), carts
+    extra = Counter(token for _, token in done) - Counter(list(args.values())[-1] for args in allowed)
+    assert not extra, f"These ran again unasked: {[effect for effect in done if effect[1] in extra]}"
+    paid = Counter(event.key for event in events if event.kind == "model_result" and is_result(event))
+    assert max(paid.values(), default=1) == 1, "A model call was paid for twice."
+
+
+def check_nothing_lost(processes: list[Process]) -> None:
+    """What each finished tool did is in the final state, once, and so is each message from outside."""
+    program, events = processes[-1].program, result_of(processes[-1]).events
+    succeeded = {e.key for e in events if e.kind == "tool_result" and "error" not in e.data}
+    starts = [event for event in events if event.kind == "tool_call"]
+
+    def check_kept(tool: str, kept: Iterable[str]) -> None:
+        own = [event for event in starts if event.name == tool]
+        least = Counter({event.key: event.args["token"] for event in own if event.key in succeeded}.values())
+        # A tool has run whole, and yet has no result, if the run was stopped in the hook around it.
+        most = Counter(event.args["token"] for event in own) if program.has_hooks else least
+        assert least <= Counter(kept) <= most, f"{tool} succeeded with {least}, and the state has {kept}."
+
+    state = program.state()
+    check_kept("note", [note for key in state if key.endswith(".notes") for note in state[key]])
+    if office := program.office:
+        history = Counter(state["office.history"])
+        check_kept("book", office.ledger)
+        check_kept(
+            "announce", [text.split()[1] for text in history.elements() if text.startswith("announce")]
+        )
+        check_kept("hire", [name.removeprefix("Hired") for name in office.roles if "Hired" in name])
+        assert all(history[text] == 1 for process in processes for text in process.sent), history
+        assert office.heard == history.total()
+
+
+def check_outcome(whole: Process, other: Process, what: str) -> None:
+    ran_a_tool_again = any("again" in event.data for event in result_of(other).events)
+    if whole.program.is_exact and not (whole.program.has_hooks and ran_a_tool_again):
+        assert_same(outcome(whole), outcome(other), what)
+
+
+def outcome(process: Process) -> dict[str, Any]:
+    """Without the order of things that happen side by side."""
+    result = result_of(process)
+    calls = {event.key: repr(event.args) for event in result.events if event.kind == "tool_call"}
+    found = process.program.state() | {"stop": result.stop, "calls": list(calls.values())}
+    found["messages"] = [message.content for message in result.messages]
+    return {key: sorted(value) if isinstance(value, list) else value for key, value in found.items()}
+
+
+def assert_same(expected: dict[str, Any], found: dict[str, Any], what: str) -> None:
+    differences = {
+        k: (expected.get(k), found.get(k)) for k in expected | found if expected.get(k) != found.get(k)
+    }
+    assert not differences, f"In {what}: {differences}"
+
+
+def result_of(process: Process) -> RunResult:
+    assert process.result is not None
+    return process.result

@@ -1,0 +1,123 @@
+"""Runs, resumes, replays or forks a freshly built program, as a new process would, and makes it go wrong."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import anyio
+
+from rolecall import Event, Limits, Message, RunError, RunResult, fork, replay, resume
+from rolecall.journal.connect import open_store
+from rolecall.runtime.run import Run
+from rolecall.runtime.runner import start
+from rolecall.testing import ScriptedLLM
+from tests.random_programs.programs import Program
+from tests.random_programs.world import OUTAGE, World, answer_to
+
+Mishap = Literal["crash", "cancel", "pause", "limit", "outage", "none"]
+_PATIENCE = 60  # seconds
+
+
+@dataclass
+class Process:
+    """After `start`, `resume` or `fork`, `result` is None if it crashed or was cancelled."""
+
+    seed: int
+    journal: str
+    run_id: str
+    timing: int = 0
+    mishap: Mishap = "none"
+    at: int = 0  # the tick of the mishap
+    max_steps: int | None = None
+    result: RunResult | None = None
+    sent: list[str] = field(default_factory=list)  # the messages from outside that the run must have
+
+    def __post_init__(self) -> None:
+        self.program, self.world = Program(self.seed), World(self.timing)
+        self._is_over = False
+        self._crash: tuple[int, int] | None = None  # how many side effects and stored events there were
+
+    async def start(self) -> None:
+        def seed_it(run: Run) -> None:
+            run.seed = str(self.seed)
+
+        options: Any = self._options() | {"run_id": self.run_id}
+        await self._carry(start(self.program.target, "A secret task.", options, adjust=seed_it))
+
+    async def resume(self, after: RunResult | None = None) -> None:
+        """It answers every other open question in advance."""
+        answers = {question.id: answer_to(question) for question in (after.pending[::2] if after else ())}
+        await self._carry(resume(self.program.target, self.run_id, answers=answers, **self._options()))
+
+    async def fork(self, parent: str, at: int) -> None:
+        await self._carry(fork(self.program.target, parent, at=at, new_run_id=self.run_id, **self._options()))
+
+    async def replay(self) -> None:
+        options = {name: self._options()[name] for name in ("journal", "llm", "deps", "hooks")}
+        await self._carry(replay(self.program.target, self.run_id, **options))
+
+    def _options(self) -> dict[str, Any]:
+        limits = self.program.limits.model_dump(exclude_unset=True)
+        limits["max_tool_calls"] = 1 + self.at % 5 if self.mishap == "limit" else None
+        limits["max_steps"] = self.max_steps or limits["max_steps"]
+        return {
+            "journal": self.journal,
+            "llm": ScriptedLLM(self.world.scripted_reply),
+            "deps": self.world,
+            "hooks": self.program.hooks,
+            "limits": Limits(**limits),
+            "on_event": self._hear,
+            "on_question": None if self.mishap == "pause" else self.world.person,
+        }
+
+    def _hear(self, event: Event) -> None:
+        self._is_over |= event.kind == "run_finished"
+        if event.kind != "text":
+            self.world.tick()
+
+    async def _carry(self, work: Any) -> None:
+        async with anyio.create_task_group() as tasks:
+            if self.program.takes_messages:
+                tasks.start_soon(self._send_from_outside)
+            self.world.mishaps[self.at] = lambda: self._go_wrong(tasks.cancel_scope)
+            try:
+                with anyio.fail_after(_PATIENCE):
+                    self.result = await work
+            except RunError as error:
+                if OUTAGE not in str(error):
+                    raise
+                self.result = error.result
+            tasks.cancel_scope.cancel()
+        if self._crash:
+            self._forget_since(*self._crash)
+
+    async def _send_from_outside(self) -> None:
+        due = anyio.Event()
+        self.world.mishaps.setdefault(3 + self.timing % 17, due.set)
+        await due.wait()
+        if self.program.office and not self._is_over:
+            self.sent.append(text := f"chat {self.timing}")
+            self.program.office.publish_message(Message(text, cause_by="Chat"))
+
+    def _go_wrong(self, scope: anyio.CancelScope) -> None:
+        self.world.is_model_down = self.mishap == "outage"
+        if self.mishap == "crash":
+            with open_store(self.journal) as store:
+                effects, info = len(self.world.effects), store.info(self.run_id)
+            self._crash = effects, info.events if info else 0
+        if self.mishap in ("crash", "cancel"):
+            scope.cancel()
+
+    def _forget_since(self, effects: int, events: int) -> None:
+        """Leave only what a process that was killed at that moment would have left."""
+        del self.world.effects[effects:]
+        with open_store(self.journal) as store:
+            kept, self.run_id = store.read(self.run_id)[:events], new_id()
+            store.create(self.run_id, {}, kept).release("crashed")
+        self.result, self.sent = None, []
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex

@@ -1,0 +1,116 @@
+"""Builds the program of a seed: a Role, a Team or an SOP. A new feature joins by adding a choice here."""
+
+from __future__ import annotations
+
+from random import Random
+from typing import Any
+
+from rolecall import SOP, Hook, Limits, PlanExecute, Repeat, Role, Step, Team
+from tests.random_programs.parts import Censor, Clerk, Office, Scripted, approve, capped, pay
+
+TOOLS = ["pay", "approve", "fail", "hang", "note", "retune", "delegate", "delegate", "subrun"]
+OFFICE_TOOLS = ["book", "announce", "hire"]
+MOVES = ["think", "use_tools", "use_context", "in_parallel", "make_role", "consult", "consult_briefly"]
+# With any of these, the outcome rightly depends on which call finishes first.
+RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
+RACES |= {"retune", "hire"}
+
+
+class Program:
+    """Every process builds its own, and the same seed gives the same one."""
+
+    def __init__(self, seed: int) -> None:
+        self._chance = chance = Random(seed)
+        self.features: set[str] = set()
+        self.roles: list[Role] = []
+        self.kind = self._choose(["role", "team", "team", "team", "sop"])
+        self.office = Office() if self.kind == "team" else None
+        self.hooks: list[Hook] = [Censor()] if self._has("run's hooks", 0.2) else []
+        self.limits = Limits(max_rounds=chance.randint(2, 4), max_steps=chance.choice([2, 6]))
+        self.takes_messages = self.kind == "team" and self._has("outside messages", 0.4)
+        self.target: Role | Team | SOP
+        if self.kind == "role":
+            self.target = self._role("Solo")
+        elif self.kind == "team":
+            self.target = self._team()
+        else:
+            self.target = self._sop()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether an interrupted run must end just as an uninterrupted one does."""
+        return not self.features & RACES
+
+    @property
+    def has_hooks(self) -> bool:
+        return any("hooks" in feature for feature in self.features)
+
+    def state(self) -> dict[str, Any]:
+        """By `role.field`."""
+        state: dict[str, Any] = {}
+        for role in self.office.roles.values() if self.office else self.roles:
+            for name in ("notes", "turns", "constraints"):
+                state[f"{role.name}.{name}"] = getattr(role, name, None)
+            state[f"{role.name}.memory"] = [message.content for message in role.rc.memory.get()]
+        if self.office:
+            state["office.history"] = [message.content for message in self.office.history]
+            state |= {"office.heard": self.office.heard, "office.ledger": self.office.ledger}
+        return state
+
+    def _choose(self, features: list[str]) -> str:
+        self.features.add(feature := self._chance.choice(features))
+        return feature
+
+    def _has(self, feature: str, share: float) -> bool:
+        if is_chosen := self._chance.random() < share:
+            self.features.add(feature)
+        return is_chosen
+
+    def _team(self) -> Team:
+        names = [f"Role{n}" for n in range(self._chance.randint(2, 3))]
+        for index, name in enumerate(names):
+            watch = [self._chance.choice(["UserRequirement", *names[:index]])]
+            watch += ["Chat"] * (self.takes_messages and self._chance.random() < 0.4)
+            listen = ["Chat", "News", *set(names[:1]) - {name}] if self._has("listen", 0.2) else []
+            self._role(name, names[index + 1 :], watch=watch, listen=listen)
+        return Team(self.roles, env=self.office)
+
+    def _role(self, name: str, later: list[str] | None = None, **fields: Any) -> Role:
+        chance, names = self._chance, TOOLS + OFFICE_TOOLS * bool(self.office)
+        fields["kit"] = sorted({self._choose(names) for _ in range(chance.randint(1, 3))})
+        if self._has("role's hooks", 0.15):
+            fields["hooks"] = [Censor()]
+        if self._has("capped", 0.15):
+            fields["permissions"] = capped
+        kind = self._choose(["react", "react", "scripted", "scripted", "plan"])
+        if kind == "scripted":
+            fields["moves"] = [self._choose(MOVES) for _ in range(chance.randint(1, 3))]
+            fields["colleague"] = chance.choice(later or [""])
+        elif kind == "plan":
+            prompts = {"planner_prompt": "Plan: {task}", "replanner_prompt": "Replan: {task} {progress}"}
+            fields["mode"] = PlanExecute(**prompts, approval=self._has("plan approval", 0.3))  # type: ignore[arg-type]
+        self.roles.append(
+            role := (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
+        )
+        return role
+
+    def _sop(self) -> SOP:
+        chance, steps = self._chance, []
+        for index in range(chance.randint(2, 4)):
+            needs = chance.sample(range(index), min(index, chance.randint(0, 2)))
+            text = " ".join([f"Step {index} ${{input}}", *(f"${{s{n}}}" for n in needs)])
+            steps.append(Step(id=f"s{index}", **self._step(index, text)))
+        return SOP("flow", steps, max_concurrency=chance.choice([1, 16]))
+
+    def _step(self, index: int, text: str) -> dict[str, Any]:
+        kind = self._choose(["turn", "turn", "tool step", "approval step", "loop", "step timeout"])
+        if kind == "tool step":
+            return {"tool": self._chance.choice([pay, approve]), "args": {"token": text}}
+        if kind == "approval step":
+            return {"approve": text}
+        is_shared = self.roles and self._has("shared role", 0.3)
+        step = {
+            "role": self._chance.choice(self.roles) if is_shared else self._role(f"Role{index}"),
+            "prompt": text,
+        }
+        return step | {"loop": {"repeat": Repeat(max=2)}, "step timeout": {"timeout": 0.0061}}.get(kind, {})  # type: ignore[call-overload]

@@ -1,0 +1,98 @@
+"""What lies outside a random program: its side effects, its scripted model, its person and its mishaps."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import anyio
+
+from rolecall import Approve, ModelError, ModelRequest, Question, Refuse, Reply
+from rolecall.testing import call
+
+OUTAGE = "The model's server is down."
+
+
+def digest(*values: object) -> str:
+    """Programs pass these around in place of text, so any difference spreads to all that follows."""
+    text = repr(values).encode()
+    return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+
+
+@dataclass
+class World:
+    """One process's view. `timing` seeds its delays, so that each process finishes calls in another order."""
+
+    timing: int
+    effects: list[tuple[str, str]] = field(default_factory=list)  # a name and a token for each
+    model_calls: int = 0
+    ticks: int = 0
+    mishaps: dict[int, Callable[[], None]] = field(default_factory=dict)  # by tick
+    is_model_down: bool = False
+
+    def tick(self) -> None:
+        """A moment at which something may go wrong."""
+        self.ticks += 1
+        if mishap := self.mishaps.pop(self.ticks, None):
+            mishap()
+
+    async def delay(self, *about: object) -> None:
+        await anyio.sleep(Random(digest(self.timing, about)).choice([0, 0, 1, 2, 3, 5]) * 0.0004)
+
+    async def do(self, name: str, token: str) -> str:
+        """A side effect that must not happen twice."""
+        self.effects.append((name, token))
+        await self.delay(name, token)
+        self.tick()
+        return f"{name} {token}"
+
+    async def person(self, question: Question) -> Approve | Refuse | Reply:
+        await self.delay(question.text)
+        return answer_to(question)
+
+    async def scripted_reply(self, request: ModelRequest) -> Any:
+        """It depends on the request alone."""
+        said = [(message["role"], message.get("content")) for message in request.messages]
+        token = digest(request.role, said)
+        self.model_calls += 1
+        await self.delay(token)
+        self.tick()
+        if self.is_model_down:
+            self.is_model_down = False
+            raise ModelError(OUTAGE)
+        chance, tools = Random(token), [spec["function"]["name"] for spec in request.tools]
+        if "Replan:" in repr(said):
+            return f"FINISH: planned {token}"
+        if "Plan:" in repr(said):
+            return _plan(chance, token)
+        if tools and chance.random() < (0.4 if said[-1][0] == "tool" else 0.85):
+            names = chance.choices(tools, k=chance.choice([1, 1, 2, 3]))
+            return [_call(name, digest(token, index)) for index, name in enumerate(names)]
+        return f"answer {token}"
+
+
+def answer_to(question: Question) -> Approve | Refuse | Reply:
+    if question.kind == "human":
+        return Reply(f"typed {digest(question.text)}")
+    is_refused = question.kind == "tool" and Random(digest(question.args)).random() < 0.2
+    return Refuse("Not this one.") if is_refused else Approve()
+
+
+def _call(name: str, token: str) -> Any:
+    return call(name, task=token) if name == "delegate" else call(name, token=token)
+
+
+def _plan(chance: Random, token: str) -> str:
+    steps = [
+        {
+            "id": f"p{n}",
+            "task": digest(token, n),
+            "needs": [f"p{m}" for m in range(n) if chance.random() < 0.4],
+        }
+        for n in range(chance.randint(1, 3))
+    ]
+    return json.dumps(steps)
