@@ -1,6 +1,8 @@
 """What must not grow with the size of the work. Nothing here is timed: benchmarks/ has the times."""
 
 import gc
+import os
+import random
 import sys
 import threading
 import weakref
@@ -8,9 +10,10 @@ import weakref
 import anyio
 import pytest
 
-from rolecall import SOP, Approve, Limits, Role, Step, Team, resume, run
+from rolecall import SOP, Approve, Limits, Repeat, Role, Step, Team, resume, run, tool
 from rolecall.testing import FakeServer, ScriptedLLM, call
 from tests.backends import anyio_backend  # noqa: F401
+from tests.kit import doing, saying
 
 pytestmark = pytest.mark.anyio
 
@@ -72,7 +75,13 @@ def graph(size):
     return run(fan_out(size), "")
 
 
-@pytest.mark.parametrize("job", [steps, stored_steps, messages, roles, graph])
+def chain_of_one_role(size):
+    role = Role()
+    steps = [Step(id=f"s{n}", role=role, prompt=f"${{s{n - 1}}}" if n else "Go.") for n in range(size)]
+    return run(SOP(steps=steps), "", llm=ScriptedLLM(lambda _: "done"))
+
+
+@pytest.mark.parametrize("job", [steps, stored_steps, messages, roles, graph, chain_of_one_role])
 async def test_ten_times_the_size_takes_at_most_eleven_times_the_calls(job):
     await job(2)
     assert await calls_made(job(200)) <= 11 * await calls_made(job(20))
@@ -84,6 +93,75 @@ async def test_idle_roles_add_nothing_to_a_message():
 
     await messages(2)
     assert await per_message(100) <= await per_message(0) + 5
+
+
+@pytest.mark.parametrize("idle", [100, pytest.param(1000, marks=pytest.mark.slow)])
+async def test_idle_roles_with_fields_add_little_to_a_stored_step(idle):
+    class Idle(Role):
+        notes: list[str] = []
+
+    def team_steps(size, idle):
+        team = Team([Role(tools=[echo]), *(Idle(name=f"idle{n}", watch=[]) for n in range(idle))])
+        llm = ScriptedLLM([*(call("echo", n=n) for n in range(size)), "done"])
+        return run(team, "Go.", llm=llm, limits=Limits(max_steps=None), journal="runs.db")
+
+    async def per_step(idle):
+        return await calls_made(team_steps(45, idle)) - await calls_made(team_steps(5, idle))
+
+    await team_steps(1, 0)
+    assert await per_step(idle) <= 1.2 * await per_step(0)
+
+
+async def test_asking_inside_a_tool_holds_memory_in_step_with_the_questions():
+    async def held(questions):
+        @tool
+        async def consult(question: str) -> str:
+            return (await lead.ask(question, to="Expert"))["Expert"].content
+
+        async def job(role):
+            for n in range(questions):
+                await consult.run(f"question {n}")
+
+        team = Team([lead := doing(job), saying("Expert", watch=[])])
+        gc.collect()
+        before = sys.getallocatedblocks()
+        result = await run(team, "Go.", journal="runs.db")
+        gc.collect()
+        assert result.ok
+        return sys.getallocatedblocks() - before
+
+    await held(1)
+    assert await held(120) <= 4.6 * await held(30)
+
+
+async def test_an_sop_loop_summarises_each_part_of_its_past_once():
+    def is_summary(request):
+        return request.messages[-1]["content"].startswith("Summarise")
+
+    def model():
+        return ScriptedLLM(lambda request: "In short." if is_summary(request) else "A draft. " * 150)
+
+    role, plain, looped = Role(memory_tokens=2000), model(), model()
+    for _ in range(30):
+        await run(role, "Improve it.", llm=plain)
+    step = Step(id="draft", role=Role(memory_tokens=2000), prompt="Improve it.", repeat=Repeat(max=30))
+    await run(SOP(steps=[step]), "Go.", llm=looped)
+    # A loop's prompt quotes the last attempt, so its conversation grows twice as fast.
+    assert 0 < sum(map(is_summary, looped.requests)) <= 2 * sum(map(is_summary, plain.requests))
+
+
+@pytest.mark.parametrize("clears_memory", [False, True])
+async def test_a_long_lived_team_s_journal_grows_in_step_with_its_runs(clears_memory):
+    async def size(runs):
+        role, noise = Role(memory_tokens=500), random.Random(runs)
+        team, llm = Team([role]), ScriptedLLM(lambda _: noise.randbytes(200).hex())
+        for _ in range(runs):
+            await run(team, noise.randbytes(200).hex(), llm=llm, journal=f"{runs}.db")
+            if clears_memory:
+                role.rc.memory.clear()
+        return os.path.getsize(f"{runs}.db")
+
+    assert await size(80) <= 5 * await size(20)
 
 
 @pytest.mark.parametrize("options", [{}, pytest.param({"journal": "runs.db"}, marks=pytest.mark.slow)])

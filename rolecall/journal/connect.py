@@ -11,7 +11,7 @@ from functools import partial
 from urllib.parse import unquote
 
 from rolecall.errors import JournalError
-from rolecall.journal.database import Busy, Database, may_wait
+from rolecall.journal.database import Database, held
 from rolecall.journal.store import Store
 
 _FORMS = "Give a file's path, sqlite:///runs.db or postgresql://user@host/database."
@@ -38,12 +38,8 @@ class _Registry:
             shared.users += 1
         on_close = partial(self._unshare, key, shared)
         try:
-            if not shared.lock.acquire(blocking=may_wait.get()):
-                raise Busy("The journal is being opened.")
-            try:
+            with held(shared.lock):
                 shared.db = shared.db or connect()
-            finally:
-                shared.lock.release()
         except BaseException:
             on_close()
             raise

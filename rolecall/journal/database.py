@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,17 @@ def without_waiting() -> Iterator[None]:
         yield
     finally:
         may_wait.reset(token)
+
+
+@contextmanager
+def held(lock: threading.Lock) -> Iterator[None]:
+    """For a lock that another thread may hold while it waits for the database."""
+    if not lock.acquire(blocking=may_wait.get()):
+        raise Busy("Another thread is waiting for the journal.")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class RunRow(NamedTuple):

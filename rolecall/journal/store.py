@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.database import Busy, Database, RunRow, may_wait
+from rolecall.journal.database import Busy, Database, RunRow, held, may_wait
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
     Damaged,
@@ -88,7 +88,7 @@ class _Writer(Writer):
         self._writers.add(self)
 
     def append(self, events: Sequence[Event], summary: dict[str, Any] | None = None) -> None:
-        with self._lock:
+        with held(self._lock):
             packer = self._packer
             if packer is None:
                 raise RunTaken(f"Run {_quote(self._run_id)} was released. Resume it to go on.")
@@ -96,18 +96,18 @@ class _Writer(Writer):
             try:
                 if events or summary is not None:
                     sealed = None if summary is None else seal(summary, to_bytes(self._run_id))
-                    held = self._db.add(self._run, self._epoch, start, packer.pack(events), sealed)
+                    is_owned = self._db.add(self._run, self._epoch, start, packer.pack(events), sealed)
                 else:
                     run = self._db.find(to_bytes(self._run_id))
-                    held = run is not None and (run.id, run.epoch) == (self._run, self._epoch)
-                if not held:
+                    is_owned = run is not None and (run.id, run.epoch) == (self._run, self._epoch)
+                if not is_owned:
                     raise RunTaken(f"Another process has taken run {_quote(self._run_id)} over.")
             except BaseException:
                 packer.rewind(start)
                 raise
 
     def release(self, status: str | None) -> None:
-        with self._lock:
+        with held(self._lock):
             if self._packer is None:
                 return
             try:

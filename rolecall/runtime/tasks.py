@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Self
 
 import anyio
@@ -31,12 +32,16 @@ class TaskGroup:
         self._group = anyio.create_task_group()
         self._error: BaseException | None = None
         self.suspended = False
+        self._running = 0  # tasks, with the block's own
+        self._late: list[Callable[[], None]] = []
 
     async def __aenter__(self) -> Self:
         await self._group.__aenter__()
+        self._running += 1
         return self
 
     async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._running -= 1
         with parked():
             if error is not None and not self._caught(error):
                 await self._group.__aexit__(kind, error, traceback)
@@ -44,11 +49,20 @@ class TaskGroup:
                 await self._group.__aexit__(None, None, None)
         if self._error:
             raise self._error
+        if self._late:
+            self._group, late, self._late = anyio.create_task_group(), self._late, []
+            async with self:
+                for start in late:
+                    start()
         if self.suspended:
             raise Suspended
 
     def start(self, job: Callable[..., Awaitable[object]], *args: Any) -> None:
-        self._group.start_soon(self._guard, job, args)
+        if self._running:
+            self._running += 1
+            self._group.start_soon(self._guard, job, args)
+        else:  # the last task has just ended, and on trio that has closed the group
+            self._late.append(partial(self.start, job, *args))
 
     async def _guard(self, job: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
         try:
@@ -57,6 +71,8 @@ class TaskGroup:
         except BaseException as error:
             if not self._caught(error):
                 raise
+        finally:
+            self._running -= 1
 
     def _caught(self, error: BaseException) -> bool:
         error = leaf_error(error)

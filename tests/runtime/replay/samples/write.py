@@ -1,6 +1,6 @@
 """Writes the sample of a new format version. A sample that a release has shipped is never written again.
 
-python -m tests.runtime.replay.samples.write tests/runtime/replay/samples/version1.db
+python -m tests.runtime.replay.samples.write tests/runtime/replay/samples/version2.db
 """
 
 import sys
@@ -12,6 +12,9 @@ import anyio
 import rolecall
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import is_result
+from rolecall.testing import ScriptedLLM, call
+from tests.runtime.replay.pausing import confirm
+from tests.runtime.replay.test_delegates import WAYS, model
 from tests.runtime.replay.worlds import World
 
 NAMES = ("react", "market", "plan", "sop")  # a role, a team, a plan and an SOP
@@ -32,6 +35,11 @@ async def main(path):
             behind = [event.seq for event in events if is_result(event)][1]
             end = next(event.seq for event in events if event.kind == "tool_call" and event.seq > behind)
             sample.create(info.run_id, info.meta, events[: end + 1]).release("crashed")
+        for build in WAYS:
+            await rolecall.run(build(), "Go.", llm=model(), journal=path, run_id=build.__name__)
+        veteran, llm = rolecall.Role(tools=[confirm]), ScriptedLLM([*["An answer. " * 40] * 8, call(confirm)])
+        for number in range(9):  # the later ones share their past, and the last one pauses
+            await rolecall.run(veteran, f"Task {number}.", llm=llm, journal=path, run_id=f"veteran{number}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,87 @@
+"""The past that several runs begin with is stored once, and goes with the last run that has it."""
+
+import sqlite3
+from contextlib import closing
+
+import anyio
+import pytest
+
+from rolecall import Role, fork, replay, resume, run_sync
+from rolecall.errors import JournalError
+from rolecall.journal.connect import open_store
+from rolecall.journal.events import Event
+from rolecall.testing import ScriptedLLM
+from tests.journal.stores import event, noise
+from tests.journal.test_store import journal, store  # noqa: F401
+from tests.services import postgres, postgres_url  # noqa: F401
+
+# ruff: noqa: F811
+
+
+def with_past(*numbers):
+    state = {"Clerk": {"notes": ["=", [noise(number, 400) for number in numbers]]}}
+    return [event(0), Event(1, "checkpoint", 1.5, "", "", {"state": state})]
+
+
+def sql(journal, statement):
+    if not str(journal).startswith("postgres"):
+        with closing(sqlite3.connect(journal, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+    import psycopg
+
+    with psycopg.connect(journal, autocommit=True) as connection:
+        cursor = connection.execute(statement.replace(" items", " rolecall_items"))
+        return cursor.fetchall() if cursor.description else []
+
+
+def items(journal):
+    return sql(journal, "SELECT count(*) FROM items")[0][0]
+
+
+@pytest.mark.parametrize("order", ["abc", "cba", "bac"])
+def test_a_shared_item_is_stored_once_and_deleted_with_its_last_run(journal, store, order):
+    pasts = {"a": range(10), "b": range(50), "c": [*range(12), 99]}
+    for name, past in pasts.items():
+        store.create(name, {}, with_past(*past)).release("finished")
+    for name in order:
+        assert items(journal) == len(set().union(*pasts.values()))
+        assert all(store.read(kept) == with_past(*past) for kept, past in pasts.items())
+        store.delete(name)
+        del pasts[name]
+    assert items(journal) == 0
+
+
+def test_a_missing_item_is_reported_as_damage(journal, store):
+    store.create("a", {}, with_past(*range(10))).release("finished")
+    sql(journal, "DELETE FROM items WHERE before IS NULL")
+    with pytest.raises(JournalError, match=r"damaged.*shares with other runs"):
+        store.read("a")
+
+
+def test_a_late_run_of_a_long_lived_role_replays_and_forks_after_the_others_are_deleted(journal, store):
+    role, llm = Role(), ScriptedLLM(lambda request: noise(len(request.messages), 300))
+    for number in range(8):
+        run_sync(role, noise(-number, 300), llm=llm, journal=journal, run_id=str(number))
+    assert items(journal)
+    for number in range(7):
+        store.delete(str(number))
+
+    async def check():
+        assert (await replay(Role(), "7", journal=journal)).divergence is None
+        forked = await fork(Role(), "7", journal=journal, at=1, llm=llm)
+        assert llm.requests[-1].messages == llm.requests[-2].messages
+        store.delete("7")
+        await resume(again := Role(), forked.run_id, journal=journal)
+        assert len(again.get_memories()) == 16
+
+    anyio.run(check)
+
+
+@pytest.mark.slow
+def test_a_postgres_journal_of_version_1_is_raised_with_its_runs(postgres_url):
+    with open_store(postgres_url) as store:
+        store.create("old", {}, [event(0, text="kept")]).release("paused")
+    sql(postgres_url, "DROP TABLE rolecall_items, rolecall_uses; UPDATE rolecall_versions SET version = 1")
+    with open_store(postgres_url, create=False) as store:
+        store.create("new", {}, with_past(*range(10))).release("finished")
+        assert store.read("old") == [event(0, text="kept")] and store.read("new") == with_past(*range(10))

@@ -1,0 +1,34 @@
+"""Seeded random programs, interrupted at random. `python -m tests.random_programs` checks any range of seeds."""
+
+import pytest
+
+from rolecall.runtime.replay import log
+from tests.random_programs.checks import check_seed
+from tests.random_programs.programs import MOVES, OFFICE_TOOLS, TOOLS, Program
+from tests.services import postgres, postgres_url  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+FEW, MANY = range(4), range(4, 200)
+
+
+@pytest.mark.parametrize("seed", [*FEW, *(pytest.param(seed, marks=pytest.mark.slow) for seed in MANY)])
+def test_a_random_program_loses_and_repeats_nothing(seed):
+    check_seed(seed, "runs.db", repeatable=seed in FEW)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_program_on_postgres(seed, postgres_url):  # noqa: F811
+    check_seed(seed, postgres_url)
+
+
+def test_the_seeds_cover_every_feature():
+    used = set().union(*(Program(seed).features for seed in range(60)))
+    assert used >= {*TOOLS, *OFFICE_TOOLS, *MOVES, "outside messages", "run's hooks", "role's hooks"}
+
+
+def test_the_checks_notice_a_resume_that_forgets_what_tools_changed(monkeypatch):
+    monkeypatch.setattr(log.ReplayLog, "_redo_changes", lambda self, upto: None)
+    seed = next(seed for seed in range(60) if {"book", "use_tools"} <= Program(seed).features)
+    with pytest.raises((AssertionError, ExceptionGroup)):
+        check_seed(seed, "runs.db", repeatable=True)
