@@ -77,6 +77,31 @@ async def resume_time(journal, run_id, build):
     return figures(await timed(crash))
 
 
+class Idle(Role):
+    notes: list[str] = []
+
+
+async def step_among(idle, journal):
+    """The time that 200 more steps take in a team with idle roles, for each step."""
+
+    def job(number):
+        role, llm = reader(number)
+        team = Team([role, *(Idle(name=f"idle{n}", watch=[]) for n in range(idle))])
+        return run(team, "Go.", llm=llm, limits=UNLIMITED, journal=journal)
+
+    long, short = await timed(lambda: job(STEPS + 5)), await timed(lambda: job(5))
+    return figures([(a - b) / STEPS for a, b in zip(long, short, strict=True)])
+
+
+async def size_after(runs, journal):
+    """One role serves run after run, each a task and a reply of 400 bytes."""
+    noise = random.Random(0)
+    role, llm = Role(), ScriptedLLM(lambda _: noise.randbytes(200).hex())
+    for _ in range(runs):
+        await run(role, noise.randbytes(200).hex(), llm=llm, journal=journal)
+    return journal.stat().st_size
+
+
 async def measure(folder):
     report, plain = {}, await timed(lambda: steps(STEPS, None))
     for sync in ("normal", "full"):
@@ -95,6 +120,10 @@ async def measure(folder):
     llm = ScriptedLLM(lambda _: f"Point {next(numbers)}.")
     team = await debate().run(EVENTS // 6 + 3, "Tea?", llm=llm, journal=journal)
     report["resume, a long team run"] = await resume_time(journal, team.run_id, debate)
+    for idle in (0, 1000):
+        report[f"a step among {idle} idle roles"] = await step_among(idle, folder / "idle.db")
+    for runs in (100, 400):
+        report[f"bytes for {runs} runs of one role"] = await size_after(runs, folder / f"runs{runs}.db")
     return report
 
 
