@@ -17,9 +17,8 @@ from rolecall.errors import JournalError
 from rolecall.journal.events import Event
 
 Row = tuple[int, bytes]
-Link = tuple[
-    list[str | int], int, str
-]  # a list's path in an event's data, an index in it, and a shared chain
+# A list's path in an event's data, an index in it, and a shared chain.
+Link = tuple[list[str | int], int, str]
 
 _LIST = b"\xff"  # Starts a piece that lists other pieces. UTF-8 never holds this byte.
 _SHORT = 256

@@ -1,7 +1,7 @@
 """Stores once the past that several runs begin with, such as the memory of a role that serves run after run.
 
-A list is stored as a chain of items. An item's key is the hash of its JSON and the key before it, so the
-last key stands for the whole list, and a longer list adds only its new items.
+A list is stored as a chain of items, and so are a dict's entries and a text's pieces. An item's key is the hash
+of its JSON and the key before it, so the last key stands for the whole list, and a longer list adds only its new items.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from rolecall.journal.events import Event
 from rolecall.journal.packing import Damaged, Link, dump, load
 
 _FEWEST, _SMALLEST = 8, 2048  # items and bytes. A shorter list stays in its event.
+_PIECE = 256  # characters
+_DEEPEST = 10  # steps in a path
 
 
 class Item(NamedTuple):
@@ -34,14 +36,19 @@ def _chain(values: Sequence[Any]) -> list[Item]:
     return items
 
 
+def _items_of(value: Any) -> Sequence[Any]:
+    if type(value) is str:
+        return [value[start : start + _PIECE] for start in range(0, len(value), _PIECE)]
+    return list(value.items()) if type(value) is dict else value if type(value) is list else ()
+
+
 class Sharer:
     """Takes the shared lists out of one run's events. `store` stores a chain for the run."""
 
     def __init__(self, store: Callable[[list[Item]], None]) -> None:
         self._store = store
-        self._chats: dict[
-            bytes, list[list[Item]]
-        ] = {}  # the conversations in the first checkpoint, by first key
+        # The conversations in the first checkpoint, by first key.
+        self._chats: dict[bytes, list[list[Item]]] = {}
         self._has_begun = False
 
     def split(self, event: Event) -> tuple[Event, list[Link]]:
@@ -57,15 +64,26 @@ class Sharer:
     def _split_state(self, event: Event) -> tuple[Event, list[Link]]:
         links: list[Link] = []
         for label, name, patch in _patches(event):
-            chain = _chain(patch[1]) if type(patch[1]) is list and len(patch[1]) >= _FEWEST else []
-            if sum(len(item.body) for item in chain) >= _SMALLEST:
-                self._store(chain)
-                links.append((["state", label, name, 1], 0, chain[-1].key.hex()))
-                state = event.state | {label: event.state[label] | {name: [patch[0], []]}}
+            known = len(links)
+            value = self._without_shared(patch[1], ["state", label, name, 1], links)
+            if len(links) > known:
+                state = event.state | {label: event.state[label] | {name: [patch[0], value]}}
                 event = event._replace(data=event.data | {"state": state})
-                if name == "@chat":
-                    self._chats.setdefault(chain[0].key, []).append(chain)
         return event, links
+
+    def _without_shared(self, value: Any, path: list[str | int], links: list[Link]) -> Any:
+        """What is shared is left empty, and gets a link."""
+        items = _items_of(value)
+        chain = _chain(items) if len(items) >= _FEWEST else []
+        if sum(len(item.body) for item in chain) >= _SMALLEST:
+            self._store(chain)
+            links.append((path, 0, chain[-1].key.hex()))
+            if path[2:] == ["@chat", 1]:
+                self._chats.setdefault(chain[0].key, []).append(chain)
+            return type(value)()
+        if type(value) is not dict or chain or len(path) > _DEEPEST:
+            return value
+        return {key: self._without_shared(item, [*path, key], links) for key, item in value.items()}
 
     def _split_prompt(self, event: Event) -> tuple[Event, list[Link]]:
         """A role's first prompt in a run repeats its conversation, after the system prompt."""
@@ -105,7 +123,11 @@ def put_back(event: Event, links: Sequence[Link], fetch: Callable[[bytes], list[
                 )
             bodies.append(item.body)
             key = item.before
-        place: Any = event.data
-        for step in path:
-            place = place[step]
-        place[start:start] = map(load, reversed(bodies))
+        holder: Any = event.data
+        for step in path[:-1]:
+            holder = holder[step]
+        place, items = holder[path[-1]], list(map(load, reversed(bodies)))
+        if isinstance(place, list):
+            place[start:start] = items
+        else:
+            holder[path[-1]] = "".join(items) if isinstance(place, str) else dict(items)

@@ -85,3 +85,25 @@ def test_a_postgres_journal_of_version_1_is_raised_with_its_runs(postgres_url):
     with open_store(postgres_url, create=False) as store:
         store.create("new", {}, with_past(*range(10))).release("finished")
         assert store.read("old") == [event(0, text="kept")] and store.read("new") == with_past(*range(10))
+
+
+@pytest.mark.parametrize(
+    "grown",
+    [
+        lambda size: {str(n): noise(n, 300) for n in range(size)},
+        lambda size: "写\ud800" + "".join(noise(n, 300) for n in range(size)),
+        lambda size: {"$": "record", "v": {"name": "log", "lines": [noise(n, 300) for n in range(size)]}},
+    ],
+    ids=["dict", "text", "inside a model"],
+)
+def test_other_fields_that_grow_from_run_to_run_are_shared_too(journal, store, grown):
+    def events(size):
+        return [
+            event(0),
+            Event(1, "checkpoint", 1.5, "", "", {"state": {"Clerk": {"log": ["=", grown(size)]}}}),
+        ]
+
+    for size in range(10, 30):
+        store.create(str(size), {}, events(size)).release("finished")
+    assert 29 <= items(journal) <= 60
+    assert all(store.read(str(size)) == events(size) for size in range(10, 30))
