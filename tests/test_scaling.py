@@ -149,6 +149,16 @@ async def test_an_sop_loop_summarises_each_part_of_its_past_once():
     # A loop's prompt quotes the last attempt, so its conversation grows twice as fast.
     assert 0 < sum(map(is_summary, looped.requests)) <= 2 * sum(map(is_summary, plain.requests))
 
+    sop, repeated = (
+        SOP(steps=[Step(id="draft", role=Role(memory_tokens=2000), prompt="Improve it.")]),
+        model(),
+    )
+    for _ in range(30):
+        await run(sop, "Go.", llm=repeated)
+    assert [request.messages for request in repeated.requests] == [
+        request.messages for request in plain.requests
+    ]
+
 
 @pytest.mark.parametrize("clears_memory", [False, True])
 async def test_a_long_lived_team_s_journal_grows_in_step_with_its_runs(clears_memory):

@@ -44,6 +44,11 @@ async def shorten(
     return messages, task_at
 
 
+def has_summary(messages: list[ChatMessage]) -> bool:
+    """It would come after the first message and the task, which may both be kept whole."""
+    return any(text_of(message).startswith(_SUMMARY) for message in messages[:3])
+
+
 def _is_observation(message: ChatMessage) -> bool:
     role = message["role"]
     return bool(role == "tool" or (role == "user" and text_of(message).startswith(_OBSERVATION_LABELS)))

@@ -8,6 +8,7 @@ from typing import Any
 from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError
 from rolecall.llm.chat import Chat, said_by_other
+from rolecall.llm.shorten import has_summary
 from rolecall.messages import Message, name_of
 from rolecall.runtime.state import Records
 
@@ -124,6 +125,20 @@ def memory_with_chat(messages: Iterable[Message], chat: Chat) -> Memory:
     memory = Memory(messages)
     memory._chat, memory._shown = chat, len(memory)
     return memory
+
+
+def is_summarised(memory: Memory) -> bool:
+    return has_summary(memory._chat.messages)
+
+
+def adopt_summary(memory: Memory, messages: list[Message], chat: Chat) -> None:
+    """Take over a chat that stands for these messages, if it has a summary and they are the memory's first."""
+    if (
+        has_summary(chat.messages)
+        and memory._shown <= len(messages)
+        and memory._messages[: len(messages)] == messages
+    ):
+        memory._chat, memory._shown = chat, len(messages)
 
 
 def memory_records(memory: Memory) -> Records:

@@ -13,7 +13,7 @@ from rolecall.graph.shape import reachable
 from rolecall.llm.chat import Chat
 from rolecall.messages import Message
 from rolecall.roles import Memory, Role
-from rolecall.roles.memory import conversation_of, copy_of, memory_with_chat
+from rolecall.roles.memory import adopt_summary, conversation_of, copy_of, is_summarised, memory_with_chat
 
 
 @dataclass
@@ -51,7 +51,9 @@ class Knowledge:
         self._before, self._chain = before, None
         earlier = self._said.keys() & reachable(self._needs, [step]) if self._said else ()
         steps = sorted(earlier, key=self._order.__getitem__)
-        known = Memory([*before, *(message for other in steps for message in self._said[other])])
+        own = self._role.rc.memory
+        known = copy_of(own) if self._keeps_summaries and is_summarised(own) else Memory(before)
+        known.add_batch(message for other in steps for message in self._said[other])
         summaries = [self._summaries[other] for other in steps if other in self._summaries]
         summary = max(summaries, key=lambda summary: len(summary.messages), default=None)
         if summary and all(message in known for message in summary.messages):
@@ -94,3 +96,5 @@ class Knowledge:
         """The exchanges join the role's memory, in step order whichever finished first."""
         steps = sorted(self._said, key=self._order.__getitem__)
         self._role.rc.memory.add_batch(message for step in steps for message in self._said[step])
+        for summary in sorted(self._summaries.values(), key=lambda summary: len(summary.messages)):
+            adopt_summary(self._role.rc.memory, summary.messages, summary.chat)  # for the role's next run
