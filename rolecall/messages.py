@@ -140,9 +140,8 @@ class Message(BaseModel):
     def _names(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
-        if "id" in fields and not isinstance(
-            fields.get("instruct_content"), BaseModel | None
-        ):  # it was dumped
+        # With an id, these are the fields of a Message that was dumped.
+        if "id" in fields and not isinstance(fields.get("instruct_content"), BaseModel | None):
             fields = fields | {"instruct_content": _without_class(fields["instruct_content"])}
         return _with_names({name: v for name, v in fields.items() if v is not None or name == "content"})
 

@@ -95,7 +95,7 @@ def replay_uses(modules):
         if layer(module) != "runtime"
         and (
             (isinstance(node, ast.Attribute) and node.attr in ("replay", "checkpointer"))
-            or (isinstance(node, ast.ImportFrom) and node.module.startswith("rolecall.runtime.replay"))
+            or (isinstance(node, ast.ImportFrom) and f"{node.module}.".startswith("rolecall.runtime.replay."))
         )
     )
 

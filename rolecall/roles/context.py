@@ -100,7 +100,7 @@ class RoleContext:
         self.inbox = Inbox()
         self.turn_state: TurnState | None = None
         self.active_run: ActiveRun | None = None
-        self.turn_lock: anyio.Lock | None = None
+        self.turn_lock: anyio.Semaphore | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
         self.has_failed = False  # its last turn ended with an error
         self.first_setup: dict[str, Any] = {}  # as a stored run found it

@@ -71,9 +71,8 @@ def restore_setup(role: RoleFields, name: str, value: Any) -> list[str]:
     elif role.model_config.get("frozen"):
         set_field(role, name, value)
     else:
-        setattr(
-            role, name, value or [] if name == "hooks" else value
-        )  # which reaches its steps and its routes
+        # An ordinary assignment, so that the role's steps and routes learn of it.
+        setattr(role, name, value or [] if name == "hooks" else value)
     return lost
 
 

@@ -26,7 +26,7 @@ from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import OutputScreen
 from rolecall.runtime.spans import TurnSpan
 from rolecall.runtime.tasks import Suspended, leaf_error
-from rolecall.runtime.timeouts import TimedOut, within
+from rolecall.runtime.timeouts import TimedOut, once_any_timeout_is_recorded, within
 
 Tolerated = type[Exception] | tuple[()]
 _TIME_TO_FAIL = 0.01  # seconds for an error to reach the top of the run
@@ -54,13 +54,14 @@ class OpenTurn:
     async def __aenter__(self) -> Self:
         rc = self._role.rc
         await self._span.wait_to_start()
-        self._lock = rc.turn_lock = rc.turn_lock or anyio.Lock(fast_acquire=True)
+        # Not a Lock, since the task that records a timeout may be the one to release it.
+        self._lock = rc.turn_lock = rc.turn_lock or anyio.Semaphore(1, fast_acquire=True)
         with parked():
             await self._lock.acquire()
         try:
-            if (
-                rc.has_failed
-            ):  # if that ends the run, no turn may start that the resumed one would have to follow
+            # If the last turn was cancelled or failed with the run, none may start that a resume would have to follow.
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            if rc.has_failed:
                 await anyio.sleep(_TIME_TO_FAIL)
             if rc.is_suspended:
                 raise Suspended
@@ -157,6 +158,6 @@ class OpenTurn:
             try:
                 self._scope.__exit__(kind)
             finally:
-                self._lock.release()
+                once_any_timeout_is_recorded(self._scope, self._lock.release)
         if error is None:
             self._span.store()

@@ -149,9 +149,8 @@ async def _let_siblings_finish(run: Run, key: str) -> None:
     """
     activity, place, quiet_polls = run.activity, key.partition("~")[0], 0
     around = [key, *places_around(key)]
-    activity.suspended_calls.update(
-        around, (place.rpartition("?")[0] for place in around)
-    )  # `K?1` is about `K`
+    # `K?1` is about `K`.
+    activity.suspended_calls.update(around, (place.rpartition("?")[0] for place in around))
     while quiet_polls < 2 and not run.status.failure:  # twice, since a task may be between two calls
         with parked():
             await anyio.sleep(_POLL)

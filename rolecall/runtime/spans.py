@@ -36,9 +36,8 @@ class TurnSpan:
             self._run.status.check()
         if is_asked and scope.call and scope.actor and checkpointer:
             member = checkpointer.adopt(scope.actor.part, scope.key)
-            if outlives(
-                member, scope.call
-            ):  # a colleague, who must remember this turn when the call is skipped
+            # A colleague, who must remember this turn when the call is skipped.
+            if outlives(member, scope.call):
                 self._colleague = member.label
                 scope.start_recording_changes()
                 checkpointer.changes.use_records(member, scope.key)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NoReturn
 
 import anyio
@@ -50,6 +51,8 @@ class Activity:
         self.on_call_cancelled: dict[str, list[Callable[[], None]]] = {}  # by the call's key
         self.stages: set[str] = set()  # and of the joined runs
         self.delivered: set[int] = set()  # the seqs of the `put` events that a resume might deliver twice
+        # By place: what a time limit cancels, and what is to be done once its outcome is recorded.
+        self.time_limits: dict[str, tuple[anyio.CancelScope, ExitStack]] = {}
         self.suspended_calls: set[str] = set()
         self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
         self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
 import anyio
 
-from rolecall.journal.events import Event, is_result
+from rolecall.journal.events import Event, is_result, places_around
 from rolecall.runtime.lines import new_line
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
@@ -35,23 +35,43 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
     if limit is None:
         return await job()
     timer = None
-    with anyio.CancelScope() as work:
-        if replay and (recorded or not replay.drained):
-            timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, recorded))
-        else:
-            work.deadline = anyio.current_time() + limit
-        try:
-            result = await job()
-        finally:
-            if timer:
-                timer.cancel()
-        if not (recorded and "stopped" in recorded.data):
-            return result
-    await scope.wait_for_order("timed_out", key)
-    scope.run.log.write_held(scope.key)
-    scope.mark("timed_out", key, seconds=limit, stopped=True)
-    scope.run.give_up(scope.key)
+    with _time_limit(scope) as work:
+        with work:
+            if replay and (recorded or not replay.drained):
+                timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, recorded))
+            else:
+                work.deadline = anyio.current_time() + limit
+            try:
+                result = await job()
+            finally:
+                if timer:
+                    timer.cancel()
+            if not (recorded and "stopped" in recorded.data):
+                return result
+        await scope.wait_for_order("timed_out", key)
+        scope.run.log.write_held(scope.key)
+        scope.mark("timed_out", key, seconds=limit, stopped=True)
+        scope.run.give_up(scope.key)
     raise TimedOut(f"timed out after {limit:g} s")
+
+
+@contextmanager
+def _time_limit(scope: Scope) -> Iterator[anyio.CancelScope]:
+    limits, work = scope.run.activity.time_limits, anyio.CancelScope()
+    with ExitStack() as afterwards:
+        limits[scope.key] = work, afterwards
+        afterwards.callback(limits.pop, scope.key, None)
+        yield work
+
+
+def once_any_timeout_is_recorded(scope: Scope, job: Callable[[], None]) -> None:
+    """Cancelled work takes a while to unwind. What it frees must not be used before the timeout is on record."""
+    limits = scope.run.activity.time_limits
+    for place in places_around(scope.key) if limits else ():
+        if place in limits and limits[place][0].cancel_called:
+            limits[place][1].callback(job)
+            return
+    job()
 
 
 async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recorded: Event | None) -> None:

@@ -97,9 +97,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._passes = 0
         if self._threads.borrowed_tokens and (ready := self._poll(_THREAD_WAIT)):
             return ready  # the clock stood still for a thread, so its speed decides nothing
-        if (
-            self._threads.borrowed_tokens or len(self._watched.get_map()) > 1
-        ):  # the loop has one socket itself
+        # The loop has one socket itself.
+        if self._threads.borrowed_tokens or len(self._watched.get_map()) > 1:
             began, ready = time.monotonic(), self._poll(timeout)
             self._now += time.monotonic() - began
             return ready

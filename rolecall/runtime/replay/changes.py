@@ -33,9 +33,8 @@ class Changes:
         self._due: set[Field] = set()
         # What a call's own code changed waits for its end, since the call may yet be made again.
         self._private: dict[str, set[Field]] = {}
-        self._marks: dict[
-            str, Marks
-        ] = {}  # by label: the records as a resumed run has them without the calls
+        # By label: the records as a resumed run has them without the calls.
+        self._marks: dict[str, Marks] = {}
         self._due_records: set[str] = set()
         self._last_closed = "", set[Field]()  # a window's key, and the changes that were its alone
         self.collected: set[Field] | None = None  # if set, it gets all changes that are noticed
@@ -82,9 +81,8 @@ class Changes:
         for label, name in changed:
             if name == RECIPE:
                 self.store_whole(label)
-        is_hiring = any(
-            name in (RECIPE, "(roles)") for _, name in changed
-        )  # others must know of that at once
+        # A role that is hired starts work at once, so that change cannot wait for the end of the call.
+        is_hiring = any(name in (RECIPE, "(roles)") for _, name in changed)
         if windows and self._open.keys() == set(windows) and not is_hiring:
             self._private.setdefault(windows[-1], set()).update(changed)
         else:

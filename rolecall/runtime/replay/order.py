@@ -93,9 +93,8 @@ class Order:
         with anyio.CancelScope(shield=True):
             while self.head < index and quiet_polls < _QUIET_POLLS and not lines.in_callers_task:
                 head, moves = self.head, lines.moves
-                with suppress(
-                    asyncio.CancelledError
-                ):  # from a timer around the wait, which has ended in time
+                # The user's timeout around its own wait may fire here, though that wait ended in time.
+                with suppress(asyncio.CancelledError):
                     await anyio.sleep(_FIRST_POLL)
                 still_since = still_since if head == self.head else anyio.current_time()
                 is_long = anyio.current_time() - still_since > _LONGEST_HOLD

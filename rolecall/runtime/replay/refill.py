@@ -88,9 +88,8 @@ def _aligned(old: list[Any], new: list[Any], scrub: Callable[[str], str]) -> lis
         pairs.update(zip(list(edited), (i for i in range(first, last) if i in unpaired), strict=False))
     used = {id(item) for item in kept}
     for j, i in pairs.items():
-        if id(old[i]) not in used or isinstance(
-            old[i], str
-        ):  # one object in two places may since have parted
+        # One object in two places may since have parted.
+        if id(old[i]) not in used or isinstance(old[i], str):
             used.add(id(old[i]))
             new[j] = refilled(old[i], new[j], scrub)
     return kept + new

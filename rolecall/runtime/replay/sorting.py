@@ -37,9 +37,8 @@ class SortedEvents:
         self.starts: dict[str, list[Event]] = {}  # each time that a call was started
         self.hook_starts: dict[str, Event] = {}
         self.inside: dict[str, list[Event]] = {}  # by the key of the tool or hook call
-        self.deliveries: list[
-            tuple[Event, str]
-        ] = []  # from code that is skipped, each with the part it went to
+        # The messages from code that is skipped, each with the part it went to.
+        self.deliveries: list[tuple[Event, str]] = []
         self.delegates: set[str] = set()  # the calls that are followed
         self.own_tasks = {p for e in events if "~" in e.key for p in places_around(e.key)}
         self.finished = {*_finished_places(events), *abandoned}

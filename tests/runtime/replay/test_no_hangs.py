@@ -7,11 +7,11 @@ from contextlib import closing
 import anyio
 import pytest
 
-from rolecall import JournalError, Limits, Role, Team, resume, run, tool
+from rolecall import JournalError, Limits, Message, Role, Team, resume, run, tool
 from rolecall.journal import recorder
 from rolecall.runtime import lifecycle
 from rolecall.testing import ScriptedLLM, call
-from tests.kit import doing
+from tests.kit import contents, doing, saying
 from tests.runtime.replay.cutting import JOURNAL, status
 from tests.runtime.replay.pausing import approved, confirm
 from tests.services import postgres, postgres_url  # noqa: F401
@@ -124,3 +124,21 @@ async def test_a_database_outage_does_not_outlast_max_seconds(anyio_backend, pos
         await run(Role(), "Hi.", llm=ScriptedLLM(reply), **options)
     postgres.start()
     assert await once_it_is_released(postgres_url) == "Hello."
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("ticks", range(5))
+async def test_a_message_that_arrives_as_the_team_falls_idle_is_taken(anyio_backend, ticks):
+    async def send():
+        for _ in range(ticks):
+            await anyio.lowlevel.checkpoint()
+        team.env.publish_message(Message("One more."))
+
+    def on_event(event):
+        if event.kind == "turn_finished" and event.key.endswith("#1"):
+            tasks.start_soon(send)
+
+    team = Team([saying("Clerk")])
+    async with anyio.create_task_group() as tasks:
+        assert (await run(team, "Go.", on_event=on_event)).ok
+    assert "One more." in contents(team.env.history)

@@ -212,3 +212,30 @@ async def test_a_retried_step_sees_its_role_as_it_did_though_its_backoff_is_not_
 
     result = await run(build(), "Go.", llm=ScriptedLLM(reply), journal=JOURNAL)
     assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
+
+
+async def test_a_colleague_that_a_timeout_frees_starts_its_next_turn_only_once_that_is_on_record():
+    async def clean_up_slowly():
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.sleep(0.05)
+
+    async def chair(role):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(clean_up_slowly)
+            await role.ask("Tea?", to="Bo")
+
+    async def bo(role):
+        if role.rc.news[-1].content == "Tea?":
+            role.put_message("Later.")
+            await role.llm.aask("Think.")
+        return "Done."
+
+    def build():
+        return Team([doing(chair, limits=Limits(max_seconds=0.2)), doing(bo, "Bo", watch=[])])
+
+    result = await run(build(), "Go.", llm=ScriptedLLM(["Never."], latency=60), journal=JOURNAL)
+    assert result.answer == "Done."
+    assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
