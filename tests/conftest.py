@@ -10,8 +10,9 @@ settings.load_profile("seeded")
 SETTINGS = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_MODEL", "AI_MODEL")
 
 
-@pytest.fixture(params=["asyncio", "trio"])
+@pytest.fixture(params=["asyncio", pytest.param("trio", marks=pytest.mark.slow)])
 def anyio_backend(request):
+    """A test that needs trio in the default suite too asks for it with `parametrize`."""
     return request.param
 
 

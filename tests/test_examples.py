@@ -54,6 +54,7 @@ def test_an_example_uses_the_configured_model():
     assert "text='6'" in shown and "From the server." in shown and "scripted" not in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
 def test_every_run_of_an_example_resumes_from_every_event(path, monkeypatch):
     checked = []

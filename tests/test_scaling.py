@@ -12,8 +12,8 @@ import pytest
 
 from rolecall import SOP, Approve, Limits, Repeat, Role, Step, Team, resume, run, tool
 from rolecall.testing import FakeServer, ScriptedLLM, call
-from tests.backends import anyio_backend  # noqa: F401
 from tests.kit import doing, saying
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 
@@ -112,6 +112,7 @@ async def test_idle_roles_with_fields_add_little_to_a_stored_step(idle):
     assert await per_step(idle) <= 1.2 * await per_step(0)
 
 
+@pytest.mark.slow
 async def test_asking_inside_a_tool_holds_memory_in_step_with_the_questions():
     async def held(questions):
         @tool
@@ -160,7 +161,7 @@ async def test_an_sop_loop_summarises_each_part_of_its_past_once():
     ]
 
 
-@pytest.mark.parametrize("clears_memory", [False, True])
+@pytest.mark.parametrize("clears_memory", slow_after(1, [True, False]))
 async def test_a_long_lived_team_s_journal_grows_in_step_with_its_runs(clears_memory):
     async def size(runs):
         role, noise = Role(memory_tokens=500), random.Random(runs)

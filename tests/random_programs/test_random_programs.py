@@ -6,12 +6,13 @@ from rolecall.runtime.replay import log
 from tests.random_programs.checks import check_seed
 from tests.random_programs.programs import MOVES, OFFICE_TOOLS, TOOLS, Program
 from tests.services import postgres, postgres_url  # noqa: F401
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-FEW, MANY = range(4), range(4, 200)
+FEW = range(1, 4)
 
 
-@pytest.mark.parametrize("seed", [*FEW, *(pytest.param(seed, marks=pytest.mark.slow) for seed in MANY)])
+@pytest.mark.parametrize("seed", slow_after(len(FEW), range(1, 201)))
 def test_a_random_program_loses_and_repeats_nothing(seed):
     check_seed(seed, "runs.db", repeatable=seed in FEW)
 

@@ -28,9 +28,9 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM, call
-from tests.backends import anyio_backend  # noqa: F401
 from tests.kit import Vote, add, last, observations, prompt
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 
@@ -154,7 +154,7 @@ async def test_permissions_assigned_by_a_roles_own_code_hold_at_once():
         await run(Careful(), "Go.")
 
 
-@pytest.mark.parametrize("mode", ["react", "plan_and_act"])
+@pytest.mark.parametrize("mode", slow_after(1, ["react", "plan_and_act"]))
 async def test_a_system_prompt_function_is_asked_at_each_step_and_recorded(mode):
     clock = count()
 

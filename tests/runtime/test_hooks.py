@@ -31,7 +31,6 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM, call
-from tests.backends import anyio_backend  # noqa: F401
 from tests.kit import Say, add, doing, last, observations, prompt, saying
 from tests.released.programs import PROGRAMS, build, golden, person
 from tests.runtime.replay.cutting import JOURNAL, stored

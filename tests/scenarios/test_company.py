@@ -12,6 +12,7 @@ from rolecall.actions.builtin import sandbox
 from rolecall.scenarios.company import make_team, qa
 from rolecall.scenarios.company.engineering import file_in
 from rolecall.testing import ScriptedLLM, assert_resumable
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 runs_tests = pytest.mark.usefixtures("sandbox_optional")
@@ -161,7 +162,7 @@ async def test_without_a_sandbox_the_run_waits_for_approval(monkeypatch, answer,
     assert result.output.tests.status == status
 
 
-@pytest.mark.parametrize("at", [1, 4, 8])
+@pytest.mark.parametrize("at", slow_after(1, [4, 1, 8]))
 @runs_tests
 async def test_a_broken_run_resumes_without_asking_anything_twice(survives, at):
     result, calls = await survives(lambda: make_team("p"), "Add", scripted({"adder.py": BUG}), at)

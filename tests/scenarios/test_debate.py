@@ -62,6 +62,7 @@ def test_sides_that_cannot_debate_are_refused(sides):
         make_team(sides)
 
 
+@pytest.mark.slow
 async def test_a_debate_resumes_from_every_event():
     result = await assert_resumable(
         lambda: make_team(rounds=1, sides=SIDES), "The best drink", llm=ScriptedLLM(scripted)

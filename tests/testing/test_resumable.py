@@ -21,9 +21,10 @@ from rolecall import SOP, ConfigError, Hook, Limits, Refuse, Role, RunContext, R
 from rolecall.testing import NotResumable, ScriptedLLM, assert_resumable, call, resumable
 from tests.kit import doing
 from tests.runtime.replay.worlds import BUILDERS, World
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
-also_on_trio = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+also_on_trio = pytest.mark.parametrize("anyio_backend", slow_after(1, ["asyncio", "trio"]))
 OUTBOX, SENT = [], 0
 
 

@@ -14,7 +14,6 @@ from rolecall.actions.mcp import MCPServer
 from rolecall.errors import ConfigError, ToolError
 from rolecall.testing import ScriptedLLM, call
 from tests.actions.mcp.helpers import SDK, alive, listening, observed, plain, started
-from tests.backends import anyio_backend  # noqa: F401
 
 pytestmark = pytest.mark.anyio
 

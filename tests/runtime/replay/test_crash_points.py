@@ -16,7 +16,7 @@ from tests.runtime.replay.cutting import (
 )
 from tests.runtime.replay.worlds import BUILDERS, World
 
-pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])]
+pytestmark = pytest.mark.anyio
 DEPTHS = [
     pytest.param(0, 1, id="sample"),
     *(pytest.param(s, None, id=f"all{s}", marks=pytest.mark.slow) for s in (1, 2)),

@@ -6,6 +6,7 @@ import pytest
 
 from rolecall import Environment, Limits, Role, Team, run_sync
 from rolecall.testing import ScriptedLLM, call
+from tests.slow import slow_after
 
 UNLIMITED = Limits(max_steps=None, max_rounds=None)
 
@@ -54,7 +55,7 @@ class Collector(Role):
         return str(self.turns) if self.turns > 0 else None
 
 
-@pytest.mark.parametrize("kind", [Paster, Collector])
+@pytest.mark.parametrize("kind", slow_after(1, [Collector, Paster]))
 def test_pasted_history_and_growing_state_are_not_stored_again_each_turn(kind):
     def size(turns):
         team = Team(

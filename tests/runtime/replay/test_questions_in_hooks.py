@@ -9,6 +9,7 @@ import pytest
 from rolecall import SOP, Approve, Hook, Refuse, Role, Step, Team, ToolError, fork, replay, resume, run, tool
 from rolecall.testing import ScriptedLLM, call
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 
@@ -109,7 +110,7 @@ def build(case, place, made):
     return target, clerk, {"llm": ScriptedLLM(echo), "journal": JOURNAL}
 
 
-@pytest.mark.parametrize("place", ["role", "team", "step", "delegate"])
+@pytest.mark.parametrize("place", slow_after(1, ["role", "team", "step", "delegate"]))
 @pytest.mark.parametrize("case", CASES)
 async def test_a_pause_for_it_runs_no_tool_twice(case, place):
     made, heard = [], []
@@ -128,7 +129,7 @@ async def test_a_pause_for_it_runs_no_tool_twice(case, place):
     assert (await replay(target, result.run_id, **options)).divergence is None
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_after(1, CASES))
 async def test_a_crash_at_any_event_repeats_a_tool_only_with_a_persons_leave(case):
     target, _, options = build(case, "role", [])
     whole = await run(target, "Pay.", on_question=lambda _: Approve(), **options)

@@ -21,6 +21,7 @@ from tests.runtime.replay.cutting import (
 )
 from tests.runtime.replay.worlds import BUILDERS, World
 from tests.services import postgres, postgres_url  # noqa: F401
+from tests.slow import slow_after
 
 NAMES = list(BUILDERS)
 ENV = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parents[3])}
@@ -64,9 +65,7 @@ def wait_until_dead(journal):
     anyio.run(wait)
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=() if n < 3 else pytest.mark.slow) for n in range(200)]
-)
+@pytest.mark.parametrize("seed", slow_after(1, range(200)))
 def test_a_killed_process_s_run_ends_as_an_uninterrupted_one(seed):
     kill_and_resume(seed, JOURNAL)
 
@@ -87,7 +86,7 @@ print(anyio.run(lambda: run(world.target, "Go.", llm=world.llm, journal="runs.db
 """
 
 
-@pytest.mark.parametrize("name", ["sop", "plan"])
+@pytest.mark.parametrize("name", slow_after(1, ["sop", "plan"]))
 def test_an_approval_comes_from_another_process(name):
     question = subprocess.check_output([sys.executable, "-c", PAUSES, name], env=ENV, text=True).strip()
 

@@ -11,6 +11,7 @@ from tests.runtime.replay.cutting import check_replay, check_resume, uninterrupt
 from tests.runtime.replay.pausing import confirm
 from tests.runtime.replay.samples.write import NAMES
 from tests.runtime.replay.test_delegates import WAYS, echo
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 
@@ -20,7 +21,7 @@ def sample():
     return shutil.copy(Path(__file__).parent / "samples" / "version2.db", "sample.db")
 
 
-@pytest.mark.parametrize("name", [NAMES[0], *(pytest.param(n, marks=pytest.mark.slow) for n in NAMES[1:])])
+@pytest.mark.parametrize("name", slow_after(1, NAMES))
 async def test_the_sample_s_runs_replay_and_resume(sample, name):
     for state in ("finished", "paused", "crashed"):
         setup = {"approval": state == "paused"}
