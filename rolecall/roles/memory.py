@@ -8,6 +8,7 @@ from typing import Any
 from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError
 from rolecall.llm.chat import Chat, said_by_other
+from rolecall.llm.prompt_log import text_of
 from rolecall.llm.shorten import has_summary
 from rolecall.messages import Message, name_of
 from rolecall.runtime.state import Records
@@ -111,6 +112,17 @@ def conversation_of(
             chat.task_at = len(chat.messages) - 1
     memory._shown = max(memory._shown, end)
     return chat
+
+
+def work_on(prompt: Message, memory: Memory, owner: str) -> str:
+    """What a turn that was stopped had done about its prompt: its calls and their results, as text."""
+    if prompt not in memory:
+        return ""
+    chat, lines = conversation_of(memory, owner), []
+    for message in chat.messages[chat.task_at + 1 :]:
+        calls = (call["function"] for call in message.get("tool_calls", ()))
+        lines += [text_of(message), *(f"{call['name']}({call['arguments']})" for call in calls)]
+    return "\n".join(filter(None, lines))
 
 
 def copy_of(memory: Memory) -> Memory:

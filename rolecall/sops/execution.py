@@ -296,11 +296,14 @@ class SOPRun:
             text + self._feedback(item), images=self.task.images if "${input" in (step.prompt or "") else ()
         )
         publish = partial(self._publish, item)
+        under_way = self._knowledge(item).under_way
+        under_way[step.id, text] = prompt, memory
         reply = await _RUNNER.take_turn(
             role, prompt, memory=memory, output=item.output, publish=publish, overrides=overrides
         )
         if isinstance(reply, Failed):
             return reply
+        under_way.pop((step.id, text), None)
         said = [prompt, reply] if reply else [prompt]
         self.replies += said[1:]
         if exchange is None:

@@ -13,7 +13,14 @@ from rolecall.graph.shape import reachable
 from rolecall.llm.chat import Chat
 from rolecall.messages import Message
 from rolecall.roles import Memory, Role
-from rolecall.roles.memory import adopt_summary, conversation_of, copy_of, is_summarised, memory_with_chat
+from rolecall.roles.memory import (
+    adopt_summary,
+    conversation_of,
+    copy_of,
+    is_summarised,
+    memory_with_chat,
+    work_on,
+)
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Knowledge:
         self._role, self._order, self._needs, self._keeps_summaries = role, order, needs, keeps_summaries
         self._said: dict[str, list[Message]] = {}  # prompts and replies, by step
         self._summaries: dict[str, _Summary] = {}
+        # The prompt and the memory of each turn that has not answered, by its step and its text.
+        self.under_way: dict[tuple[str, str], tuple[Message, Memory]] = {}
         self._count = 0  # of the messages in `_said`
         self._before: list[Message] = []  # the role's own memory, when it was last read
         # In a chain each step knows all that was said. This is then the last step, and what the next knows.
@@ -93,8 +102,11 @@ class Knowledge:
             self._chain = step, after
 
     def remember(self) -> None:
-        """The exchanges join the role's memory, in step order whichever finished first."""
+        """The exchanges join the role's memory, in step order whichever finished first, and then any stopped work."""
         steps = sorted(self._said, key=self._order.__getitem__)
         self._role.rc.memory.add_batch(message for step in steps for message in self._said[step])
         for summary in sorted(self._summaries.values(), key=lambda summary: len(summary.messages)):
             adopt_summary(self._role.rc.memory, summary.messages, summary.chat)  # for the role's next run
+        for _, (prompt, memory) in sorted(self.under_way.items()):
+            if work := work_on(prompt, memory, self._role.name):
+                self._role.rc.memory.add_batch([prompt, Message(work, role="assistant")])

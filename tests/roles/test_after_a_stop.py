@@ -7,15 +7,16 @@ import anyio
 import pytest
 from pydantic import Field
 
-from rolecall import Limits, Message, Role, run, run_sync, tool
+from rolecall import SOP, Limits, Message, PlanExecute, Role, Step, run, run_sync, tool
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import Vote, assert_calls_have_results, contents, prompt
 
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.parametrize("place", ["turn", "plan", "sop", "plan in an sop"])
 @pytest.mark.parametrize("stop", ["paused", "timeout", "cancelled"])
-async def test_a_call_that_finished_before_a_stop_is_in_the_next_prompt(stop):
+async def test_a_call_that_finished_before_a_stop_is_in_the_next_prompt(stop, place):
     async def book() -> str:
         return "Booked as T-204."
 
@@ -26,12 +27,15 @@ async def test_a_call_that_finished_before_a_stop_is_in_the_next_prompt(stop):
             scope.cancel()
         await anyio.sleep_forever()
 
-    host, llm = Role(tools=[book, pay]), ScriptedLLM([[call(book), call(pay)], "Noted."])
+    plan = ['[{"id": "1", "task": "Do both."}]'] if "plan" in place else []
+    host = Role(tools=[book, pay], mode=PlanExecute(replan="never") if plan else "react")
+    target = SOP(steps=[Step(id="both", role=host, prompt="Do both.")]) if "sop" in place else host
+    llm = ScriptedLLM([*plan, [call(book), call(pay)], *plan, "Noted."])
     with anyio.CancelScope() as scope:
         limits = Limits(max_seconds=0.3 if stop == "timeout" else None)
-        assert (await run(host, "Book and pay.", llm=llm, limits=limits)).stop == stop
-    await run(host, "Is the table booked?", llm=llm)
-    assert "T-204" in prompt(llm.requests[-1])
+        assert (await run(target, "Book and pay.", llm=llm, limits=limits)).stop == stop
+    await run(target, "Is the table booked?", llm=llm)
+    assert prompt(llm.requests[-1]).count("T-204") == 1 and "may not have run" in prompt(llm.requests[-1])
     assert_calls_have_results(llm.requests[-1].messages)
 
 

@@ -29,6 +29,7 @@ class PlanAction(InternalAction):
     settings: SkipValidation[PlanSettings]
     turn: Turn
     finished: list[PlanStep] = []  # the steps that it has done, also if it was stopped
+    unfinished: list[PlanStep] = []  # those that were stopped, each with the calls that it had made
 
     @property
     def _prompts(self) -> Prompts:
@@ -59,7 +60,9 @@ class PlanAction(InternalAction):
         return conversation_of(Memory([*self._earlier(), Message(text)]), self.turn.role.name)
 
     def results_so_far(self) -> str:
-        return self._listed(self._prompts.results, [*self.plan.done, *self.finished])
+        done = self._listed(self._prompts.results, [*self.plan.done, *self.finished])
+        begun = self._listed(self._prompts.unfinished, sorted(self.unfinished, key=lambda step: step.id))
+        return "\n\n".join(filter(None, (done, begun)))
 
     def _listed(self, title: str, steps: list[PlanStep]) -> str:
         lines = (f"{step}\n{clip(json_text(step.result), _SHOWN)}" for step in steps)

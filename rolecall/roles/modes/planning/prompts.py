@@ -22,6 +22,7 @@ class Prompts:
     again: str
     refused: str
     sum_up: str
+    unfinished: str
 
 
 _EN_FORM = """\
@@ -61,6 +62,7 @@ PROMPTS = {
         again="That plan cannot be used. {} Reply again.",
         refused="A person refused that plan: {} Make another.",
         sum_up="No more steps can run. Answer the task as well as these results allow, and say what is missing.",
+        unfinished="Begun, but stopped:",
     ),
     "zh": Prompts(
         planner=f"请为任务制定一个简短的计划，只回复一个由步骤组成的 JSON 列表。\n{_ZH_FORM}",
@@ -79,5 +81,6 @@ PROMPTS = {
         again="这个计划无法使用。{} 请重新回复。",
         refused="这个计划被人工拒绝：{} 请重新制定。",
         sum_up="不能再执行更多步骤。请根据已有结果尽量回答任务，并说明还缺少什么。",
+        unfinished="已开始但被中止的步骤：",
     ),
 }
