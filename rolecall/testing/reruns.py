@@ -63,7 +63,7 @@ def _parsed(export: Iterable[str]) -> tuple[str, list[Event]]:
         except (ValueError, KeyError, TypeError):
             raise ConfigError(f"Line {number} is not an event as `rolecall export` prints it.") from None
         if version != 1:
-            raise ConfigError(f"The export has format version {version}. Upgrade rolecall to read it.")
+            raise ConfigError(f"The export has format version {version!r}. Upgrade rolecall to read it.")
         if event.seq != len(events):
             raise ConfigError(f"Line {number} has event {event.seq}, where event {len(events)} should be.")
         events.append(event)
