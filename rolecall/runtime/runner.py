@@ -57,7 +57,7 @@ async def run(
 
     Raises `RunError` if a role's code raises or the model fails for good.
     """
-    return await (join if would_join(options) else start)(target, task, options)
+    return await (join if would_join(options) else start_apart)(target, task, options)
 
 
 def run_sync(
@@ -70,12 +70,12 @@ def run_sync(
         pass
     else:
         raise ConfigError("run_sync would block the event loop that is running here. Use `await run(...)`.")
-    if (scope := scope_if_any()) and would_join(options):
-        return _join_from_thread(scope, target, task, options)
+    if (scope := scope_if_any()) and (would_join(options) or _stored_parent()):
+        return _run_from_thread(scope, target, task, options)
     return anyio.run(start, target, task, options)
 
 
-def _join_from_thread(
+def _run_from_thread(
     scope: Scope, target: Runnable, task: str | Message | None, options: RunOptions
 ) -> RunResult:
     """A blocking tool's run is done on the loop of the run that called the tool."""
@@ -83,7 +83,7 @@ def _join_from_thread(
 
     async def work() -> None:
         try:
-            outcome.set_result(await join(target, task, options))
+            outcome.set_result(await run(target, task, **options))
         except anyio.get_cancelled_exc_class():
             outcome.set_exception(RunError("The run that called this tool has stopped."))
             raise
@@ -101,6 +101,38 @@ def _join_from_thread(
 
 def would_join(options: RunOptions) -> bool:
     return bool(scope_if_any()) and not (options.get("journal") or options.get("run_id"))
+
+
+def _stored_parent() -> Scope | None:
+    """The scope around the caller, if a resume may run the caller's code again."""
+    scope = scope_if_any()
+    if not scope or not scope.run.is_stored or scope.run.status.over:
+        return None
+    return scope if not scope.call or scope.call in scope.run.activity.calls else None
+
+
+async def start_apart(
+    runnable: Runnable,
+    task: str | Message | None,
+    options: RunOptions,
+    *,
+    adjust: Callable[[Run], None] = lambda run: None,
+    on_result: OnResult | None = None,
+) -> RunResult:
+    """`start`, for a user's code, which may be inside another run."""
+
+    async def begin(options: RunOptions, adjust: Callable[[Run], None]) -> RunResult:
+        return await start(runnable, task, options, adjust=adjust, on_result=on_result)
+
+    if (scope := _stored_parent()) and scope.run.loop.is_here:
+        from rolecall.runtime.child_runs import ChildRun, warn_if_unstored  # slow to import
+
+        warn_if_unstored(scope, options)
+        if journal := options.get("journal"):
+            about = f"{target_of(runnable).describe()['name']}:{options.get('run_id')}:{task}"
+            child = ChildRun(scope, runnable, about, journal, checked_options(options))
+            return await child.result(begin, adjust, on_result)
+    return await begin(options, adjust)
 
 
 async def start(

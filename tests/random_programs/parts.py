@@ -52,6 +52,8 @@ class Office(Environment):
     async def hire(self, token: str, context: Context) -> str:
         """Bring in a role that works when the caller has spoken."""
         done = await context.deps.do("hire", token)
+        if f"Hired{token}" in self.roles:  # a person has had the call run again
+            raise ToolError("Hired already.")
         self.add_roles([Clerk(name=f"Hired{token}", watch=[context.role], kit=["note", "approve"])])
         return done
 

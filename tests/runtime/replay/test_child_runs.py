@@ -1,0 +1,165 @@
+"""A run with a journal of its own is done once, although the code that starts it runs again."""
+
+import anyio
+import pytest
+
+from rolecall import (
+    JournalError,
+    ModelError,
+    Role,
+    RunError,
+    fork,
+    replay,
+    resume,
+    run,
+    run_sync,
+    stream,
+    tool,
+)
+from rolecall.testing import ScriptedLLM, assert_resumable, call
+from tests.kit import doing
+from tests.runtime.replay.cutting import JOURNAL, cut, stored
+from tests.runtime.replay.pausing import approved, confirm
+
+pytestmark = pytest.mark.anyio
+
+
+class Bank:
+    """The world outside. Its model is scripted, and can be out of order."""
+
+    def __init__(self, approval=False):
+        self.paid, self.is_down, self.approval = [], False, approval
+        self.llm = ScriptedLLM(self.reply)
+
+    def reply(self, request):
+        if request.messages[-1]["role"] != "tool":
+            return call("pay", to=request.messages[-1]["content"])
+        if self.is_down:
+            raise ModelError("The server is down.")
+        return "Paid."
+
+    def teller(self):
+        @tool(approval=self.approval)
+        async def pay(to: str) -> None:
+            self.paid.append(to)
+
+        return Role(name="Teller", tools=[pay], llm=self.llm)
+
+
+async def by_await(teller, **options):
+    return await run(teller, "Li", **options)
+
+
+async def by_stream(teller, **options):
+    async with stream(teller, "Li", **options) as events:
+        async for _ in events:
+            pass
+    return events.result
+
+
+async def by_run_sync(teller, **options):
+    return await anyio.to_thread.run_sync(lambda: run_sync(teller, "Li", **options))
+
+
+@pytest.mark.parametrize("options", [{"journal": JOURNAL}, {"journal": "child.db", "run_id": "own"}])
+@pytest.mark.parametrize("way", [by_await, by_stream, by_run_sync])
+async def test_a_finished_child_gives_its_result_again_on_resume_and_replay(way, options):
+    async def job(role):
+        result = await way(teller := bank.teller(), **options)
+        seen.append((result.run_id, result.stop, result.answer, len(teller.get_memories())))
+        return await confirm.run()
+
+    bank, seen = Bank(), []
+    paused = await run(doing(job), "Go.", journal=JOURNAL)
+    assert (await approved(doing(job), paused)).ok
+    assert (await replay(doing(job), paused.run_id, journal=JOURNAL)).divergence is None
+    assert bank.paid == ["Li"] and len(bank.llm.requests) == 2
+    assert seen == [seen[0]] * 3 and seen[0][2] == "Paid."
+
+
+async def test_children_side_by_side_are_each_done_once_wherever_the_parent_is_cut():
+    async def job(role):
+        async def pay(name):
+            assert (await run(bank.teller(), name, journal="child.db")).answer == "Paid."
+
+        async with anyio.create_task_group() as tasks:
+            for name in ("Li", "Bo"):
+                tasks.start_soon(pay, name)
+        return await role.llm.aask("Report.")
+
+    bank, llm = Bank(), ScriptedLLM(lambda _: "Both paid.")
+    whole = await assert_resumable(lambda: doing(job), "Go.", llm=llm, ignore=["bank"])
+    assert sorted(bank.paid) == ["Bo", "Li"]
+
+    whole = await run(doing(job), "Go.", llm=llm, journal=JOURNAL)
+    named = [event.seq for event in whole.events if event.kind == "child_run" and "run_id" in event.data]
+    for seq in range(named[-1], len(whole.events)):
+        assert (await resume(doing(job), cut(whole.run_id, seq), llm=llm, journal=JOURNAL)).ok
+    assert len(bank.paid) == 4
+    assert (await fork(doing(job), whole.run_id, at=named[0] - 1, llm=llm, journal=JOURNAL)).ok
+    assert len(bank.paid) == 6
+
+
+async def test_a_child_whose_failure_ended_the_parent_goes_on_from_there():
+    async def job(role):
+        return (await by_await(bank.teller(), journal="child.db")).answer
+
+    bank = Bank()
+    bank.is_down = True
+    with pytest.raises(RunError):
+        await run(doing(job), "Go.", journal=JOURNAL, run_id="parent")
+    bank.is_down = False
+    assert (await resume(doing(job), "parent", journal=JOURNAL)).answer == "Paid."
+    assert (await replay(doing(job), "parent", journal=JOURNAL)).divergence is None
+    assert bank.paid == ["Li"]
+
+
+async def test_a_child_whose_failure_was_caught_fails_again():
+    async def job(role):
+        try:
+            return (await by_await(bank.teller(), journal="child.db")).answer
+        except RunError as error:
+            return f"{error.result.stop.value}. {await confirm.run()}"
+
+    bank = Bank()
+    bank.is_down = True
+    paused = await run(doing(job), "Go.", journal=JOURNAL)
+    bank.is_down = False
+    assert (await approved(doing(job), paused)).answer == "error. Confirmed."
+
+
+async def test_a_child_that_had_paused_is_seen_paused_again_though_it_has_finished_since():
+    async def job(role):
+        child = await by_await(bank.teller(), journal=JOURNAL)
+        await confirm.run()
+        child = await approved(bank.teller(), child)
+        await confirm.run()
+        return child.answer
+
+    bank = Bank(approval=True)
+    result = await run(doing(job), "Go.", journal=JOURNAL)
+    while result.pending:
+        result = await approved(doing(job), result)
+    assert result.answer == "Paid." and bank.paid == ["Li"]
+
+
+async def test_another_run_with_the_child_s_id_is_never_taken_for_it():
+    async def job(role):
+        return (await by_await(bank.teller(), journal=JOURNAL, run_id="taken")).answer
+
+    bank = Bank()
+    await by_await(bank.teller(), journal=JOURNAL, run_id="taken")
+    with pytest.raises((RunError, JournalError), match="already has"):
+        await run(doing(job), "Go.", journal=JOURNAL, run_id="parent")
+    with pytest.raises((RunError, JournalError), match="already has"):
+        await resume(doing(job), "parent", journal=JOURNAL)
+    assert stored("taken")[-1].stop == "finished" and bank.paid == ["Li"]
+
+
+async def test_a_child_that_is_stored_nowhere_is_warned_of():
+    async def job(role):
+        await by_await(Bank().teller(), run_id="own")
+
+    with pytest.warns(UserWarning, match="stored nowhere") as caught:
+        await run(doing(job), "Go.", journal=JOURNAL)
+    assert caught[0].filename == __file__
