@@ -21,6 +21,7 @@ _DEEDS = {
     "os.system": ("runs", 0),
     "subprocess.Popen": ("runs", 1),
     "socket.connect": ("connects to", 1),
+    "sqlite3.connect": ("opens the database", 0),
 }
 _HARMLESS = ("rolecall", "importlib", "logging", "structlog")  # what these do for the user's code is theirs
 _watch: ContextVar[tuple[frozenset[str], dict[str, str]] | None] = ContextVar(
@@ -50,6 +51,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event not in _DEEDS or not (watch := _watch.get()):
         return
     if event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR):
+        return
+    if event == "sqlite3.connect" and args[0] == ":memory:":
         return
     (packages, found), (deed, index) = watch, _DEEDS[event]
     for frame, line in traceback.walk_stack(sys._getframe(1)):

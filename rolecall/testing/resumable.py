@@ -39,10 +39,13 @@ Variables = dict[str, Variable]
 Effects = dict[str, str]  # a sentence for each side effect, by the variable or the line of code
 _PATIENCE = 10.0  # seconds, on top of twice the time that the run itself took
 _USE_THE_CONTEXT = (
-    "Take time and chance from the run's context: rc.run.now(), rc.run.random or rc.run.effect."
+    "Take time and chance from the run's context: rc.run.now(), rc.run.random or rc.run.effect. "
+    "A default_factory in a typed reply or a tool's argument can be such chance too."
 )
 _USE_A_FIELD = "Keep state in a field of a role or the environment, without a leading underscore."
-_USE_AN_EFFECT = "Move that into a tool, or call it through `await self.rc.run.effect(function, *args)`."
+_USE_AN_EFFECT = (
+    "Move that into a tool, or have a role call it with `await self.rc.run.effect(function, *args)`."
+)
 
 
 class NotResumable(RolecallError, AssertionError):
@@ -108,7 +111,7 @@ class _Check:
         self.result = await start(self._original, task, self._first_options, adjust=adjust)
         self._state, self._at_end = stored_state(runs[0]), self._snapshot(self._original)
         self._stored = self._store.read(self.result.run_id)
-        self._packages = packages_of(target_of(self._original))
+        self._packages = packages_of(self._original)
         self._clocks = clocks_of(self._packages)
 
     async def try_every_cut(self) -> None:
@@ -153,15 +156,29 @@ class _Check:
 
         with self._resuming(seq):
             target = await self._build()
+            before = self._snapshot(target) if self._is_in_plain_delegate(seq) else {}
             try:
-                resumed = await resume_run(target, name, self._journal, self._options, {}, adjust=adjust)
+                with outside_calls(self._packages) as effects:
+                    resumed = await resume_run(target, name, self._journal, self._options, {}, adjust=adjust)
             except Diverged as error:
                 self._fail_to_follow(seq, str(error).partition(" Nothing was changed.")[0], target)
             except RunError as error:
                 self._fail_to_follow(seq, f"The code now fails: {error}", target)
         if call and lost:
             self._compare_results(seq, call, lost)
+        elif self._is_in_plain_delegate(seq):
+            effects |= self._shared_changes(before, self._snapshot(target))
+            if effects:
+                self._fail(seq, "repeats a side effect", *effects.values(), _USE_AN_EFFECT)
         self._store.delete(resumed.run_id)
+
+    def _is_in_plain_delegate(self, seq: int) -> bool:
+        """A replay skips a delegate, so only a real resume shows its side effects. Hooks would add their own."""
+        key, has_hooks = (
+            self._stored[seq].key,
+            any(e.kind in ("hook_call", "permission") for e in self._stored),
+        )
+        return not has_hooks and any("delegate" in e.data and is_under(key, e.key) for e in self._stored)
 
     def _plain_tool_call(self, seq: int) -> Event | None:
         """The event, if it starts a tool that made no call of its own."""
@@ -223,7 +240,7 @@ class _Check:
 
     def _snapshot(self, target: Any) -> Variables:
         given = {"deps": self._options["deps"], "hooks": list(self._options["hooks"] or ())}
-        found = snapshot(target_of(target), given)
+        found = snapshot(target, given)
         return {path: variable for path, variable in found.items() if not self._is_ignored(path)}
 
     def _is_ignored(self, path: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import io
 import reprlib
@@ -10,15 +11,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from queue import Queue, SimpleQueue
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import NonCallableMock
 
+from rolecall.actions.calls import DELEGATE
 from rolecall.actions.tool import Tool
 from rolecall.runtime.copying import is_immutable
 from rolecall.runtime.reachable import names_in
 from rolecall.runtime.state import Stateful
-from rolecall.runtime.target import Target, is_runnable, target_of
+from rolecall.runtime.target import Runnable, is_runnable, target_of
+from rolecall.sops.definition import SOPDefinition
 from rolecall.testing.users_code import is_users_module
 
 _MOST = 20_000  # values to look at
@@ -35,17 +39,29 @@ class Variable(NamedTuple):
 Found = Iterator[tuple[str, object, object]]  # a path, its holder and its value
 
 
-def packages_of(target: Target) -> frozenset[str]:
-    """Those that define its role classes and tools."""
-    code = (item for part in target.parts().values() for item in part.code())
+def packages_of(target: Runnable) -> frozenset[str]:
+    """Those that define its role classes, actions and tools."""
+    code = [item for part in target_of(target).parts().values() for item in part.code()]
+    code += _code_of_sop(target)
     modules = {item.__module__ for item in code if isinstance(item, type | FunctionType)}
     return frozenset(name.partition(".")[0] for name in modules if name)
 
 
-def snapshot(target: Target, given: dict[str, object]) -> dict[str, Variable]:
+def _code_of_sop(sop: object) -> Iterator[object]:
+    """What an SOP runs besides the roles that it was given as objects."""
+    if not isinstance(sop, SOPDefinition):
+        return
+    yield from (*sop.hooks, *sop.__checked__.makers.values())
+    for item in sop.__checked__.steps.values():
+        tool = item.tool.function if isinstance(item.tool, Tool) else None
+        yield from (tool, item.action, type(item.action), *_code_of_sop(item.step.sop))
+
+
+def snapshot(target: Runnable, given: dict[str, object]) -> dict[str, Variable]:
     """By path. `given` holds further roots, such as `deps`."""
     packages, variables, seen = packages_of(target), dict[str, Variable](), dict[int, object]()
-    roots = {part.name or label: part.owner for label, part in target.parts().items()} | given
+    roots = {part.name or label: part.owner for label, part in target_of(target).parts().items()}
+    roots |= {"target": target} | given
     queue = deque[tuple[str, object, object]]((path, value, value) for path, value in roots.items())
     while queue and len(seen) < _MOST:
         path, holder, value = queue.popleft()
@@ -75,6 +91,11 @@ def _contents(value: object) -> object:
             return f"{value.total_changes} changed rows"
     if isinstance(value, io.StringIO | io.BytesIO) and not value.closed:
         return value.getvalue()
+    if isinstance(value, io.IOBase):
+        with suppress(OSError, ValueError):  # it is closed, or a pipe
+            return f"position {value.tell()}"
+    if isinstance(value, Queue | SimpleQueue | asyncio.Queue):
+        return f"{value.qsize()} items"
     if isinstance(value, dict):
         return [(_outline(key), _outline(item)) for key, item in list(value.items())]
     if isinstance(value, set):
@@ -87,7 +108,10 @@ def _outline(value: object) -> str:
 
 
 def _text(value: object, contents: object) -> str:
-    return contents if isinstance(contents, str) else reprlib.repr(value)
+    if isinstance(contents, str):
+        return contents
+    text = reprlib.repr(value)
+    return f"{text} ({len(contents)} items)" if "..." in text and isinstance(contents, list) else text
 
 
 def _inside(path: str, value: Any, packages: frozenset[str]) -> Found:
@@ -102,6 +126,7 @@ def _inside(path: str, value: Any, packages: frozenset[str]) -> Found:
         yield from ((path, None, item) for item in code if not is_immutable(item))
     elif is_runnable(value):
         yield from ((f"{path}.{label}", None, part.owner) for label, part in target_of(value).parts().items())
+        yield from ((path, None, item) for item in _code_of_sop(value) if item is not None)
     elif issubclass(kind, Tool):
         yield path, None, value.function
     elif kind is MethodType:
@@ -111,6 +136,9 @@ def _inside(path: str, value: Any, packages: frozenset[str]) -> Found:
     elif kind is FunctionType:
         if is_users_module(value.__module__ or "", packages):
             yield from _used_by(value, packages)
+        elif hasattr(value, DELEGATE):
+            cells = (cell.cell_contents for cell in value.__closure__ or ())
+            yield from ((role.name, None, role) for role in cells if is_runnable(role))
     elif issubclass(kind, type):
         for cls in (cls for cls in value.__mro__ if is_users_module(cls.__module__, packages)):
             own = ((name, item) for name, item in vars(cls).items() if not name.startswith(("__py", "_abc")))

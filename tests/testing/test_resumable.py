@@ -10,6 +10,7 @@ import time
 import uuid
 from datetime import date, datetime
 from pathlib import Path
+from queue import Queue
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -17,7 +18,20 @@ import anyio
 import pytest
 from pydantic import BaseModel
 
-from rolecall import SOP, ConfigError, Hook, Limits, Refuse, Role, RunContext, RunError, Step, Team, tool
+from rolecall import (
+    SOP,
+    Action,
+    ConfigError,
+    Hook,
+    Limits,
+    Refuse,
+    Role,
+    RunContext,
+    RunError,
+    Step,
+    Team,
+    tool,
+)
 from rolecall.testing import NotResumable, ScriptedLLM, assert_resumable, call, resumable
 from tests.kit import doing
 from tests.runtime.replay.worlds import BUILDERS, World
@@ -163,6 +177,9 @@ def appended(path):
         (lambda deps: deps["mailer"].send(), {"mailer": Mock()}, "deps['mailer'] changes again"),
         (lambda deps: appended("mail.txt"), None, "appended (test_resumable.py, line"),
         (lambda deps: subprocess.run([sys.executable, "-S", "-c", ""]), None, "runs ['"),
+        (lambda deps: sqlite3.connect("mail.db").close(), None, "opens the database mail.db"),
+        (lambda deps: deps.put("mail"), Queue(), "deps changes again"),
+        (lambda deps: deps.append("mail"), ["mail"] * 20, " items) to ["),
     ],
 )
 async def test_a_side_effect_in_a_turn_is_named_with_the_event_after_which_it_comes(deed, deps, shown):
@@ -173,6 +190,47 @@ async def test_a_side_effect_in_a_turn_is_named_with_the_event_after_which_it_co
 
     text = await failure(lambda: doing(job), deps=deps)
     assert "(model_result of Doer) repeats a side effect" in text and shown in text
+
+
+class Send(Action):
+    async def run(self, history):
+        OUTBOX.append("mail")
+        return await self._aask("Hello.")
+
+
+class Sender(Role):
+    async def _act(self):
+        return await Send().run([])
+
+
+def sending_sop():
+    return SOP(steps=[Step(id="send", action=Send)])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        sending_sop,
+        lambda: SOP(steps=[Step(id="inner", sop=sending_sop())]),
+        lambda: Role(mode=sending_sop()),
+        lambda: SOP(steps=[Step(id="a", role="S", prompt="Send.")], roles={"S": {"class": Sender}}),
+        lambda: Role(name="Boss", tools=[Sender(name="Sender").as_tool()]),
+    ],
+    ids=["action", "nested", "as a mode", "role as data", "delegate"],
+)
+async def test_a_side_effect_in_a_step_or_a_delegate_is_found(make):
+    def reply(request):
+        return call("Sender", task="Send.") if request.tools and len(request.messages) < 3 else "Sent."
+
+    assert "OUTBOX changes again" in await failure(make, ScriptedLLM(reply))
+
+
+async def test_a_write_to_a_file_that_is_open_already_is_a_side_effect():
+    async def job(role):
+        file.write("mail")
+
+    with open("mail.txt", "w") as file:
+        assert "file changes again, from position" in await failure(lambda: doing(job))
 
 
 async def test_a_side_effect_that_shows_in_a_prompt_is_named_as_the_cause():
