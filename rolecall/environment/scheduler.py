@@ -41,6 +41,7 @@ class Scheduler:
         self._out_of_rounds = False
         self._hired: list[RolePart] = []  # in mid-run
         self._screening = anyio.Lock()  # keeps the messages from outside in their order
+        self._unscreened: list[Message] = []  # those of them that the hooks have not passed yet
 
     async def run(self, *, tolerate_errors: bool) -> StopReason | None:
         router = self._router
@@ -56,7 +57,15 @@ class Scheduler:
             router.awaited.clear()
             for part in self._hired:
                 part.release()
+            self._report_unscreened()
         return StopReason.max_rounds if self._out_of_rounds else None
+
+    def _report_unscreened(self) -> None:
+        """Their text may not be stored before the hooks have passed it, so only the sender still has them."""
+        run = self._scope.run
+        for message in self._unscreened if run.status.halted is not StopReason.blocked else ():
+            text = f"The run stopped before on_input had passed message {message.id}. Send it again."
+            run.log.emit("note", "", self._scope.key_of(f"unsent:{message.id}"), {"text": text})
 
     def _wake(self, role: Role) -> None:
         if role in self._busy or (round := role.rc.inbox.waking_round()) is None:
@@ -118,10 +127,13 @@ class Scheduler:
         async def through_hooks() -> None:
             async with self._screening:
                 with outside_branch(self._scope) as scope:
-                    accept(await screen_input(scope, message, guards))
+                    passed = await screen_input(scope, message, guards)
+                    self._unscreened.remove(message)
+                    accept(passed)
                 scope.run.flush_soon()
 
         if hooks_for("on_input", guards):
+            self._unscreened.append(message)
             self._tasks.start(through_hooks)
         else:
             from_outside(self._scope.run, partial(accept, message), self._scope)

@@ -74,6 +74,8 @@ class Process:
 
     def _hear(self, event: Event) -> None:
         self._is_over |= event.kind == "run_finished"
+        if event.kind == "note" and "on_input" in event.text:
+            self.sent.clear()  # the sender has been told that it was not taken
         if event.kind != "text":
             self.world.tick()
 

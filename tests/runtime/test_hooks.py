@@ -326,6 +326,25 @@ async def test_messages_put_or_published_from_outside_pass_the_input_hook():
     assert SECRET not in f"{text}{llm.requests}{team.env.history}"
 
 
+async def test_an_outside_message_that_the_hooks_had_not_passed_when_the_run_stopped_is_reported():
+    class Slow(Hook):
+        async def on_input(self, message, context):
+            if SECRET in message.content:
+                await anyio.sleep_forever()
+            return message
+
+    def send(event):
+        if event.kind == "turn_started":
+            team.env.publish_message(message)
+
+    team, message = Team([saying("Clerk")]), Message(SECRET)
+    result = await run(team, "Go.", hooks=[Slow()], on_event=send, limits=Limits(max_seconds=0.2))
+    assert [event.text for event in result.events if event.kind == "note"] == [
+        f"The run stopped before on_input had passed message {message.id}. Send it again."
+    ]
+    assert SECRET not in str(result.events)
+
+
 async def test_a_blocked_tool_call_is_an_observation():
     llm = ScriptedLLM([call("card"), "I cannot."])
     result = await run(Role(tools=[card]), "Go.", llm=llm, hooks=[hook(on_tool=refuse)])
