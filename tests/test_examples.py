@@ -11,12 +11,10 @@ import pytest
 
 from rolecall.runtime import runner, streaming
 from rolecall.testing import FakeServer, ScriptedLLM, assert_resumable, call
+from tests.slow import slow_after
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-SCRIPTS = [
-    pytest.param(path, marks=pytest.mark.slow if "mcp" in path.name else ())
-    for path in sorted(EXAMPLES.glob("*.py"))
-]
+SCRIPTS = sorted(EXAMPLES.glob("*.py"))
 # What the tools or the routing must produce, which the script does not hold.
 SHOWS = {
     "code_team.py": "Stopped: max_rounds, after 4 model calls.",
@@ -40,7 +38,7 @@ def output_of(path, **settings):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", slow_after(2, SCRIPTS), ids=lambda path: path.name)
 def test_an_example_runs_with_no_key_and_says_if_its_model_is_scripted(path):
     shown = output_of(path)
     assert shown and SHOWS.get(path.name, "") in shown
@@ -48,6 +46,7 @@ def test_an_example_runs_with_no_key_and_says_if_its_model_is_scripted(path):
         assert "scripted" in shown.lower()
 
 
+@pytest.mark.slow
 def test_an_example_uses_the_configured_model():
     with FakeServer([call("price", fruit="Banana"), "From the server."]) as server:
         shown = output_of(EXAMPLES / "fruit_prices.py", OPENAI_BASE_URL=server.url, OPENAI_MODEL="m")

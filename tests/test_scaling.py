@@ -175,7 +175,8 @@ async def test_a_long_lived_team_s_journal_grows_in_step_with_its_runs(clears_me
     assert await size(80) <= 5 * await size(20)
 
 
-@pytest.mark.parametrize("options", [{}, pytest.param({"journal": "runs.db"}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"journal": "runs.db"}])
 async def test_finished_runs_leave_no_objects_behind(options):
     async def after(runs):
         for _ in range(runs):

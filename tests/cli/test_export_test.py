@@ -70,6 +70,7 @@ def exported(cli, write):
         sys.modules.pop(name, None)
 
 
+@pytest.mark.slow
 def test_pytest_passes_the_file_from_any_folder_without_the_journal(exported):
     exported()
     text = Path("checks/test_desk.py").read_text(encoding="utf-8")

@@ -73,6 +73,7 @@ def test_the_fixture_serves_other_threads_and_leaves_other_scripts_alone(llm):
         assert [r.answer for r in pool.map(run_sync, roles, "abc")] == ["own", "server", "fixture"]
 
 
+@pytest.mark.slow
 @pytest.mark.live  # the inner suite runs within this test
 def test_the_guard_covers_embeddings_fallbacks_and_fixtures_and_yields_to_live(suite, other_process):
     before = other_process.requests()
@@ -115,6 +116,7 @@ def test_the_guard_covers_embeddings_fallbacks_and_fixtures_and_yields_to_live(s
     assert other_process.requests() == before + 1
 
 
+@pytest.mark.slow
 def test_a_suite_without_rolecall_loads_none_of_it_and_a_late_import_is_guarded(pytester, other_process):
     pytester.makeconftest("import socket\nearly = socket.create_server(('127.0.0.1', 0))")
     pytester.makeini("[pytest]\nmarkers =\n  live: ours\n  recorded: ours")

@@ -85,6 +85,7 @@ def test_the_version_1_sample_replays_and_a_changed_prompt_shows_a_diff(suite):
     )
 
 
+@pytest.mark.slow
 def test_a_recording_is_written_as_the_sample_is_and_survives_a_failed_attempt(suite):
     suite.write(SUM)
     suite.record([call("add", a=1234, b=4321), "一共 5555。"]).assert_outcomes(passed=1)
@@ -121,6 +122,7 @@ def test_finishing_order_does_not_change_the_file_nor_asking_order_the_replay(su
     suite.replay().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_repeats_parameters_errors_timeouts_chance_and_vectors_replay_and_no_key_is_kept(suite):
     suite.write("""
         @pytest.mark.parametrize("word", ["a/b", "a:b", "A", "a"])

@@ -347,6 +347,7 @@ async def test_a_function_that_a_tool_defines_is_lost():
     assert "loses set-up" in await failure(make, ScriptedLLM([call("learn"), "Done."]))
 
 
+@pytest.mark.slow
 async def test_waiting_for_what_a_finished_tool_did_fails_and_does_not_hang(monkeypatch):
     def make():
         opened = anyio.Event()

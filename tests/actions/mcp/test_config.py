@@ -21,6 +21,7 @@ def one(**entry):
     return read({"mcpServers": {"s": entry}})[0]._address
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_two_servers_with_the_same_tools_do_not_clash_and_filled_in_values_are_hidden(monkeypatch):
     monkeypatch.setenv("MY_KEY", "sk-not-a-real-key")

@@ -48,6 +48,7 @@ def targets(no_settings):
     Path("desk.py").write_text(TARGETS)
 
 
+@pytest.mark.slow
 def test_stdout_holds_only_the_protocol_and_each_call_gets_a_fresh_role():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, *COMMAND, "desk.py:clerk"], text=True, **pipes) as server:

@@ -129,7 +129,8 @@ async def test_a_pause_for_it_runs_no_tool_twice(case, place):
     assert (await replay(target, result.run_id, **options)).divergence is None
 
 
-@pytest.mark.parametrize("case", slow_after(1, CASES))
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
 async def test_a_crash_at_any_event_repeats_a_tool_only_with_a_persons_leave(case):
     target, _, options = build(case, "role", [])
     whole = await run(target, "Pay.", on_question=lambda _: Approve(), **options)

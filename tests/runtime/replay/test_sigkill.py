@@ -86,7 +86,8 @@ print(anyio.run(lambda: run(world.target, "Go.", llm=world.llm, journal="runs.db
 """
 
 
-@pytest.mark.parametrize("name", slow_after(1, ["sop", "plan"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sop", "plan"])
 def test_an_approval_comes_from_another_process(name):
     question = subprocess.check_output([sys.executable, "-c", PAUSES, name], env=ENV, text=True).strip()
 

@@ -213,6 +213,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_classes_from_a_script_or_a_function_come_back_in_a_new_process_under_another_module_name():
     def python(*args):
         return subprocess.run(
