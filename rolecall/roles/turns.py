@@ -151,7 +151,7 @@ class OpenTurn:
             if rc.is_suspended:
                 self._span.suspend(partial(setattr, rc, "is_suspended", False))
             else:
-                self._span.close()
+                self._span.close(has_finished=error is None)
             if error is None:
                 self._span.finish(reply.id if reply else None)
         finally:

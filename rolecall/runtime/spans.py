@@ -25,6 +25,7 @@ class TurnSpan:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._run = scope, scope.run
         self._colleague = ""  # the role's label, if a tool is asking it
+        self._is_outermost = not scope.stage and "/" not in scope.key
 
     async def wait_to_start(self) -> None:
         self._recorded = await self._scope.wait_for_order("turn_started", self._scope.key)
@@ -67,10 +68,12 @@ class TurnSpan:
         self._scope.stop_recording_changes()
         self._run.activity.suspended_turns[self._scope.key] = end
 
-    def close(self) -> None:
+    def close(self, *, has_finished: bool) -> None:
         """The role's code has ended, well or badly."""
         self._scope.stop_recording_changes()
-        self._run.activity.close_turn(self._scope.role)
+        # One that the end of the run cuts short stays open. A checkpoint after it would keep a resume from taking it.
+        if has_finished or not self._is_outermost:
+            self._run.activity.close_turn(self._scope.role)
 
     def finish(self, reply: str | None) -> None:
         scope = self._scope
@@ -81,10 +84,9 @@ class TurnSpan:
 
     def store(self) -> None:
         """Make the turn durable, with a checkpoint if the run could go on from here."""
-        scope, run = self._scope, self._run
+        run = self._run
         if run.log.recorder:
-            is_outermost = not scope.stage and "/" not in scope.key
-            if run.checkpointer and is_outermost and not run.activity.open_turns and run.is_live:
+            if run.checkpointer and self._is_outermost and not run.activity.open_turns and run.is_live:
                 run.checkpointer.checkpoint()
             run.flush_soon()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -239,3 +240,28 @@ async def test_a_colleague_that_a_timeout_frees_starts_its_next_turn_only_once_t
     result = await run(build(), "Go.", llm=ScriptedLLM(["Never."], latency=60), journal=JOURNAL)
     assert result.answer == "Done."
     assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
+
+
+@pytest.mark.parametrize("stop", ["cancelled", "failed"])
+async def test_a_turn_that_the_run_s_end_cut_short_is_not_lost_when_another_still_finishes(stop):
+    async def slow_to_stop(role):
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(0.05)
+        return "In time."
+
+    async def cut_short(role):
+        await anyio.sleep(0.01)
+        if role.rc.run.deps == "failed":
+            raise OSError("The disk is full.")
+        if role.rc.run.deps == "cancelled":
+            scope.cancel()
+            await anyio.sleep_forever()
+        return "Done after all."
+
+    def build():
+        return Team([doing(slow_to_stop, "Al"), doing(cut_short, "Bo")])
+
+    with anyio.CancelScope() as scope, suppress(RunError):
+        await run(build(), "Go.", journal=JOURNAL, run_id="r", deps=stop)
+    result = await resume(build(), "r", journal=JOURNAL)
+    assert {message.content for message in result.messages} == {"Go.", "In time.", "Done after all."}
