@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 EventKind = Literal[
-    "run_started", "run_resumed", "run_finished", "joined", "child_run", "checkpoint",
+    "run_started", "run_resumed", "run_finished", "joined", "child_run", "call_dropped", "checkpoint",
     "turn_started", "turn_finished", "message", "put", "cut_short", "error", "timed_out", "rejoined",
     "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
     "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",

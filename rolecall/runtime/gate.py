@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
@@ -165,7 +166,7 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
     named = {"name": effect.request["name"]} if effect.kind in USERS_CALLS else {}
     is_followed = bool(replay and replay.follows(key))  # its start is on record, and so is part of its work
     if not is_followed:
-        await _start(scope, effect)
+        await _start_or_drop(scope, effect)
     try:
         try:
             result = await (
@@ -196,6 +197,17 @@ def _may_ask_code(effect: Effect, run: Run) -> bool:
 async def _catch_up(scope: Scope, is_followed: bool) -> None:
     if is_followed and scope.replay:
         await scope.replay.wait_until_drained()
+
+
+async def _start_or_drop(scope: Scope, effect: Effect) -> None:
+    """A call may be given up before it is made, as while it waits for the budget. A resume must know that too."""
+    began = time.monotonic()
+    try:
+        await _start(scope, effect)
+    except anyio.get_cancelled_exc_class():
+        if scope.run.is_stored:
+            scope.emit("call_dropped", effect.key, {"unfinished": True, "waited": time.monotonic() - began})
+        raise
 
 
 async def _start(scope: Scope, effect: Effect) -> None:

@@ -319,7 +319,7 @@ class ReplayLog:
     def _match(self, kind: EventKind, key: str, request: Data, digest: str) -> None:
         """Diverge at once if the journal has something else under this call's key."""
         if key not in self._starts:
-            if self.has("turn_finished", parent_of(key)):
+            if self.has("turn_finished", parent_of(key)) and not self._was_given_up(key):
                 other = next(self.still_to_come(parent_of(key)), self.playback.end)
                 self.diverge(other, f"now {doing(kind, request)}")
             return
@@ -336,6 +336,11 @@ class ReplayLog:
         del self._starts[key]
         self._inside.get(key, []).clear()
         self._index.pop((RESULT_KINDS[start.kind], key), None)
+
+    def _was_given_up(self, key: str) -> bool:
+        """Whether a time limit may have stopped the code on its way to this call."""
+        ends = (event for event in self.still_to_come("") if event.kind == "timed_out")
+        return key in self.playback.abandoned or any(is_under(key, parent_of(end.key)) for end in ends)
 
     def message(self, key: str, message: Message) -> Event | None:
         """The recorded message, which stands even if the code now words it differently."""

@@ -128,8 +128,9 @@ def abandoned_calls(events: list[Event]) -> dict[str, float]:
         if event.kind in ("run_resumed", "run_finished"):
             cancelled.clear()
         elif "unfinished" in event.data:
+            seconds = event.data.get("waited", event.time - began.get(event.key, event.time))
             for place in ("", *places_around(event.key)):
-                cancelled.setdefault(place, {})[event.key] = event.time - began.get(event.key, event.time)
+                cancelled.setdefault(place, {})[event.key] = seconds
         elif event.kind in _ORDERED and event.kind != "changed" and not is_result(event):
             for key, seconds in cancelled.pop(_line_of(event), {}).items() if cancelled else ():
                 abandoned.setdefault(key, 0.0 if event.kind == "timed_out" else max(seconds, 0.001))

@@ -25,7 +25,7 @@ from rolecall import (
 from rolecall.runtime.replay import order
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import contents, doing, prompt
-from tests.runtime.replay.cutting import JOURNAL
+from tests.runtime.replay.cutting import JOURNAL, cut
 from tests.runtime.replay.pausing import approved, confirm
 
 pytestmark = pytest.mark.anyio
@@ -265,3 +265,27 @@ async def test_a_turn_that_the_run_s_end_cut_short_is_not_lost_when_another_stil
         await run(build(), "Go.", journal=JOURNAL, run_id="r", deps=stop)
     result = await resume(build(), "r", journal=JOURNAL)
     assert {message.content for message in result.messages} == {"Go.", "In time.", "Done after all."}
+
+
+@pytest.mark.parametrize("limit", ["the role's", "its own"])
+async def test_a_call_that_was_given_up_while_it_waited_for_the_budget_is_not_made_on_resume(limit):
+    async def spend(role):
+        return await role.llm.aask("Take your time.")
+
+    async def hurry(role):
+        with anyio.move_on_after(0.05 if limit == "its own" else None):
+            return await role.llm.aask("Quick.")
+        return "Gave up."
+
+    def build():
+        limits = Limits(max_seconds=0.06) if limit == "the role's" else None
+        return Team([doing(spend, "Al"), doing(hurry, "Bo", limits=limits)])
+
+    llm = ScriptedLLM(lambda request: "Done.", latency=0.3)
+    result = await run(build(), "Go.", llm=llm, journal=JOURNAL, limits=Limits(max_tokens=300))
+    assert len(llm.requests) == 1
+    assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
+    assert (
+        await resume(build(), cut(result.run_id, "turn_finished"), llm=llm, journal=JOURNAL)
+    ).answer == "Done."
+    assert all(request.role == "Al" for request in llm.requests)
