@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rolecall.runtime import runner, streaming
+from rolecall.runtime import runner
 from rolecall.testing import FakeServer, ScriptedLLM, assert_resumable, call
 from tests.slow import slow_after
 
@@ -66,8 +66,7 @@ def test_every_run_of_an_example_resumes_from_every_event(path, monkeypatch):
             on_result(checked[-1])
         return checked[-1]
 
-    for module in (runner, streaming):
-        monkeypatch.setattr(module, "start", start_and_check)
+    monkeypatch.setattr(runner, "start", start_and_check)
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
