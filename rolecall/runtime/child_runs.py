@@ -11,11 +11,10 @@ from rolecall.journal.events import Data, Event
 from rolecall.journal.recorder import call_store
 from rolecall.messages import id_source
 from rolecall.runtime.gate import digest_of
-from rolecall.runtime.lifecycle import OnResult, claimed
-from rolecall.runtime.options import Journal, RunOptions, new_run
-from rolecall.runtime.replay.restoring import restore
+from rolecall.runtime.lifecycle import OnResult
+from rolecall.runtime.options import Journal, RunOptions
 from rolecall.runtime.result import RunResult, stored_result
-from rolecall.runtime.resume import resume_run
+from rolecall.runtime.resume import restore_last_state, resume_run
 from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.storage import load_events, opened
@@ -74,10 +73,8 @@ class ChildRun:
         codec, target = Codec(), target_of(self._runnable)
         async with opened(self._journal, create=False) as store:
             events = (await load_events(store, run_id, codec))[: ended.last + 1]
-        run, result = new_run(run_id, events[0].seed, self._options), stored_result(run_id, events)
-        run.log.events = events
-        with claimed(target, run):
-            restore(run, target, self._options.get("llm"), codec, -1)
+        result = stored_result(run_id, events)
+        restore_last_state(target, run_id, events, self._options, codec)
         if on_result:
             on_result(result)
         if "error" in ended.data:

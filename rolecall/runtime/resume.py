@@ -101,16 +101,14 @@ async def resume_run(
         before = stored_result(run_id, events)
         given = checked_answers(before, answers)
         void = seqs_to_set_aside(before, options.get("limits"))
-        run = new_run(run_id, events[0].seed, options)
         nothing_to_redo = has_ended(before) and all(events[seq].kind == "checkpoint" for seq in void)
         if nothing_to_redo or before.stop is StopReason.blocked:
             recorder.status = before.stop.value
-            run.log.events = events
-            with claimed(target, run):
-                restore(run, target, options.get("llm"), codec, -1)
+            restore_last_state(target, run_id, events, options, codec)
             if on_result:
                 on_result(before)
             return before
+        run = new_run(run_id, events[0].seed, options)
         left = await call_store(store, store.answers, run_id)
         # Under names that start with "@", workers keep a run's orders.
         run.questions.answers = {
@@ -120,6 +118,16 @@ async def resume_run(
             adjust(run)
         facts: dict[str, Any] = {"void": void, "reworded": True} if reworded else {"void": void}
         return await _continue(run, target, events, options, recorder, facts, on_result)
+
+
+def restore_last_state(
+    target: Target, run_id: str, events: list[Event], options: RunOptions, codec: Codec
+) -> None:
+    """Put the target at the last checkpoint of these events, and run none of its code."""
+    run = new_run(run_id, events[0].seed, options)
+    run.log.events = events
+    with claimed(target, run):
+        restore(run, target, options.get("llm"), codec, -1)
 
 
 async def fork(

@@ -145,6 +145,7 @@ class _Check:
         name, call = f"cut-{seq}", self._plain_tool_call(seq + 1)
         self._store.create(name, {}, self._stored[: seq + 1]).release("crashed")
         lost: list[str] = []
+        watches_effects = self._is_in_plain_delegate(seq)
 
         def adjust(run: Run) -> None:
             async def let_one_call_through(key: str) -> None:
@@ -156,7 +157,7 @@ class _Check:
 
         with self._resuming(seq):
             target = await self._build()
-            before = self._snapshot(target) if self._is_in_plain_delegate(seq) else {}
+            before = self._snapshot(target) if watches_effects else {}
             try:
                 with outside_calls(self._packages) as effects:
                     resumed = await resume_run(target, name, self._journal, self._options, {}, adjust=adjust)
@@ -166,7 +167,7 @@ class _Check:
                 self._fail_to_follow(seq, f"The code now fails: {error}", target)
         if call and lost:
             self._compare_results(seq, call, lost)
-        elif self._is_in_plain_delegate(seq):
+        elif watches_effects:
             effects |= self._shared_changes(before, self._snapshot(target))
             if effects:
                 self._fail(seq, "repeats a side effect", *effects.values(), _USE_AN_EFFECT)
@@ -174,11 +175,10 @@ class _Check:
 
     def _is_in_plain_delegate(self, seq: int) -> bool:
         """A replay skips a delegate, so only a real resume shows its side effects. Hooks would add their own."""
-        key, has_hooks = (
-            self._stored[seq].key,
-            any(e.kind in ("hook_call", "permission") for e in self._stored),
-        )
-        return not has_hooks and any("delegate" in e.data and is_under(key, e.key) for e in self._stored)
+        if any(event.kind in ("hook_call", "permission") for event in self._stored):
+            return False
+        key = self._stored[seq].key
+        return any("delegate" in e.data and is_under(key, e.key) for e in self._stored)
 
     def _plain_tool_call(self, seq: int) -> Event | None:
         """The event, if it starts a tool that made no call of its own."""
