@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Awaitable, Callable
+
+import anyio
 
 from rolecall.errors import RunError
 from rolecall.journal.codec import Codec
@@ -35,7 +38,7 @@ def warn_if_unstored(scope: Scope, options: RunOptions) -> None:
 
 
 class ChildRun:
-    """The parent's journal has two `child_run` events for it: one that names it, and one for how far it came."""
+    """The parent's journal has `child_run` events for it: one that names it, and one each time that it stops."""
 
     def __init__(
         self, scope: Scope, runnable: Runnable, about: str, journal: Journal, options: RunOptions
@@ -49,13 +52,19 @@ class ChildRun:
         """Start it, go on with it, or give what it gave before."""
         replay = self._scope.replay
         began, ended = (replay.note(self._key), replay.note(f"{self._key}.end")) if replay else (None, None)
-        if began and ended and ("error" not in ended.data or self._code_went_on()):
+        if replay and began and ended:
+            with self._scope.run.waiting():
+                await replay.wait_until_just_before(ended)
             return await self._as_it_ended(began.run_id, ended, on_result)
         await self._wait_to_work(is_new=began is None)
         facts = began.data if began else await self._name_it()
         own_ids = id_source.set(None)  # or its task would use up one of the parent's, which a resume does not
+        since = time.monotonic()
         try:
             result = await self._work(facts, start, adjust, on_result, is_new=began is None)
+        except anyio.get_cancelled_exc_class():
+            self._record("cancelled", {"unfinished": True, "waited": time.monotonic() - since})
+            raise
         except RunError as error:
             self._record_end(error.result, {"error": str(error)})
             raise
@@ -63,11 +72,6 @@ class ChildRun:
             id_source.reset(own_ids)
         self._record_end(result, {})
         return result
-
-    def _code_went_on(self) -> bool:
-        """Whether the child's failure was caught. Otherwise it ended the parent, whose resume tries it again."""
-        scope, replay = self._scope, self._scope.replay
-        return bool(replay and (replay.starts(scope.peek_key()) or replay.has("turn_finished", scope.key)))
 
     async def _as_it_ended(self, run_id: str, ended: Event, on_result: OnResult | None) -> RunResult:
         codec, target = Codec(), target_of(self._runnable)
@@ -85,8 +89,9 @@ class ChildRun:
         scope, replay, run = self._scope, self._scope.replay, self._scope.run
         if is_new and replay and not replay.drained and run.log.events[0].release.startswith("0.1."):
             return  # version 0.1 did not record children, so what comes next on record may need this one
-        if replay and (is_new or replay.read_only):
+        if replay:
             with run.waiting():
+                await replay.wait_to_perform(f"{self._key}.cancelled")
                 await replay.wait_until_next("child_run", self._key)
         if run.pace:
             await run.pace(self._key)
@@ -128,5 +133,9 @@ class ChildRun:
         return bool(events and events[0].seed == facts["seed"])
 
     def _record_end(self, result: RunResult | None, facts: Data) -> None:
-        if result and not self._scope.run.status.over:
-            self._scope.emit("child_run", f"{self._key}.end", {"last": result.events[-1].seq, **facts})
+        if result:
+            self._record("end", {"last": result.events[-1].seq, **facts})
+
+    def _record(self, what: str, facts: Data) -> None:
+        if not self._scope.run.status.over:
+            self._scope.emit("child_run", f"{self._key}.{what}", facts)

@@ -82,7 +82,7 @@ async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recor
             await replay.wait_until_drained()
             work.deadline = anyio.current_time() + limit
             return
-        await replay.wait_until_next("timed_out", recorded.key)
+        await replay.wait_until_just_before(recorded)
         if "stopped" not in recorded.data:
             # Version 0.1 wrote the event first. A result that was due at that moment still reached the job.
             replay.take("timed_out", recorded.key)

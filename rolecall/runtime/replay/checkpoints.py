@@ -165,8 +165,8 @@ class Checkpointer:
             if self._log.events[seq].key in (start.key, f"{start.key}/changes"):
                 self.redo_changes(seq, label)
 
-    def restore(self, events: list[Event], upto: Event) -> None:
-        """Put the target in the state of the checkpoint `upto`."""
+    def restore(self, events: list[Event], upto: Event, *, may_be_used: bool) -> None:
+        """Put the target in the state of the checkpoint `upto`. With `may_be_used`, it is not taken to be fresh."""
         folded, at_checkpoint, records = self._fold(events, upto)
         built, fields = self.parts.built, self._fields
         if missing := [label for label in folded if label not in built and not label.startswith(_NEWCOMERS)]:
@@ -176,7 +176,7 @@ class Checkpointer:
             )
         fields.recipes = {label: stored[RECIPE] for label, stored in folded.items() if RECIPE in stored}
         fields.is_quiet = "final" in upto.data
-        used = any(record for part in built.values() for record in part.records().values())
+        used = may_be_used or any(record for part in built.values() for record in part.records().values())
         for label in [*(label for label in at_checkpoint if RECIPE in at_checkpoint[label]), *built]:
             if used and label in built:
                 self._forget(label, at_checkpoint.get(label, {}))

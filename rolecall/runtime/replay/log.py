@@ -186,6 +186,11 @@ class ReplayLog:
             self._stop_replay(f"has a new {kind.replace('_', ' ')} at {key}")
         return self.peek(kind, key)
 
+    async def wait_until_just_before(self, event: Event) -> None:
+        """The event's own changes are not applied yet, since code that it came after has still to run."""
+        position = position_of(event)
+        await self._wait_for(self._order.first_from(position), changes_upto=position - 0.5)
+
     async def wait_until_played(self, event: Event) -> None:
         await self._wait_for(self._index[event.kind, event.key] + 1, changes_upto=-1)
 
@@ -260,19 +265,20 @@ class ReplayLog:
         """An effect's recorded result, in its turn; or None, once it is time to perform it."""
         self._match(kind, key, request, digest)
         if unchecked := self.unchecked_result(key):
-            await self._wait_for(self._order.first_from(unchecked.after), changes_upto=unchecked.after - 1)
+            await self.wait_until_just_before(unchecked)
             return self._outcome(unchecked)
         if result := self.peek(RESULT_KINDS[kind], key):
             await self.play_event(result)
             self._unplayed[digest] -= 1
             return self._outcome(result)
         if not self.follows(key):
-            await self._wait_to_perform(key)
+            await self.wait_to_perform(key)
             if self.read_only:
                 self._stop_replay(f"now {doing(kind, request)}", expected=key in self._starts)
         return None
 
-    async def _wait_to_perform(self, key: str) -> None:
+    async def wait_to_perform(self, key: str) -> None:
+        """Wait until work that has no recorded result may be done."""
         # The user's own code gave this call up. It gets the time to do so again, since nothing else can.
         if seconds := self.playback.abandoned.get(key):
             await anyio.sleep(2 * seconds + PATIENCE)

@@ -48,9 +48,9 @@ class Order:
     def has_waiters(self) -> bool:
         return bool(self._waiters)
 
-    def first_from(self, seq: int) -> int:
-        """The index of the first event that happened at or after a seq."""
-        return bisect_left(self.events, seq - 0.5, key=position_of)
+    def first_from(self, position: float) -> int:
+        """The index of the first event that happened at or after a position."""
+        return bisect_left(self.events, position, key=position_of)
 
     def take(self, index: int) -> None:
         """Count an event as played, whether or not it is at the head."""

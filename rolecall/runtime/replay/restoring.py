@@ -13,6 +13,7 @@ from rolecall.runtime.replay.comparing import Comparer
 from rolecall.runtime.replay.log import Playback, ReplayLog
 from rolecall.runtime.replay.sorting import abandoned_calls, changes_in
 from rolecall.runtime.run import Run
+from rolecall.runtime.scope import enclosing_scope
 from rolecall.runtime.storage import add_checkpointer
 from rolecall.runtime.target import Target
 
@@ -37,7 +38,9 @@ def restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: in
             "Build the target as it was built for that run."
         )
     checkpoint = [event for event in in_force(run.log.events) if event.kind == "checkpoint"][which]
-    add_checkpointer(run, target, llm, codec).restore(run.log.events, checkpoint)
+    # The run around this one may have put back what it saw of the target while that was at work.
+    is_nested = enclosing_scope() is not None
+    add_checkpointer(run, target, llm, codec).restore(run.log.events, checkpoint, may_be_used=is_nested)
     return checkpoint
 
 

@@ -50,28 +50,49 @@ def _failed_calls(events: list[Event]) -> list[Event]:
     read = {message_id for event in events if event.kind == "turn_started" for message_id in event.news}
     errors = {_place(event): event.text for event in events if event.kind == "error"}
     last_calls = {_place(e): e for e in events if e.kind in RESULT_KINDS or is_result(e)}
-    for place, last in last_calls.items():
-        around = ["", *places_around(last.key)]
+    failed_children = [e for e in events if e.kind == "child_run" and "error" in e.data]
+    for last in [*filter(is_result, last_calls.values()), *failed_children]:
+        place, around = _place(last), ["", *places_around(last.key)]
         text = "\n".join(errors[other] for other in around if other in errors)
-        if not (text and is_result(last) and over.isdisjoint(around)):
+        if not (text and over.isdisjoint(around)):
             continue
         if last.kind == "model_result":
             to_blame = "error" in last.data or (end.raised.endswith(":OutputError") and place in errors)
         else:  # a tool's failure may have been handled, and the tool is not safe to repeat
             to_blame = "error" in last.data and last.data.get("text", last.error) in text
         # What followed in its own line of work, and in those that were waiting for it.
-        after = [last, *(e for e in events if e.seq > last.seq and _follows(e, place, around[1:]))]
-        built_on = any(
-            e.kind in RESULT_KINDS or (e.kind == "message" and e.message.id in read) for e in after
-        )
-        if to_blame and not built_on:
-            void += after + _turns_behind(events, last, over)
+        after = [last, *(e for e in _later(events, last) if _follows(e, place, around[1:]))]
+        built_on = any(_starts_work(e) or (e.kind == "message" and e.message.id in read) for e in after)
+        if to_blame and not built_on and not _was_caught(events, last):
+            void += [e for e in after if e is last or e.kind != "child_run"]  # the children beside it stand
+            void += _turns_behind(events, last, over)
     return void
+
+
+def _was_caught(events: list[Event], failed: Event) -> bool:
+    """Whether code around a failed call went on to other work: a step's next try, or another target."""
+    around, went_on = set(places_around(failed.key)), set()
+    for event in _later(events, failed):
+        if event.kind == "note":  # as that a step is tried again
+            went_on |= around & {_place(event)}
+        elif event.kind == "joined":
+            went_on |= around & {parent_of(_place(event))}
+        elif _starts_work(event) and not went_on.isdisjoint(places_around(event.key)):
+            return True
+    return False
+
+
+def _later(events: list[Event], than: Event) -> list[Event]:
+    return events[bisect_right(events, than.seq, key=lambda event: event.seq) :]
+
+
+def _starts_work(event: Event) -> bool:
+    return event.kind in RESULT_KINDS or (event.kind == "child_run" and "run_id" in event.data)
 
 
 def _turns_behind(events: list[Event], failed: Event, over: set[str]) -> list[Event]:
     """The turns that the role began as its failed one was ending the run. They must wait for it again."""
-    later = events[bisect_right(events, failed.seq, key=lambda event: event.seq) :]
+    later = _later(events, failed)
     turns = [e.key for e in later if e.kind == "turn_started" and e.role == failed.role and e.key not in over]
     inside = ([e for e in later if is_under(e.key, turn)] for turn in turns)
     paid_for = {"message", *USERS_CALLS}

@@ -1,13 +1,19 @@
 """A run with a journal of its own is done once, although the code that starts it runs again."""
 
+from contextlib import suppress
+
 import anyio
 import pytest
 
 from rolecall import (
+    SOP,
     JournalError,
+    Limits,
     ModelError,
     Role,
     RunError,
+    Step,
+    Team,
     fork,
     replay,
     resume,
@@ -16,6 +22,7 @@ from rolecall import (
     stream,
     tool,
 )
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.kit import doing
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
@@ -163,3 +170,100 @@ async def test_a_child_that_is_stored_nowhere_is_warned_of():
     with pytest.warns(UserWarning, match="stored nowhere") as caught:
         await run(doing(job), "Go.", journal=JOURNAL)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("limit", ["the role's", "its own"])
+async def test_a_child_that_a_timeout_gave_up_does_not_go_on(limit):
+    async def job(role):
+        with anyio.move_on_after(0.2 if limit == "its own" else None):
+            return (await by_await(bank.teller(), journal="child.db")).answer
+        return "Gave up."
+
+    async def wait_for_a_person(role):
+        await anyio.sleep(0.3)
+        return await confirm.run()
+
+    def build():
+        limits = Limits(max_seconds=0.2) if limit == "the role's" else None
+        return Team([doing(job, "Al", limits=limits), doing(wait_for_a_person, "Bo")])
+
+    bank = Bank()
+    bank.llm = ScriptedLLM(bank.reply, latency=60)
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    bank.llm = ScriptedLLM(bank.reply)
+    assert not (await approved(build(), paused)).pending
+    assert not bank.llm.requests
+
+
+@pytest.mark.parametrize("cut_after", ["effect_result", "turn_finished"])
+async def test_what_the_parent_saw_of_a_child_at_work_does_not_change_the_child(cut_after):
+    class Counter(Role):
+        count: int = 0
+
+        async def _act(self):
+            self.count += 1
+            await self.llm.aask("Take your time.")
+            self.count += 1
+            return "Counted."
+
+    async def job(role):
+        counter = Counter(llm=llm)
+        await run(counter, "Count.", journal=JOURNAL, run_id="child")
+        await role.llm.aask("Anything else?")
+        counts.append(counter.count)
+
+    async def work_beside_it(role):  # while an effect runs, the parent records what changes in any role
+        await role.rc.run.effect(anyio.sleep, 0.1)
+
+    def build():
+        return Team([doing(work_beside_it, "Al"), doing(job, "Bo")])
+
+    counts, llm = [], ScriptedLLM(lambda _: "No.", latency=0.2)
+    whole = await run(build(), "Go.", llm=llm, journal=JOURNAL)
+    last = max(event.seq for event in whole.events if event.kind == cut_after)
+    if cut_after == "effect_result":  # the child was then waiting for its model
+        cut_in_place("child", "model_call")
+    await resume(build(), cut(whole.run_id, last), llm=llm, journal=JOURNAL)
+    assert counts == [2, 2]
+
+
+def cut_in_place(run_id, kind):
+    events = stored(cut(run_id, kind))
+    with open_store(JOURNAL) as store:
+        store.delete(run_id)
+        store.create(run_id, {}, events).release("crashed")
+
+
+async def test_a_child_whose_failure_a_step_s_retry_got_past_is_not_tried_again():
+    async def job(role):
+        try:
+            return (await by_await(bank.teller(), journal="child.db")).answer
+        finally:
+            bank.is_down = False
+
+    def build():
+        return SOP(
+            steps=[Step(id="pay", role=doing(job), prompt="Pay.", retries=1), Step(id="ok", approve="${pay}")]
+        )
+
+    bank = Bank()
+    bank.is_down = True
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    calls = len(bank.llm.requests)
+    assert (await approved(build(), paused)).ok and len(bank.llm.requests) == calls
+
+
+async def test_a_child_that_ran_after_a_model_s_failure_was_caught_is_not_run_again():
+    async def job(role):
+        with suppress(ModelError):
+            await role.llm.aask("Any advice?")
+        await by_await(bank.teller(), journal="child.db")
+        if has_bug:
+            raise ValueError("A bug.")
+
+    bank, has_bug = Bank(), True
+    with pytest.raises(RunError):
+        await run(doing(job), "Go.", llm=ScriptedLLM([ModelError("Down.")]), journal=JOURNAL, run_id="parent")
+    has_bug = False
+    await resume(doing(job), "parent", llm=ScriptedLLM(["None."]), journal=JOURNAL)
+    assert bank.paid == ["Li"]
