@@ -12,7 +12,7 @@ import anyio
 import trio.testing
 
 from rolecall import RunResult
-from rolecall.journal.events import is_result
+from rolecall.journal.events import in_force, is_result
 from rolecall.testing.virtual_time import VirtualLoop
 from tests.random_programs.processes import Mishap, Process, new_id
 from tests.random_programs.programs import Program
@@ -106,16 +106,19 @@ async def check_again(last: Process) -> None:
 
 def check_nothing_twice(processes: list[Process]) -> None:
     """A side effect comes once for its call, and once more for each time that a person approved a repeat."""
-    events = result_of(processes[-1]).events
-    calls = {event.key: event.args for event in events if event.kind in ("tool_call", "effect_call")}
-    questions = [event.question for event in events if event.kind == "question"]
+    runs = processes[-1].stored_runs()
+    events = [(run_id, event) for run_id in runs for event in in_force(runs[run_id])]
+    calls = {(run_id, e.key): e.args for run_id, e in events if e.kind in ("tool_call", "effect_call")}
+    questions = [event.question for _, event in events if event.kind == "question"]
     allowed = [*calls.values(), *(q["args"] for q in questions if q["kind"] == "interrupted")]
     done = [effect for process in processes for effect in process.world.effects]
     assert not (carts := [cart for name, cart in done if name == "broken cart"]), carts
     extra = Counter(token for _, token in done) - Counter(list(args.values())[-1] for args in allowed)
     assert not extra, f"These ran again unasked: {[effect for effect in done if effect[1] in extra]}"
-    paid = Counter(event.key for event in events if event.kind == "model_result" and is_result(event))
+    paid = Counter((run_id, e.key) for run_id, e in events if e.kind == "model_result" and is_result(e))
     assert max(paid.values(), default=1) == 1, "A model call was paid for twice."
+    children = Counter(e.key for _, e in events if e.kind == "child_run" and "run_id" in e.data)
+    assert max(children.values(), default=1) == 1, "A child run was started twice."
 
 
 def check_nothing_lost(processes: list[Process]) -> None:

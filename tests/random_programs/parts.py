@@ -22,6 +22,7 @@ from rolecall import (
     run,
     tool,
 )
+from rolecall.testing import ScriptedLLM
 from tests.random_programs.world import World, digest
 
 Context = RunContext[World]
@@ -84,9 +85,17 @@ async def hang(token: str, context: Context) -> None:
 
 
 @tool(idempotent=True)
-async def subrun(token: str) -> str:
+async def subrun(token: str, context: Context) -> str:
     """Make a role, and run it."""
-    return str((await run(Buyer(name="Temp"), token)).answer)
+    return str(await run_buyer("Temp", token, context.deps))
+
+
+async def run_buyer(name: str, task: str, world: World) -> str | None:
+    if not (journal := world.journal_for_children):
+        return (await run(Buyer(name=name), task)).answer
+    # A child has a seed of its own, so with chance it would differ from one run of the program to the next.
+    buyer = Buyer(name=name, uses_chance=False, llm=ScriptedLLM(world.scripted_reply))
+    return (await run(buyer, task, journal=journal, deps=world, on_question=world.person)).answer
 
 
 def capped(call: ToolCall) -> str:
@@ -128,6 +137,7 @@ class Buyer(Role):
     """Fills a cart in one turn, and checks that the cart is whole when a person has approved the purchase."""
 
     cart: list[str] = []
+    uses_chance: bool = True
 
     @tool
     async def add(self, token: str, context: Context) -> str:
@@ -137,7 +147,8 @@ class Buyer(Role):
         return done
 
     async def _act(self) -> str:
-        first = digest(await self.llm.aask(f"Buy {self.rc.news[-1].content}"), self.rc.run.random.random())
+        advice = await self.llm.aask(f"Buy {self.rc.news[-1].content}")
+        first = digest(advice, self.uses_chance and self.rc.run.random.random())
         wanted = [token for token in (first, digest(first)) if await attempt(self.add, token) != "failed"]
         bought = await attempt(approve, digest(first, wanted))
         if list(dict.fromkeys(self.cart)) != wanted:  # a person may have had an `add` run again
@@ -188,7 +199,7 @@ class Scripted(Clerk):
         return results
 
     async def make_role(self, token: str) -> str | None:
-        return (await run(Buyer(name="Made"), token)).answer
+        return await run_buyer("Made", token, self.rc.run.deps)
 
     async def consult(self, token: str) -> list[str]:
         replies = await self.ask(token, to=self.colleague) if self.colleague else {}

@@ -35,9 +35,11 @@ class Process:
     sent: list[str] = field(default_factory=list)  # the messages from outside that the run must have
 
     def __post_init__(self) -> None:
-        self.program, self.world = Program(self.seed), World(self.timing)
+        self.program = Program(self.seed)
+        self.world = World(self.timing, self.journal if self.program.has_children else None)
         self._is_over = False
-        self._crash: tuple[int, int] | None = None  # how many side effects and stored events there were
+        # How many side effects there were, and how many stored events in each run.
+        self._crash: tuple[int, dict[str, int]] | None = None
 
     async def start(self) -> None:
         def seed_it(run: Run) -> None:
@@ -106,19 +108,27 @@ class Process:
     def _go_wrong(self, scope: anyio.CancelScope) -> None:
         self.world.is_model_down = self.mishap == "outage"
         if self.mishap == "crash":
-            with open_store(self.journal) as store:
-                effects, info = len(self.world.effects), store.info(self.run_id)
-            self._crash = effects, info.events if info else 0
+            self._crash = len(self.world.effects), {name: len(e) for name, e in self.stored_runs().items()}
         if self.mishap in ("crash", "cancel"):
             scope.cancel()
 
-    def _forget_since(self, effects: int, events: int) -> None:
+    def _forget_since(self, effects: int, lengths: dict[str, int]) -> None:
         """Leave only what a process that was killed at that moment would have left."""
         del self.world.effects[effects:]
         with open_store(self.journal) as store:
-            kept, self.run_id = store.read(self.run_id)[:events], new_id()
-            store.create(self.run_id, {}, kept).release("crashed")
+            for run_id, events in self.stored_runs().items():
+                if events:
+                    store.delete(run_id)
+                if kept := events[: lengths.get(run_id, 0)]:
+                    store.create(run_id, {}, kept).release("crashed")
         self.result, self.sent = None, []
+
+    def stored_runs(self) -> dict[str, list[Event]]:
+        """The events of this run and of its children, by run id."""
+        with open_store(self.journal) as store:
+            own = store.read(self.run_id)
+            children = [e.run_id for e in own if e.kind == "child_run" and "run_id" in e.data]
+            return {self.run_id: own} | {c: store.read(c) if store.info(c) else [] for c in children}
 
 
 def new_id() -> str:

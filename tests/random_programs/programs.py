@@ -35,6 +35,8 @@ class Program:
             self.target = self._team()
         else:
             self.target = self._sop()
+        # Then each run that the program starts has a journal of its own.
+        self.has_children = bool(self.features & {"subrun", "make_role"}) and self._has("child runs", 0.4)
 
     @property
     def is_exact(self) -> bool:

@@ -25,7 +25,15 @@ def test_a_random_program_on_postgres(seed, postgres_url):  # noqa: F811
 
 def test_the_seeds_cover_every_feature():
     used = set().union(*(Program(seed).features for seed in range(60)))
-    assert used >= {*TOOLS, *OFFICE_TOOLS, *MOVES, "outside messages", "run's hooks", "role's hooks"}
+    assert used >= {
+        *TOOLS,
+        *OFFICE_TOOLS,
+        *MOVES,
+        "outside messages",
+        "child runs",
+        "run's hooks",
+        "role's hooks",
+    }
 
 
 def test_the_checks_notice_a_resume_that_forgets_what_tools_changed(monkeypatch):

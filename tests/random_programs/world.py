@@ -28,6 +28,7 @@ class World:
     """One process's view. `timing` seeds its delays, so that each process finishes calls in another order."""
 
     timing: int
+    journal_for_children: str | None = None
     effects: list[tuple[str, str]] = field(default_factory=list)  # a name and a token for each
     model_calls: int = 0
     ticks: int = 0
