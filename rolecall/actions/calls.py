@@ -27,8 +27,10 @@ from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
 from rolecall.questions import Approve, Refuse, Reply
 from rolecall.runtime.actor import Permissions
+from rolecall.runtime.asking import ask_about_interrupted, ask_person
 from rolecall.runtime.budget import count_tool_call
-from rolecall.runtime.gate import Effect, ask_person, digest_of, pass_gate
+from rolecall.runtime.digests import digest_of
+from rolecall.runtime.gate import Effect, pass_gate
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
@@ -230,11 +232,16 @@ def _effect(
         if not count_tool_call(scope.meters):
             scope.run.status.halt(StopReason.max_tool_calls)
 
-    def interrupted(answer: Refuse | Reply) -> Data:
-        if isinstance(answer, Reply):
-            return {"name": tool.name, "value": answer.text}
-        text = f"{tool.name} was interrupted and failed. {answer.reason}"
-        return {"name": tool.name, "error": text.strip()}
+    async def interrupted() -> Data | None:
+        match await ask_about_interrupted(tool.name, args):
+            case Reply(text):
+                return {"name": tool.name, "value": text}
+            case Refuse(reason):
+                return {
+                    "name": tool.name,
+                    "error": f"{tool.name} was interrupted and failed. {reason}".strip(),
+                }
+        return None
 
     request, perform = {"name": tool.name, "args": args}, partial(invoke, tool, checked)
     settle = None if tool.idempotent else interrupted

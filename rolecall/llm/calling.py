@@ -14,7 +14,8 @@ from rolecall.llm.spending import Spending
 from rolecall.messages import json_text
 from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
 from rolecall.questions import Reply
-from rolecall.runtime.gate import Effect, ask_person, pass_gate
+from rolecall.runtime.asking import ask_person
+from rolecall.runtime.gate import Effect, pass_gate
 from rolecall.runtime.hook_calls import HookCall, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 from rolecall.text import estimate_tokens, short_hash

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
 from rolecall.runtime.budget import Quote, Reservation, reserve
-from rolecall.runtime.gate import Effect, digest_of, pass_gate_once
+from rolecall.runtime.digests import digest_of
+from rolecall.runtime.gate import Effect, pass_gate_once
 from rolecall.runtime.scope import current_scope
 from rolecall.text import estimate_tokens
 

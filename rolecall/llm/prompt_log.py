@@ -8,7 +8,7 @@ from typing import Any
 from rolecall.journal.events import Data
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelRequest
-from rolecall.runtime.gate import digest_of
+from rolecall.runtime.digests import digest_of
 from rolecall.runtime.scope import Scope
 from rolecall.text import estimate_tokens, short_hash
 

@@ -114,7 +114,7 @@ def conversation_of(
     return chat
 
 
-def work_on(prompt: Message, memory: Memory, owner: str) -> str:
+def work_so_far(prompt: Message, memory: Memory, owner: str) -> str:
     """What a turn that was stopped had done about its prompt: its calls and their results, as text."""
     if prompt not in memory:
         return ""

@@ -17,7 +17,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message
 from rolecall.roles.actor import act_as
 from rolecall.roles.context import RoleContext
-from rolecall.roles.memory import Memory
+from rolecall.roles.memory import Memory, work_so_far
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.membership import dismiss, note_assignment, note_made, take_part
@@ -86,12 +86,13 @@ class StepRunner:
         memory: Memory,
         publish: Callable[[Message], Message],
         overrides: Mapping[str, Any],
+        keep_work: Callable[[str], None],
         output: Any = None,
     ) -> Message | Failed | None:
         """Have a copy of the role answer a prompt, so that several steps of one role can run at once.
 
         The copy has this `memory`. What it assigns to the role's own fields goes back to the
-        role. None is silence.
+        role. None is silence. If the turn is stopped, `keep_work` gets the calls that it had made, as text.
         """
         scope = current_scope().branch()
         scope.in_step = True
@@ -101,6 +102,7 @@ class StepRunner:
         worker, before = _step_copy(role, memory, overrides), RolePart(role).all_state()
         note_made(RolePart(worker))
         role.rc.step_copies.append(worker)
+        turn = None
         try:
             turn = await take_turn(worker, scope, asked=prompt, output=output, publish=publish)
         except OutputError as error:
@@ -109,6 +111,8 @@ class StepRunner:
             return Failed(str(error))
         finally:
             role.rc.step_copies.remove(worker)
+            if (turn is None or turn.cut) and (work := work_so_far(prompt, memory, role.name)):
+                keep_work(work)
             for name, value in RolePart(worker).all_state().items():
                 if name not in before or before[name] is not value:
                     set_field(role, name, value)

@@ -13,7 +13,7 @@ from rolecall.journal.codec import Codec
 from rolecall.journal.events import Data, Event
 from rolecall.journal.recorder import call_store
 from rolecall.messages import id_source
-from rolecall.runtime.gate import digest_of
+from rolecall.runtime.digests import digest_of
 from rolecall.runtime.lifecycle import OnResult
 from rolecall.runtime.options import Journal, RunOptions
 from rolecall.runtime.result import RunResult, stored_result

@@ -13,7 +13,9 @@ from rolecall.bases import Setup
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.questions import Refuse, Reply
-from rolecall.runtime.gate import Effect, EffectFailed, digest_of, pass_gate
+from rolecall.runtime.asking import ask_about_interrupted
+from rolecall.runtime.digests import digest_of
+from rolecall.runtime.gate import Effect, EffectFailed, pass_gate
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 
 Deps = TypeVar("Deps", covariant=True, default=Any)
@@ -79,10 +81,17 @@ class RunContext(Setup, Generic[Deps]):
             self._run.require_storable(value, f"The result of {name}")
             return {"value": value}
 
-        def interrupted(answer: Refuse | Reply) -> Data:
-            return {"value": answer.text} if isinstance(answer, Reply) else {"refused": answer.reason}
+        numbered = {str(index): arg for index, arg in enumerate(args)}
 
-        request = {"name": name, "args": {str(index): arg for index, arg in enumerate(args)}}
+        async def interrupted() -> Data | None:
+            match await ask_about_interrupted(name, numbered):
+                case Reply(text):
+                    return {"value": text}
+                case Refuse(reason):
+                    return {"refused": reason}
+            return None
+
+        request = {"name": name, "args": numbered}
         effect = Effect("effect_call", request, perform, digest_of(scope, request))
         effect.interrupted = None if idempotent else interrupted
         result = await pass_gate(scope, effect)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import anyio
-from pydantic import BaseModel
 
 from rolecall.errors import RolecallError, ToolError
 from rolecall.journal.codec import Codec
@@ -23,16 +21,6 @@ from rolecall.journal.events import (
     places_around,
 )
 from rolecall.messages import json_text
-from rolecall.questions import (
-    Answer,
-    Approve,
-    Question,
-    QuestionKind,
-    Refuse,
-    Reply,
-    answer_from_json,
-    answer_to_json,
-)
 from rolecall.redaction import BLANK
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
@@ -40,9 +28,8 @@ from rolecall.runtime.held_events import SkipToAnswer, is_reply
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.lines import parked
 from rolecall.runtime.run import Run
-from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended
-from rolecall.text import short_hash
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.log import ReplayLog
@@ -59,44 +46,16 @@ class Effect:
     perform: Callable[[], Awaitable[Data]]
     digest: str = ""  # of the request, to notice changed code
     admit: Callable[[], Awaitable[None]] | None = None  # checks the limits
-    # For an effect that is unsafe to repeat: its result, given what a person says became of it.
-    interrupted: Callable[[Refuse | Reply], Data] | None = None
-    held: list[HeldResult] | None = (
-        None  # if set, the result goes here for hooks to pass, and is not recorded
-    )
+    # For an effect that is unsafe to repeat and was interrupted: its result, or None to perform it again.
+    interrupted: Callable[[], Awaitable[Data | None]] | None = None
+    # If set, the result goes here for hooks to pass, and is not recorded.
+    held: list[HeldResult] | None = None
     is_delegate: bool = False  # it only runs a role, so if it is unfinished a resume follows it inside
     key: str = field(default="", init=False)
 
     @property
     def result_kind(self) -> EventKind:
         return "embedding_result" if self.kind == "embedding_call" else RESULT_KINDS[self.kind]
-
-
-def digest_of(scope: Scope, value: Any) -> str:
-    """A fingerprint of a request, which only a stored run needs. Keys are blanked, as in the journal."""
-    if not scope.run.checkpointer:
-        return ""
-    try:
-        text = _canonical(value)
-    except (TypeError, ValueError):
-        text = json_text(value)
-    return short_hash(scope.run.checkpointer.codec.scrub(text))
-
-
-def _comparable(value: Any) -> Any:
-    if isinstance(value, set | frozenset):
-        return sorted(map(json_text, value))
-    if isinstance(value, BaseModel):  # by field, since its JSON would list a set in any order
-        return {
-            name: getattr(value, name)
-            for name, field in type(value).model_fields.items()
-            if not field.exclude
-        }
-    text = json_text(value)
-    return type(value).__name__ if " at 0x" in text else text
-
-
-_canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_comparable).encode
 
 
 async def pass_gate(scope: Scope, effect: Effect) -> Data:
@@ -253,9 +212,8 @@ async def _run_users_code(scope: Scope, effect: Effect) -> Data:
         if effect.key in scope.run.activity.suspended_places:
             raise Suspended
         if inside.replay is not scope.replay:
-            inside.replay = (
-                None  # a tool may need fewer calls than before, as when its first try now succeeds
-            )
+            # A tool may need fewer calls than before, as when its first try now succeeds.
+            inside.replay = None
         return result
 
 
@@ -277,20 +235,14 @@ def _store(scope: Scope, effect: Effect, result: Data) -> None:
 
 
 async def _settle_interrupted(scope: Scope, effect: Effect) -> Data | None:
-    """Ask what became of a call that started and left no result. None means: run it."""
+    """Find out what became of a call that started and left no result. None means: run it."""
     assert scope.replay and effect.interrupted
-    name, args, starts = effect.request["name"], effect.request["args"], scope.replay.starts(effect.key)
-    text = (
-        f"The run was interrupted inside {name}({json_text(args)}) by a crash, an error or a pause, "
-        "so that call may have had some of its effect. "
-        "Approve to run it again, refuse if it failed, or reply with its result."
-    )
+    starts = scope.replay.starts(effect.key)
     with scope.branch(f"{effect.key}?{starts}") as asking:
         asking.replay = scope.replay.inside(asking.key)
-        answer = await ask_person("interrupted", text, name, args)
-    if isinstance(answer, Approve):
+        result = await effect.interrupted()
+    if result is None:
         return None
-    result = effect.interrupted(answer)
     if not starts:
         scope.emit(effect.kind, effect.key, {**effect.request, "digest": effect.digest, "again": True})
     scope.replay.never_again(effect.key)
@@ -312,41 +264,6 @@ async def pass_gate_once(scope: Scope, effect: Effect) -> Data:
     return await _perform(scope, effect)
 
 
-async def ask_person(
-    kind: QuestionKind, text: str, tool: str | None = None, args: dict[str, Any] | None = None
-) -> Answer:
-    """Put a question to a person. If nobody can answer now, this line of work is suspended."""
-    scope = current_scope(lambda: text)
-    run, digest = scope.run, digest_of(scope, [kind, tool, args] if tool else [kind, text])
-    # The call is part of the id, so that an answer can never approve another call made in its place.
-    question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
-    question = Question(question_id, kind, scope.role, text, tool, args)
-    if scope.replay and not tool:
-        question = _asked_again(scope, scope.replay, question, digest)
-
-    async def perform() -> Data:
-        answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
-        if answer is None:
-            run.questions.pending[effect.key] = question
-            raise Suspended
-        return {"id": question.id, **answer_to_json(answer)}
-
-    effect = Effect("question", {"question": asdict(question)}, perform, digest)
-    return answer_from_json(await pass_gate(scope, effect))
-
-
-def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: str) -> Question:
-    """An open question whose words have changed gets a new id, so that no answer to the old words settles it."""
-    key = scope.peek_key()
-    earlier = replay.last_start(key)
-    if not (earlier and earlier.kind == "question") or earlier.question["tool"]:
-        return question
-    if replay.playback.comparer.is_same(earlier, {"question": asdict(question)}, digest):
-        return replace(question, id=earlier.question["id"])
-    if not (replay.read_only or earlier.question["id"] in scope.run.questions.answers):
-        replay.withdraw_question(key)
-    return replace(question, id=short_hash(question.id + digest, 4))
-
-
+# Stored errors name this class by its module, so it stays here.
 class EffectFailed(RolecallError):
     """A person said that an interrupted `effect` had failed."""

@@ -133,7 +133,9 @@ class HookCall:
         # If they had let a call through, the log is waiting for it, and they must run again at once.
         if not (replay.starts(scope.peek_key()) or replay.has("permission", scope.peek_key("permission"))):
             await replay.wait_until_next("hook_result", self.key)
-        self.inside.replay = replay.inside_hooks(self.key)
+        from rolecall.runtime.replay.hook_log import HookLog  # slow to import, and only a resume needs it
+
+        self.inside.replay = HookLog(*replay.record_of(self.key), replay.playback, outer=replay)
         start_deliveries(self.inside)
         return None
 

@@ -57,7 +57,7 @@ async def run(
 
     Raises `RunError` if a role's code raises or the model fails for good.
     """
-    return await (join if would_join(options) else start_apart)(target, task, options)
+    return await (join if would_join(options) else start_separate_run)(target, task, options)
 
 
 def run_sync(
@@ -111,7 +111,7 @@ def _stored_parent() -> Scope | None:
     return scope if not scope.call or scope.call in scope.run.activity.calls else None
 
 
-async def start_apart(
+async def start_separate_run(
     runnable: Runnable,
     task: str | Message | None,
     options: RunOptions,
@@ -119,7 +119,7 @@ async def start_apart(
     adjust: Callable[[Run], None] = lambda run: None,
     on_result: OnResult | None = None,
 ) -> RunResult:
-    """`start`, for a user's code, which may be inside another run."""
+    """Start a run that joins no other. Inside a stored run, it is recorded as that run's child."""
 
     async def begin(options: RunOptions, adjust: Callable[[Run], None]) -> RunResult:
         return await start(runnable, task, options, adjust=adjust, on_result=on_result)

@@ -16,7 +16,7 @@ from rolecall.runtime.background import BackgroundTask
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
-from rolecall.runtime.runner import join, start_apart, would_join
+from rolecall.runtime.runner import join, start_separate_run, would_join
 from rolecall.runtime.target import Out, Runnable
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ async def stream(
                 if would_join(options):
                     keep(await join(target, task, {**options, "on_event": send.send_nowait}))
                 else:
-                    await start_apart(target, task, options, adjust=listen, on_result=keep)
+                    await start_separate_run(target, task, options, adjust=listen, on_result=keep)
             except BaseException as caught:
                 if isinstance(caught, anyio.get_cancelled_exc_class()):
                     raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
-from rolecall.runtime.gate import digest_of
+from rolecall.runtime.digests import digest_of
 from rolecall.runtime.scope import Scope
 
 Decide = Callable[[], Awaitable[str]]

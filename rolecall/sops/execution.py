@@ -25,7 +25,7 @@ from rolecall.roles import ReAct, Role
 from rolecall.roles.fields import flat_tools, language_of
 from rolecall.roles.memory import copy_of
 from rolecall.roles.steps import StepRunner
-from rolecall.runtime.gate import ask_person
+from rolecall.runtime.asking import ask_person
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
 from rolecall.runtime.membership import dismiss
 from rolecall.runtime.scope import current_scope
@@ -295,15 +295,23 @@ class SOPRun:
         prompt = Message(
             text + self._feedback(item), images=self.task.images if "${input" in (step.prompt or "") else ()
         )
-        publish = partial(self._publish, item)
-        under_way = self._knowledge(item).under_way
-        under_way[step.id, text] = prompt, memory
+        stopped = self._knowledge(item).stopped
+
+        def keep_work(work: str) -> None:
+            stopped[step.id, text] = prompt, work
+
         reply = await _RUNNER.take_turn(
-            role, prompt, memory=memory, output=item.output, publish=publish, overrides=overrides
+            role,
+            prompt,
+            memory=memory,
+            output=item.output,
+            publish=partial(self._publish, item),
+            overrides=overrides,
+            keep_work=keep_work,
         )
         if isinstance(reply, Failed):
             return reply
-        under_way.pop((step.id, text), None)
+        stopped.pop((step.id, text), None)  # that of an earlier try
         said = [prompt, reply] if reply else [prompt]
         self.replies += said[1:]
         if exchange is None:

@@ -19,7 +19,6 @@ from rolecall.roles.memory import (
     copy_of,
     is_summarised,
     memory_with_chat,
-    work_on,
 )
 
 
@@ -45,8 +44,8 @@ class Knowledge:
         self._role, self._order, self._needs, self._keeps_summaries = role, order, needs, keeps_summaries
         self._said: dict[str, list[Message]] = {}  # prompts and replies, by step
         self._summaries: dict[str, _Summary] = {}
-        # The prompt and the memory of each turn that has not answered, by its step and its text.
-        self.under_way: dict[tuple[str, str], tuple[Message, Memory]] = {}
+        # The prompt and the work of each turn that was stopped, by its step and its text.
+        self.stopped: dict[tuple[str, str], tuple[Message, str]] = {}
         self._count = 0  # of the messages in `_said`
         self._before: list[Message] = []  # the role's own memory, when it was last read
         # In a chain each step knows all that was said. This is then the last step, and what the next knows.
@@ -107,6 +106,5 @@ class Knowledge:
         self._role.rc.memory.add_batch(message for step in steps for message in self._said[step])
         for summary in sorted(self._summaries.values(), key=lambda summary: len(summary.messages)):
             adopt_summary(self._role.rc.memory, summary.messages, summary.chat)  # for the role's next run
-        for _, (prompt, memory) in sorted(self.under_way.items()):
-            if work := work_on(prompt, memory, self._role.name):
-                self._role.rc.memory.add_batch([prompt, Message(work, role="assistant")])
+        for _, (prompt, work) in sorted(self.stopped.items()):
+            self._role.rc.memory.add_batch([prompt, Message(work, role="assistant")])

@@ -16,8 +16,8 @@ from rolecall.roles.context import TurnState
 from rolecall.roles.fields import RoleFields, default_system_prompt, toolset_of
 from rolecall.roles.memory import conversation_of
 from rolecall.roles.modes.policy import Policy
+from rolecall.runtime.asking import ask_person
 from rolecall.runtime.context import RunContext
-from rolecall.runtime.gate import ask_person
 from rolecall.runtime.hook_calls import computed_prompt
 from rolecall.runtime.scope import current_scope
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -12,7 +12,6 @@ import anyio
 from rolecall.errors import Diverged
 from rolecall.journal.events import (
     RESULT_KINDS,
-    USERS_CALLS,
     Data,
     Event,
     EventKind,
@@ -53,17 +52,18 @@ class ReplayLog:
     """The events after a checkpoint. Work that the log lacks waits until all of it has been played.
 
     What happened inside a tool or a hook is not part of the order: that code does not run again, or else runs
-    with a log of its own. A hook's is `lenient`, because hooks may be changed between two resumes.
+    with a log of its own.
     """
 
-    def __init__(
-        self, events: list[Event], changes: list[Change], playback: Playback, *, lenient: bool = False
-    ) -> None:
-        self.playback, self._lenient = playback, lenient
+    _follows_delegates = True
+    _keeps_recorded_words = True  # of a message that the code now words differently
+
+    def __init__(self, events: list[Event], changes: list[Change], playback: Playback) -> None:
+        self.playback = playback
         self.read_only = playback.read_only
         self.complete = False  # the recorded run ended by itself, so anything new is a change
         self._found = found = SortedEvents(
-            events, playback.abandoned, follow_delegates=not (lenient or playback.read_only)
+            events, playback.abandoned, follow_delegates=self._follows_delegates and not playback.read_only
         )
         self._notes, self._starts, self._inside = found.notes, found.starts, found.inside
         self._order = Order(found.ordered, playback.lines, playback.resources, self._on_stuck)
@@ -72,9 +72,6 @@ class ReplayLog:
         now, self._deferred = split_changes(found, changes)
         self._changes = deque(now)
         self._closed: dict[str, int] = {}  # by scope: its events before this index will never be reached
-        self._outer: ReplayLog | None = None  # of a hook's log: it must run out too before new work starts
-        self._lost = False  # the code of a lenient log has gone another way
-        self._unplayed: Counter[str] = Counter()  # the digests of a lenient log's tool calls
 
     @property
     def drained(self) -> bool:
@@ -135,30 +132,19 @@ class ReplayLog:
             del self._starts[key]
 
     def may_have_run(self, key: str, digest: str) -> bool:
-        """Whether a call with no recorded result was started all the same, here or in another place."""
+        """Whether a call with no recorded result was started all the same."""
         start = self.last_start(key)
-        return bool(start and start.seq > self.playback.forked_at) or (
-            self._lost and self._unplayed[digest] > 0
-        )
+        return bool(start and start.seq > self.playback.forked_at)
 
     def inside(self, key: str) -> ReplayLog | None:
         """The log for a call that is made again."""
         if self.follows(key):
             return self
-        return self._nested(key, lenient=self._lenient) if self._inside.get(key) else None
+        return type(self)(*self.record_of(key), self.playback) if self._inside.get(key) else None
 
-    def inside_hooks(self, key: str) -> ReplayLog:
-        """The log for hooks that run again. Unlike a tool, they may start before this log has run out."""
-        nested = self._nested(key, lenient=True)
-        nested._outer = self
-        return nested
-
-    def _nested(self, key: str, *, lenient: bool) -> ReplayLog:
-        events = self._inside.get(key, [])
-        nested = ReplayLog(events, self._deferred.pop(key, []), self.playback, lenient=lenient)
-        calls = {e.key: e.digest for e in events if e.kind in USERS_CALLS and e.seq > self.playback.forked_at}
-        nested._unplayed.update(calls.values())
-        return nested
+    def record_of(self, key: str) -> tuple[list[Event], list[Change]]:
+        """What happened inside a call or its hooks, for the log with which they run again."""
+        return self._inside.get(key, []), self._deferred.pop(key, [])
 
     def never_again(self, key: str) -> None:
         """An unfinished call is not made again after all, so what it did to its roles stands."""
@@ -196,8 +182,6 @@ class ReplayLog:
 
     async def wait_until_drained(self) -> None:
         await self._wait_for(len(self._ordered))
-        if self._outer:
-            await self._outer.wait_until_drained()
 
     async def _wait_for(self, index: int, *, changes_upto: float | None = None) -> None:
         event = self._ordered[index] if index < len(self._ordered) else None
@@ -214,8 +198,6 @@ class ReplayLog:
         """Apply what tools and hooks changed in the state, since their code is skipped."""
         while self._changes and self._changes[0][0] <= upto:
             self.playback.checkpointer.redo_changes(*self._changes.popleft())
-        if outer := self._outer:  # as far as it has come itself
-            outer._redo_changes(upto if outer.drained else min(upto, position_of(outer.next_event) - 0.5))
 
     async def hold_for(self, place: str, keys: Iterable[tuple[EventKind, str]]) -> None:
         """The code at a place is about to go on, perhaps to one of these events, which cannot wait by themselves."""
@@ -269,7 +251,6 @@ class ReplayLog:
             return self._outcome(unchecked)
         if result := self.peek(RESULT_KINDS[kind], key):
             await self.play_event(result)
-            self._unplayed[digest] -= 1
             return self._outcome(result)
         if not self.follows(key):
             await self.wait_to_perform(key)
@@ -362,7 +343,7 @@ class ReplayLog:
         if not self.playback.comparer.is_same_message(recorded, message):
             if self.read_only and "edited" not in event.data:
                 self.diverge(event, f"now {saying(message)}")
-            return None if self._lost else event
+            return event if self._keeps_recorded_words else None
         old, new = recorded.instruct_content, message.instruct_content
         # Prefer the code's own object: it has its private attributes, and its class may be newer.
         if new is not None and (type(old) is not type(new) or vars(old) == vars(new)):
@@ -375,15 +356,8 @@ class ReplayLog:
         raise Suspended
 
     def diverge(self, event: Event, change: str) -> None:
-        if not self._lenient:
-            self.playback.status.fail(Diverged(divergence(event, change), event.seq))
-            raise Suspended
-        # In hooks the order is given up, but a call that is made again unchanged still gets its result.
-        self._lost, self._notes = True, {}
-        for (kind, key), index in list(self._index.items()):
-            if kind not in ("message", "put") and not is_result(self._ordered[index]):
-                del self._index[kind, key]
-        self._order.give_up()
+        self.playback.status.fail(Diverged(divergence(event, change), event.seq))
+        raise Suspended
 
 
 def _is_outcome(event: Event | None) -> bool:

@@ -11,7 +11,7 @@ from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
 from rolecall.graph.references import StepError, render_text
 from rolecall.graph.shape import Node, reachable
 from rolecall.messages import Message, json_text, output_of
-from rolecall.roles.memory import Memory, work_on
+from rolecall.roles.memory import Memory
 from rolecall.roles.modes.planning.actions import PlanAction
 from rolecall.roles.modes.planning.plan import PlanStep
 from rolecall.roles.modes.react.mode import ReAct
@@ -79,19 +79,14 @@ class ExecutePlan(PlanAction):
         )
         images = [image for message in self.turn.role.rc.news for image in message.images]
         mode = settings.react or ReAct(language=settings.language)
-        asked, memory = Message(prompt, images=images), Memory(self._earlier())
-        try:
-            reply = await _RUNNER.take_turn(
-                executor,
-                asked,
-                memory=memory,
-                publish=partial(self._report, executor),
-                overrides={"mode": mode, "output": None},
-            )
-        except BaseException:
-            if work := work_on(asked, memory, executor.name):
-                self.unfinished.append(step.model_copy(update={"result": work}))
-            raise
+        reply = await _RUNNER.take_turn(
+            executor,
+            Message(prompt, images=images),
+            memory=Memory(self._earlier()),
+            publish=partial(self._report, executor),
+            overrides={"mode": mode, "output": None},
+            keep_work=lambda work: self.unfinished.append(step.model_copy(update={"result": work})),
+        )
         return reply if isinstance(reply, Failed) else Done(reply and _as_json(output_of(reply)))
 
     def _report(self, executor: Role, reply: Message) -> Message:

@@ -1,0 +1,64 @@
+"""Putting a question to a person, as an effect whose answer is recorded."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from rolecall.journal.events import Data
+from rolecall.messages import json_text
+from rolecall.questions import Answer, Question, QuestionKind, answer_from_json, answer_to_json
+from rolecall.runtime.digests import digest_of
+from rolecall.runtime.gate import Effect, pass_gate
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.tasks import Suspended
+from rolecall.text import short_hash
+
+if TYPE_CHECKING:
+    from rolecall.runtime.replay.log import ReplayLog
+
+
+async def ask_person(
+    kind: QuestionKind, text: str, tool: str | None = None, args: dict[str, Any] | None = None
+) -> Answer:
+    """Put a question to a person. If nobody can answer now, this line of work is suspended."""
+    scope = current_scope(lambda: text)
+    run, digest = scope.run, digest_of(scope, [kind, tool, args] if tool else [kind, text])
+    # The call is part of the id, so that an answer can never approve another call made in its place.
+    question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
+    question = Question(question_id, kind, scope.role, text, tool, args)
+    if scope.replay and not tool:
+        question = _asked_again(scope, scope.replay, question, digest)
+
+    async def perform() -> Data:
+        answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
+        if answer is None:
+            run.questions.pending[effect.key] = question
+            raise Suspended
+        return {"id": question.id, **answer_to_json(answer)}
+
+    effect = Effect("question", {"question": asdict(question)}, perform, digest)
+    return answer_from_json(await pass_gate(scope, effect))
+
+
+def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: str) -> Question:
+    """An open question whose words have changed gets a new id, so that no answer to the old words settles it."""
+    key = scope.peek_key()
+    earlier = replay.last_start(key)
+    if not (earlier and earlier.kind == "question") or earlier.question["tool"]:
+        return question
+    if replay.playback.comparer.is_same(earlier, {"question": asdict(question)}, digest):
+        return replace(question, id=earlier.question["id"])
+    if not (replay.read_only or earlier.question["id"] in scope.run.questions.answers):
+        replay.withdraw_question(key)
+    return replace(question, id=short_hash(question.id + digest, 4))
+
+
+async def ask_about_interrupted(name: str, args: dict[str, Any]) -> Answer:
+    """Ask what became of a call that started and left no result."""
+    text = (
+        f"The run was interrupted inside {name}({json_text(args)}) by a crash, an error or a pause, "
+        "so that call may have had some of its effect. "
+        "Approve to run it again, refuse if it failed, or reply with its result."
+    )
+    return await ask_person("interrupted", text, name, args)
