@@ -50,11 +50,14 @@ class ChildRun:
 
     async def result(self, start: Start, adjust: Adjust, on_result: OnResult | None) -> RunResult:
         """Start it, go on with it, or give what it gave before."""
+        with self._scope.run.waiting():
+            return await self._result(start, adjust, on_result)
+
+    async def _result(self, start: Start, adjust: Adjust, on_result: OnResult | None) -> RunResult:
         replay = self._scope.replay
         began, ended = (replay.note(self._key), replay.note(f"{self._key}.end")) if replay else (None, None)
         if replay and began and ended:
-            with self._scope.run.waiting():
-                await replay.wait_until_just_before(ended)
+            await replay.wait_until_just_before(ended)
             return await self._as_it_ended(began.run_id, ended, on_result)
         await self._wait_to_work(is_new=began is None)
         facts = began.data if began else await self._name_it()
@@ -90,9 +93,8 @@ class ChildRun:
         if is_new and replay and not replay.drained and run.log.events[0].release.startswith("0.1."):
             return  # version 0.1 did not record children, so what comes next on record may need this one
         if replay:
-            with run.waiting():
-                await replay.wait_to_perform(f"{self._key}.cancelled")
-                await replay.wait_until_next("child_run", self._key)
+            await replay.wait_to_perform(f"{self._key}.cancelled")
+            await replay.wait_until_next("child_run", self._key)
         if run.pace:
             await run.pace(self._key)
         if run.status.handing_over and not scope.in_unrepeatable_call:

@@ -9,10 +9,14 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from types import coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rolecall.journal.events import RESULT_KINDS, EventKind
 from rolecall.runtime.scope import Scope
+from rolecall.runtime.tasks import Suspended, leaf_error
+
+if TYPE_CHECKING:
+    from rolecall.runtime.replay.stored_fields import Field
 
 T = TypeVar("T")
 _WITHOUT_A_WAIT: tuple[EventKind, ...] = ("message", "put", "changed")  # the events of plain, sync code
@@ -30,7 +34,7 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
     go_on: Callable[[], Any] = partial(steps.send, None)
     while True:
         try:
-            waited_for = _watched(scope, go_on) if waited_by_itself and _may_race(scope) else go_on()
+            waited_for = _stretch(scope, go_on, may_race=waited_by_itself and _may_race(scope))
         except StopIteration as stop:
             result: T = stop.value
             return result
@@ -60,19 +64,43 @@ def _may_race(scope: Scope) -> bool:
     )
 
 
-def _watched(scope: Scope, go_on: Callable[[], Any]) -> Any:
+def _stretch(scope: Scope, go_on: Callable[[], Any], *, may_race: bool) -> Any:
+    """Run the code up to its next wait, and see what it changes if that matters."""
     assert scope.run.checkpointer
-    changes, replay = scope.run.checkpointer.changes, scope.replay
+    changes = scope.run.checkpointer.changes
+    if not (may_race or changes.has_open_besides(scope.windows)):
+        return go_on()
     changes.notice(())
-    outer, changes.collected = changes.collected, set()
+    outer, changes.collected = changes.collected, set() if may_race else changes.collected
     try:
         return go_on()
+    except StopIteration:
+        raise
+    except BaseException as error:
+        # A resume runs the `finally` blocks again that this has passed through, unless their call ends.
+        may_race = may_race and isinstance(error, Exception)
+        if isinstance(leaf_error(error), Suspended) or not (may_race or scope.windows):
+            _overlook_own_changes(scope)
+        raise
     finally:
-        changes.notice(scope.windows)
-        changed, changes.collected = changes.collected, outer
-        if changed and replay and replay.has("changed", scope.peek_key("changed")):
-            replay.take("changed", scope.next_key("changed"))
-        elif changed and scope.run.is_live and not (scope.held and scope.held.is_holding):
-            if not scope.windows:
-                changes.make_due(changed)
-            scope.run.log.emit("changed", scope.role, scope.next_key("changed"), scope.changes())
+        if may_race:
+            changes.notice(scope.windows)
+            _record(scope, changes.collected or set())
+        changes.collected = outer
+
+
+def _overlook_own_changes(scope: Scope) -> None:
+    checkpointer = scope.run.checkpointer
+    if checkpointer and scope.actor and (member := checkpointer.parts.find(scope.actor.part.owner)):
+        checkpointer.watcher.overlook(member.label)
+
+
+def _record(scope: Scope, changed: set[Field]) -> None:
+    assert scope.run.checkpointer
+    replay = scope.replay
+    if changed and replay and replay.has("changed", scope.peek_key("changed")):
+        replay.take("changed", scope.next_key("changed"))
+    elif changed and scope.run.is_live and not (scope.held and scope.held.is_holding):
+        if not scope.windows:
+            scope.run.checkpointer.changes.make_due(changed)
+        scope.run.log.emit("changed", scope.role, scope.next_key("changed"), scope.changes())

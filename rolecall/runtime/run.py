@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from rolecall.observe.usage import Usage
 from rolecall.redaction import Secrets
 from rolecall.runtime.answers import Questions
 from rolecall.runtime.budget import Meter
+from rolecall.runtime.cleanup import refuse_during_pause
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.keys import Keyring
 from rolecall.runtime.lines import Lines
@@ -51,6 +53,9 @@ class Run:
         self.resources = Resources()
         self.role_meters: dict[str, Meter] = {}
         self.keyring = Keyring()
+        self.callers_exception = (
+            sys.exception()
+        )  # if the run itself was started in a `finally` or `except` block
 
     @property
     def is_live(self) -> bool:
@@ -82,6 +87,7 @@ class Run:
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Around a wait whose end is recorded, as opposed to one of the user's own."""
+        refuse_during_pause(self)
         task, waits = self.loop.current_task(), self.activity.waits
         waits[task] += 1
         try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import takewhile
 from typing import TypeVar
 
 import anyio
@@ -82,7 +83,7 @@ async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recor
             await replay.wait_until_drained()
             work.deadline = anyio.current_time() + limit
             return
-        await replay.wait_until_just_before(recorded)
+        await replay.wait_until_just_before(_first_after_the_stop(replay.still_to_come(scope.key), recorded))
         if "stopped" not in recorded.data:
             # Version 0.1 wrote the event first. A result that was due at that moment still reached the job.
             replay.take("timed_out", recorded.key)
@@ -90,3 +91,14 @@ async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recor
                 if is_result(event) and (start := replay.last_start(event.key)) and start.seq < recorded.seq:
                     await replay.wait_until_played(event)
         work.cancel()
+
+
+def _first_after_the_stop(events: Iterable[Event], timed_out: Event) -> Event:
+    """A timeout is recorded only once the work's `finally` blocks have run, and they may have events too."""
+    first = None
+    for event in takewhile(lambda event: event is not timed_out, events):
+        if "cleanup" in event.data:
+            first = first or event
+        elif not is_result(event) and event.kind not in ("changed", "hook_result"):
+            first = None  # that was for a timeout of the user's own, and the work went on
+    return first or timed_out

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
+from rolecall.runtime.cleanup import cleanup_facts
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.scope import Scope
 
@@ -47,7 +48,8 @@ async def _verdict(scope: Scope, key: str, digest: str, decide: Decide) -> str:
         inside.call, inside.held = key, None
         verdict = await decide()
     if not replay or replay.drained:
-        scope.emit("permission", key, {"verdict": verdict, "digest": digest, **scope.changes()})
+        facts = {"verdict": verdict, "digest": digest, **cleanup_facts(scope.run, key)}
+        scope.emit("permission", key, facts | scope.changes())
     return verdict
 
 

@@ -16,10 +16,9 @@ from rolecall.journal.events import in_force, is_result
 from rolecall.testing.virtual_time import VirtualLoop
 from tests.random_programs.processes import Mishap, Process, new_id
 from tests.random_programs.programs import Program
+from tests.random_programs.world import OUTAGE
 
 MISHAPS: list[Mishap] = ["crash", "crash", "crash", "cancel", "pause", "limit", "outage"]
-# Inside these, a model call that fails is a failed tool or step, and the run rightly goes on otherwise.
-ABSORB_OUTAGES = {"delegate", "subrun", "step timeout"}
 
 
 def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
@@ -68,8 +67,6 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
     processes: list[Process] = []
     for number in range(1, 30):
         mishap = chance.choice(MISHAPS) if number <= 4 else "pause" if number <= 6 else "none"
-        if mishap == "outage" and whole.program.features & ABSORB_OUTAGES:
-            mishap = "crash"
         at, last = chance.randint(3, max(4, whole.world.ticks // number)), (processes or [None])[-1]
         process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
         await (process.resume(last.result) if last else process.start())
@@ -108,7 +105,18 @@ def check_nothing_twice(processes: list[Process]) -> None:
     """A side effect comes once for its call, and once more for each time that a person approved a repeat."""
     runs = processes[-1].stored_runs()
     events = [(run_id, event) for run_id in runs for event in in_force(runs[run_id])]
-    calls = {(run_id, e.key): e.args for run_id, e in events if e.kind in ("tool_call", "effect_call")}
+    # A resume sets aside what a `finally` block did when the run was cancelled, but it was done.
+    events += [
+        (run_id, e)
+        for run_id in runs
+        for e in runs[run_id]
+        if "cleanup" in e.data and (run_id, e) not in events
+    ]
+    calls = {
+        (run_id, e.key, "cleanup" in e.data): e.args
+        for run_id, e in events
+        if e.kind in ("tool_call", "effect_call")
+    }
     questions = [event.question for _, event in events if event.kind == "question"]
     allowed = [*calls.values(), *(q["args"] for q in questions if q["kind"] == "interrupted")]
     done = [effect for process in processes for effect in process.world.effects]
@@ -149,8 +157,18 @@ def check_nothing_lost(processes: list[Process]) -> None:
 
 def check_outcome(whole: Process, other: Process, what: str) -> None:
     ran_a_tool_again = any("again" in event.data for event in result_of(other).events)
-    if whole.program.is_exact and not (whole.program.has_hooks and ran_a_tool_again):
+    # A delegate, a retry or the code's own `except` may have got past an outage, on another course.
+    if (
+        whole.program.is_exact
+        and not outage_stands(other)
+        and not (whole.program.has_hooks and ran_a_tool_again)
+    ):
         assert_same(outcome(whole), outcome(other), what)
+
+
+def outage_stands(process: Process) -> bool:
+    events = (event for own in process.stored_runs().values() for event in in_force(own))
+    return any(is_result(event) and OUTAGE in event.data.get("error", "") for event in events)
 
 
 def outcome(process: Process) -> dict[str, Any]:

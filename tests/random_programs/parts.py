@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +15,11 @@ from rolecall import (
     Environment,
     Hook,
     Message,
+    ModelError,
     ModelRequest,
     Role,
     RunContext,
+    RunError,
     Tool,
     ToolCall,
     ToolError,
@@ -169,13 +173,28 @@ class Scripted(Clerk):
     moves: list[str] = []
     colleague: str = ""
     turns: int = 0
+    turns_ended: int = 0
+    pays_at_the_end: bool = False
 
     async def _act(self) -> str:
         self.turns += 1
         token = digest(self.name, [message.content for message in self.rc.news], self.rc.run.random.random())
-        for move in self.moves:
-            token = digest(token, await getattr(self, move)(token))
+        async with self.cleaning_up(digest(token)):
+            for move in self.moves:
+                token = digest(token, await getattr(self, move)(token))
         return f"{self.name} says {token}"
+
+    @asynccontextmanager
+    async def cleaning_up(self, token: str) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            self.turns_ended += 1
+            self.rc.run.now()
+            # After a failure this call would make it final, and the run could never end.
+            if self.pays_at_the_end and not isinstance(sys.exception(), Exception):
+                with anyio.CancelScope(shield=True):
+                    await self.rc.run.effect(self.rc.run.deps.do, "end", token)
 
     async def think(self, token: str) -> str:
         return str(await self.llm.aask(f"Think {token}"))
@@ -200,6 +219,12 @@ class Scripted(Clerk):
 
     async def make_role(self, token: str) -> str | None:
         return await run_buyer("Made", token, self.rc.run.deps)
+
+    async def fall_back(self, token: str) -> str | None:
+        try:
+            return await run_buyer("First", token, self.rc.run.deps)
+        except (ModelError, RunError):
+            return await run_buyer("Second", token, self.rc.run.deps)
 
     async def consult(self, token: str) -> list[str]:
         replies = await self.ask(token, to=self.colleague) if self.colleague else {}

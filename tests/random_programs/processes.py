@@ -17,6 +17,7 @@ from tests.random_programs.programs import Program
 from tests.random_programs.world import OUTAGE, World, answer_to
 
 Mishap = Literal["crash", "cancel", "pause", "limit", "outage", "none"]
+_OUTAGES = [[True], [True] * 100, [True, False, *[True] * 100]]  # brief, lasting, and with a break
 _PATIENCE = 60  # seconds
 
 
@@ -106,7 +107,8 @@ class Process:
             self.program.office.publish_message(Message(text, cause_by="Chat"))
 
     def _go_wrong(self, scope: anyio.CancelScope) -> None:
-        self.world.is_model_down = self.mishap == "outage"
+        if self.mishap == "outage":
+            self.world.outage = iter(_OUTAGES[self.at % len(_OUTAGES)])
         if self.mishap == "crash":
             self._crash = len(self.world.effects), {name: len(e) for name, e in self.stored_runs().items()}
         if self.mishap in ("crash", "cancel"):

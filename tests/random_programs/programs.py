@@ -11,9 +11,12 @@ from tests.random_programs.parts import Censor, Clerk, Office, Scripted, approve
 TOOLS = ["pay", "approve", "fail", "hang", "note", "retune", "delegate", "delegate", "subrun"]
 OFFICE_TOOLS = ["book", "announce", "hire"]
 MOVES = ["think", "use_tools", "use_context", "in_parallel", "make_role", "consult", "consult_briefly"]
+MOVES += ["fall_back"]
+STEPS = ["turn", "tool step", "approval step", "loop", "step timeout", "retries", "for_each", "nested"]
+STARTS_RUNS = {"subrun", "make_role", "fall_back"}
 # With any of these, the outcome rightly depends on which call finishes first.
 RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
-RACES |= {"retune", "hire"}
+RACES |= {"retune", "hire", "for_each", "role timeout"}
 
 
 class Program:
@@ -36,7 +39,7 @@ class Program:
         else:
             self.target = self._sop()
         # Then each run that the program starts has a journal of its own.
-        self.has_children = bool(self.features & {"subrun", "make_role"}) and self._has("child runs", 0.4)
+        self.has_children = bool(self.features & STARTS_RUNS) and self._has("child runs", 0.4)
 
     @property
     def is_exact(self) -> bool:
@@ -51,7 +54,7 @@ class Program:
         """By `role.field`."""
         state: dict[str, Any] = {}
         for role in self.office.roles.values() if self.office else self.roles:
-            for name in ("notes", "turns", "constraints"):
+            for name in ("notes", "turns", "turns_ended", "constraints"):
                 state[f"{role.name}.{name}"] = getattr(role, name, None)
             state[f"{role.name}.memory"] = [message.content for message in role.rc.memory.get()]
         if self.office:
@@ -84,9 +87,12 @@ class Program:
             fields["hooks"] = [Censor()]
         if self._has("capped", 0.15):
             fields["permissions"] = capped
+        if self._has("role timeout", 0.1):
+            fields["limits"] = Limits(max_seconds=0.0043)
         kind = self._choose(["react", "react", "scripted", "scripted", "plan"])
         if kind == "scripted":
             fields["moves"] = [self._choose(MOVES) for _ in range(chance.randint(1, 3))]
+            fields["pays_at_the_end"] = self._has("clean-up call", 0.2)
             fields["colleague"] = chance.choice(later or [""])
         elif kind == "plan":
             prompts = {"planner_prompt": "Plan: {task}", "replanner_prompt": "Replan: {task} {progress}"}
@@ -105,14 +111,23 @@ class Program:
         return SOP("flow", steps, max_concurrency=chance.choice([1, 16]))
 
     def _step(self, index: int, text: str) -> dict[str, Any]:
-        kind = self._choose(["turn", "turn", "tool step", "approval step", "loop", "step timeout"])
+        kind = self._choose(STEPS)
         if kind == "tool step":
             return {"tool": self._chance.choice([pay, approve]), "args": {"token": text}}
         if kind == "approval step":
             return {"approve": text}
         is_shared = self.roles and self._has("shared role", 0.3)
-        step = {
+        step: dict[str, Any] = {
             "role": self._chance.choice(self.roles) if is_shared else self._role(f"Role{index}"),
             "prompt": text,
         }
-        return step | {"loop": {"repeat": Repeat(max=2)}, "step timeout": {"timeout": 0.0061}}.get(kind, {})  # type: ignore[call-overload]
+        if kind == "nested":
+            inner = Step(id="inner", role=step["role"], prompt="Inner ${input}")
+            return {"sop": SOP("inner", [inner, Step(id="ok", approve="${inner}")]), "prompt": text}
+        extras: dict[str, dict[str, Any]] = {
+            "loop": {"repeat": Repeat(max=2)},
+            "step timeout": {"timeout": 0.0061},
+            "retries": {"retries": 2},
+            "for_each": {"for_each": ["a", "b"], "prompt": text + " ${item}"},
+        }
+        return step | extras.get(kind, {})

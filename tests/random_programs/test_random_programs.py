@@ -4,7 +4,7 @@ import pytest
 
 from rolecall.runtime.replay import log
 from tests.random_programs.checks import check_seed
-from tests.random_programs.programs import MOVES, OFFICE_TOOLS, TOOLS, Program
+from tests.random_programs.programs import MOVES, OFFICE_TOOLS, STEPS, TOOLS, Program
 from tests.services import postgres, postgres_url  # noqa: F401
 from tests.slow import slow_after
 
@@ -29,6 +29,7 @@ def test_the_seeds_cover_every_feature():
         *TOOLS,
         *OFFICE_TOOLS,
         *MOVES,
+        *STEPS,
         "outside messages",
         "child runs",
         "run's hooks",

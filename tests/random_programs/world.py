@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -33,7 +33,7 @@ class World:
     model_calls: int = 0
     ticks: int = 0
     mishaps: dict[int, Callable[[], None]] = field(default_factory=dict)  # by tick
-    is_model_down: bool = False
+    outage: Iterator[bool] = field(default_factory=lambda: iter(()))  # whether each next model call fails
 
     def tick(self) -> None:
         """A moment at which something may go wrong."""
@@ -62,8 +62,7 @@ class World:
         self.model_calls += 1
         await self.delay(token)
         self.tick()
-        if self.is_model_down:
-            self.is_model_down = False
+        if next(self.outage, False):
             raise ModelError(OUTAGE)
         chance, tools = Random(token), [spec["function"]["name"] for spec in request.tools]
         if "Replan:" in repr(said):

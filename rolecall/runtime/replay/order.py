@@ -13,7 +13,7 @@ import anyio.lowlevel
 
 from rolecall.journal.events import Event
 from rolecall.runtime.lines import Lines, parked
-from rolecall.runtime.replay.sorting import position_of
+from rolecall.runtime.replay.sorting import OPTIONAL, position_of
 from rolecall.runtime.resources import Resources
 from rolecall.runtime.tasks import Suspended
 
@@ -120,9 +120,11 @@ class Order:
 
     async def _watch(self) -> None:
         try:
-            while not self.drained:
-                if await self._is_stuck():
-                    with suppress(Suspended):
+            with suppress(
+                Suspended
+            ):  # it has diverged, and code that is shielded from cancellation must wake
+                while not self.drained:
+                    if await self._is_stuck():
                         self._on_stuck()
         finally:
             self._wake_all()
@@ -142,8 +144,9 @@ class Order:
                 continue
             head = self.events[self.head]
             # What a user's own tasks wait for cannot be seen, so this needs a sign that the code has changed.
+            may_be_missed = "~" in head.key or head.kind in OPTIONAL
             if not lines.any_is_at_work and (
-                self.strangers or ("~" in head.key and not lines.has_unknown_tasks())
+                self.strangers or (may_be_missed and not lines.has_unknown_tasks())
             ):
                 return True
             if not has_logged:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import Event, in_force
+from rolecall.journal.events import USERS_CALLS, Event, in_force, parent_of
 from rolecall.limits import Limits, layered
 from rolecall.model_types import Model
 from rolecall.runtime.lines import Lines
 from rolecall.runtime.options import release
 from rolecall.runtime.replay.comparing import Comparer
 from rolecall.runtime.replay.log import Playback, ReplayLog
-from rolecall.runtime.replay.sorting import abandoned_calls, changes_in
+from rolecall.runtime.replay.sorting import abandoned_calls, changes_in, premature_cleanup
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import enclosing_scope
 from rolecall.runtime.storage import add_checkpointer
@@ -60,9 +60,17 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
             comparer.older_before = end
         if "reworded" in event.data:
             comparer.reworded_before = event.seq
+    standing = {event.seq for event in events}
+    set_aside = (e for e in run.log.events if e.seq > playback.forked_at and e.seq not in standing)
+    playback.cleanup_calls = {
+        (parent_of(e.key), e.digest) for e in set_aside if e.kind in USERS_CALLS and "cleanup" in e.data
+    }
     later = [
         event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
     ]
+    if read_only:  # a resume has set these aside
+        premature = {event.seq for event in premature_cleanup(later)}
+        later = [event for event in later if event.seq not in premature]
     playback.abandoned = abandoned_calls(later)
     run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
     return run.replay

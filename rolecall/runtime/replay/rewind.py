@@ -20,6 +20,7 @@ from rolecall.journal.events import (
 )
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import json_text, output_of, with_text
+from rolecall.runtime.replay.sorting import premature_cleanup
 from rolecall.runtime.result import RunResult, all_events
 
 
@@ -33,8 +34,13 @@ def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
     """The events that a resume takes back, so that their work is done again."""
     events = before.events
     void = [event for event in events if event.kind == "checkpoint" and "final" in event.data]
+    if not has_ended(before):
+        void += premature_cleanup(events)
     if before.stop is StopReason.error and not has_ended(before):
-        void += _failed_calls(events)
+        # A tool may have failed only because a call inside it did, so that one is looked for next.
+        errors = {_place(event): event.text for event in events if event.kind == "error"}
+        while failed := _failed_calls(_without(events, void), errors):
+            void += failed
     if limits and "max_steps" in limits.model_fields_set:
         for cut in (event for event in events if event.kind == "cut_short"):
             if cut.reason == "max_steps" and cut.data.get("limit", math.inf) < (limits.max_steps or math.inf):
@@ -42,18 +48,26 @@ def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
     return sorted({event.seq for event in void})
 
 
-def _failed_calls(events: list[Event]) -> list[Event]:
-    """The results that made the run fail, and what followed each in its turn or step."""
+def _without(events: list[Event], void: list[Event]) -> list[Event]:
+    seqs = {event.seq for event in void}
+    return [event for event in events if event.seq not in seqs]
+
+
+def _failed_calls(events: list[Event], errors: dict[str, str]) -> list[Event]:
+    """The results that made the run fail, and what followed each in its turn or step. `errors` is by place."""
     end, void = events[-1], []
     over = {e.key for e in events if e.kind in ("turn_finished", "step_finished") or is_result(e)}
     over.update(event.hook for event in events if "hook" in event.data)
     read = {message_id for event in events if event.kind == "turn_started" for message_id in event.news}
-    errors = {_place(event): event.text for event in events if event.kind == "error"}
     last_calls = {_place(e): e for e in events if e.kind in RESULT_KINDS or is_result(e)}
     failed_children = [e for e in events if e.kind == "child_run" and "error" in e.data]
     for last in [*filter(is_result, last_calls.values()), *failed_children]:
         place, around = _place(last), ["", *places_around(last.key)]
-        text = "\n".join(errors[other] for other in around if other in errors)
+        # An error is noted once, in the innermost turn that it passes, which may be inside a tool.
+        inner = [
+            other for other in errors if is_under(other, last.key) and errors[other] == end.data.get("error")
+        ]
+        text = "\n".join(errors[other] for other in (*around, *inner) if other in errors)
         if not (text and over.isdisjoint(around)):
             continue
         if last.kind == "model_result":

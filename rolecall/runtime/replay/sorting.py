@@ -78,8 +78,9 @@ class SortedEvents:
     def call_around(self, key: str) -> str | None:
         """The outermost place around a key whose code is skipped, or else runs with a log of its own."""
         for place in places_around(key):
-            # `K?1` holds the question about the interrupted call `K`.
-            if place in self.inside or place.rpartition("?")[0] in self.starts or OUTSIDE in place:
+            # `K?1` holds the question about the interrupted call `K`; `K?0`, if it was begun in another place.
+            is_question = place.rpartition("?")[0] in self.starts or place.endswith("?0")
+            if place in self.inside or is_question or OUTSIDE in place:
                 return place
         return None
 
@@ -131,7 +132,7 @@ def abandoned_calls(events: list[Event]) -> dict[str, float]:
             seconds = event.data.get("waited", event.time - began.get(event.key, event.time))
             for place in ("", *places_around(event.key)):
                 cancelled.setdefault(place, {})[event.key] = seconds
-        elif event.kind in _ORDERED and event.kind != "changed" and not is_result(event):
+        elif _goes_on(event):
             for key, seconds in cancelled.pop(_line_of(event), {}).items() if cancelled else ():
                 abandoned.setdefault(key, 0.0 if event.kind == "timed_out" else max(seconds, 0.001))
         if event.kind in RESULT_KINDS:
@@ -140,6 +141,26 @@ def abandoned_calls(events: list[Event]) -> dict[str, float]:
             for place in ("", *places_around(event.key)) if cancelled else ():
                 cancelled.get(place, {}).pop(event.key, None)
     return abandoned
+
+
+def premature_cleanup(events: list[Event]) -> list[Event]:
+    """What `finally` blocks did because the run stopped. Their work goes on now, so they will run again."""
+    waiting: list[Event] = []  # those after which the code around them has not gone on
+    finished = set(_finished_places(events))
+    for event in events:
+        if "cleanup" in event.data:
+            if finished.isdisjoint(places_around(event.key)):
+                waiting.append(event)
+        elif waiting and _goes_on(event):
+            waiting = [other for other in waiting if _line_of(event) not in places_around(other.key)]
+    places = {event.key for event in waiting}
+    return [e for e in events if not places.isdisjoint((e.key, *places_around(e.key)))] if places else []
+
+
+def _goes_on(event: Event) -> bool:
+    """Whether an event is a new step that some code took."""
+    is_step = event.kind in _ORDERED and event.kind != "changed" and not is_result(event)
+    return is_step and "unfinished" not in event.data
 
 
 def _line_of(event: Event) -> str:

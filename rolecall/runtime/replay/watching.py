@@ -56,6 +56,10 @@ class FieldWatcher:
             changed |= self.look(thorough=True)
         return changed
 
+    def overlook(self, label: str) -> None:
+        """Take a part as it is now, so that what has changed in it is not reported."""
+        self._look_at(label)
+
     def _suspects(self) -> set[str]:
         try:
             return self.touched.union(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rolecall import SOP, Diverged, Role, Step, Team, run, tool
+from rolecall import SOP, Diverged, ModelError, Role, RunError, Step, Team, resume, run, tool
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.kit import doing
 from tests.runtime.replay.cutting import JOURNAL
@@ -141,3 +141,20 @@ async def test_every_role_that_takes_part_keeps_its_fields_over_a_pause(build):
 @pytest.mark.parametrize("build", WAYS)
 async def test_every_role_that_takes_part_keeps_its_fields_over_a_crash_at_any_event(build):
     assert (await assert_resumable(build, "Go.", llm=model)).answer == "Bought ['pen', 'ink'], last ink."
+
+
+async def test_an_outage_in_a_delegate_that_ended_the_run_is_got_over_by_a_resume():
+    paid = []
+
+    def pay() -> None:
+        paid.append(1)
+
+    async def job(role):
+        return await Role(name="Teller", tools=[pay]).as_tool().run("Pay.")
+
+    with pytest.raises(RunError):
+        await run(
+            doing(job), "Go.", llm=ScriptedLLM([call(pay), ModelError("Down.")]), journal=JOURNAL, run_id="r"
+        )
+    assert (await resume(doing(job), "r", llm=ScriptedLLM(["Paid."]), journal=JOURNAL)).answer == "Paid."
+    assert paid == [1]

@@ -21,7 +21,6 @@ from rolecall import (
     replay,
     resume,
     run,
-    tool,
 )
 from rolecall.runtime.replay import order
 from rolecall.testing import ScriptedLLM, call
@@ -291,33 +290,6 @@ async def test_a_call_that_was_given_up_while_it_waited_for_the_budget_is_not_ma
         await resume(build(), cut(result.run_id, "turn_finished"), llm=llm, journal=JOURNAL)
     ).answer == "Done."
     assert all(request.role == "Al" for request in llm.requests)
-
-
-async def test_what_code_does_while_a_timeout_stops_it_is_done_once_on_resume():
-    class Clerk(Role):
-        attempts: int = 0
-
-        async def _act(self):
-            try:
-                await self.llm.aask("Take your time.")
-            finally:
-                self.attempts += 1
-
-    @tool
-    async def wait() -> None:
-        await anyio.sleep(0.1)  # a tool is at work, so the journal records what changes meanwhile
-
-    async def wait_and_confirm(role):
-        await wait.run()
-        return await confirm.run()
-
-    def build():
-        return Team([Clerk(name="Clerk", limits=Limits(max_seconds=0.03)), doing(wait_and_confirm, "Bo")])
-
-    paused = await run(build(), "Go.", llm=ScriptedLLM(["Late."], latency=60), journal=JOURNAL)
-    team = build()
-    await approved(team, paused, llm=ScriptedLLM())
-    assert team.env.roles["Clerk"].attempts == 1
 
 
 async def test_a_failed_try_of_a_step_stands_if_the_next_try_has_paid_for_something():
