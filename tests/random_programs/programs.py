@@ -87,7 +87,7 @@ class Program:
             fields["hooks"] = [Censor()]
         if self._has("capped", 0.15):
             fields["permissions"] = capped
-        if self._has("role timeout", 0.1):
+        if self.kind != "role" and self._has("role timeout", 0.1):  # a lone role's would be the run's
             fields["limits"] = Limits(max_seconds=0.0043)
         kind = self._choose(["react", "react", "scripted", "scripted", "plan"])
         if kind == "scripted":
