@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from rolecall.actions.attempts import OutcomeUnknown, shown_to_model
@@ -20,6 +21,7 @@ from rolecall.roles.context import RoleContext
 from rolecall.roles.memory import Memory, work_so_far
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
+from rolecall.runtime.cleanup import unless_paused
 from rolecall.runtime.membership import dismiss, note_assignment, note_made, take_part
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.state import set_field
@@ -78,6 +80,12 @@ class StepRunner:
             return Failed(str(error), StopReason.timeout, final=isinstance(error, OutcomeUnknown))
         raise error
 
+    async def wait_for_next_turn(self) -> None:
+        """On resume, a step must see its role as that was when the step's turn first began."""
+        scope = current_scope()
+        with scope.run.waiting():
+            await scope.wait_for_order("turn_started", scope.peek_key())
+
     async def take_turn(
         self,
         role: Role,
@@ -94,10 +102,9 @@ class StepRunner:
         The copy has this `memory`. What it assigns to the role's own fields goes back to the
         role. None is silence. If the turn is stopped, `keep_work` gets the calls that it had made, as text.
         """
+        await self.wait_for_next_turn()
         scope = current_scope().branch()
         scope.in_step = True
-        with scope.run.waiting():  # the copy must see the role as it was when this turn first began
-            await scope.wait_for_order("turn_started", scope.key)
         take_part(scope, RolePart(role))
         worker, before = _step_copy(role, memory, overrides), RolePart(role).all_state()
         note_made(RolePart(worker))
@@ -113,16 +120,20 @@ class StepRunner:
             role.rc.step_copies.remove(worker)
             if (turn is None or turn.cut) and (work := work_so_far(prompt, memory, role.name)):
                 keep_work(work)
-            for name, value in RolePart(worker).all_state().items():
-                if name not in before or before[name] is not value:
-                    set_field(role, name, value)
-                    note_assignment(role, name, value)
+            unless_paused(scope.run, scope.key, partial(_hand_back, worker, role, before))
             dismiss(scope, [worker])
         if turn.cut is None:
             return turn.reply
         has_answer = turn.reply and turn.cut is StopReason.max_steps
         so_far = f" Its best answer so far: {turn.reply.content}" if turn.reply and has_answer else ""
         return Failed(f"{role.name} was stopped ({turn.cut.value}).{so_far}", turn.cut)
+
+
+def _hand_back(worker: Role, role: Role, before: Mapping[str, Any]) -> None:
+    for name, value in RolePart(worker).all_state().items():
+        if name not in before or before[name] is not value:
+            set_field(role, name, value)
+            note_assignment(role, name, value)
 
 
 def _step_copy(role: Role, memory: Memory, overrides: Mapping[str, Any]) -> Role:

@@ -1,34 +1,36 @@
-"""Users' `finally` blocks, which also run while their work is paused or cancelled, and again after a resume."""
+"""`finally` blocks, which also run while their work is paused or cancelled, and again after a resume."""
 
 from __future__ import annotations
 
-import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import anyio
 
 from rolecall.journal.events import OUTSIDE, Data
-from rolecall.runtime.tasks import Suspended, leaf_error
-
-if TYPE_CHECKING:
-    from rolecall.runtime.run import Run
+from rolecall.runtime.run import Run
+from rolecall.runtime.tasks import Suspended
 
 
-def _being_handled(run: Run) -> BaseException | None:
-    """The exception that the calling code is in a `finally` or `except` block for."""
-    error = sys.exception()
-    return None if error is None or error is run.callers_exception else leaf_error(error)
-
-
-def refuse_during_pause(run: Run, key: str = "") -> None:
-    """Paused work has not ended, so its clean-up may make no call and send nothing until it does."""
-    if isinstance(_being_handled(run), Suspended) and OUTSIDE not in key:
+def refuse_during_pause(run: Run, key: str) -> None:
+    """Paused work has not ended, so its clean-up may send nothing until it does."""
+    if isinstance(run.status.handled_exception(), Suspended) and OUTSIDE not in key:
         raise Suspended
 
 
 def cleanup_facts(run: Run, key: str) -> Data:
     """Event data that marks what code does while it is being stopped."""
-    error = _being_handled(run)
+    error = run.status.handled_exception()
     if error is None or OUTSIDE in key or not run.is_stored:
         return {}
     return {"cleanup": True} if isinstance(error, Suspended | anyio.get_cancelled_exc_class()) else {}
+
+
+def unless_paused(run: Run, place: str, job: Callable[[], None]) -> None:
+    """Hand on what the work at a place has done. If it is only paused, that waits until the run has stopped.
+
+    Work beside it must not see this sooner, because on resume it is still waiting at that point.
+    """
+    if isinstance(run.status.handled_exception(), Suspended) and run.status.is_open:
+        run.activity.put_off.append((place, job))
+    else:
+        job()

@@ -220,6 +220,7 @@ def result_of(
 async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResult:
     log, failure, recorder = run.log, run.status.failure, run.log.recorder
     run.status.is_open = False
+    run.activity.do_what_was_put_off("")
     result = result_of(run, target, StopReason.error if failure else stop, log.events, "")
     has_written = recorder is not None and recorder.has_written
     if run.replay and (run.replay.read_only or not (run.is_live or has_written)):

@@ -68,7 +68,7 @@ def _stretch(scope: Scope, go_on: Callable[[], Any], *, may_race: bool) -> Any:
     """Run the code up to its next wait, and see what it changes if that matters."""
     assert scope.run.checkpointer
     changes = scope.run.checkpointer.changes
-    if not (may_race or changes.has_open_besides(scope.windows)):
+    if not (may_race or changes.has_open_elsewhere(scope.key)):
         return go_on()
     changes.notice(())
     outer, changes.collected = changes.collected, set() if may_race else changes.collected

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -16,7 +15,6 @@ from rolecall.observe.usage import Usage
 from rolecall.redaction import Secrets
 from rolecall.runtime.answers import Questions
 from rolecall.runtime.budget import Meter
-from rolecall.runtime.cleanup import refuse_during_pause
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.keys import Keyring
 from rolecall.runtime.lines import Lines
@@ -53,9 +51,6 @@ class Run:
         self.resources = Resources()
         self.role_meters: dict[str, Meter] = {}
         self.keyring = Keyring()
-        self.callers_exception = (
-            sys.exception()
-        )  # if the run itself was started in a `finally` or `except` block
 
     @property
     def is_live(self) -> bool:
@@ -87,7 +82,8 @@ class Run:
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Around a wait whose end is recorded, as opposed to one of the user's own."""
-        refuse_during_pause(self)
+        if isinstance(self.status.handled_exception(), Suspended):
+            raise Suspended  # paused work has not ended, so its `finally` blocks may call nothing yet
         task, waits = self.loop.current_task(), self.activity.waits
         waits[task] += 1
         try:
@@ -104,6 +100,7 @@ class Run:
             del pending[key]
         for key in [key for key in activity.suspended_turns if is_under(key, place)]:
             activity.suspended_turns.pop(key)()
+        activity.do_what_was_put_off(place)
         activity.suspended_places -= {key for key in activity.suspended_places if is_under(key, place)}
 
     async def flush(self) -> None:

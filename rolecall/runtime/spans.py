@@ -158,8 +158,13 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         async with TaskGroup() as tasks:
             for index in range(len(jobs)):
                 tasks.start(one, index, scope.branch())
-        if scope.run.checkpointer:  # other work may come between the last result and the code that follows
-            key = scope.next_key("rejoined")
-            await scope.wait_for_order("rejoined", key)
-            scope.mark("rejoined", key)
+        await rejoin(scope)
     return results
+
+
+async def rejoin(scope: Scope) -> None:
+    """Give the code after concurrent work its place in the order, since other work may come in between."""
+    if scope.run.is_stored:
+        key = scope.next_key("rejoined")
+        await scope.wait_for_order("rejoined", key)
+        scope.mark("rejoined", key)

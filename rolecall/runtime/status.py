@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,8 +10,9 @@ from typing import NoReturn
 
 import anyio
 
+from rolecall.journal.events import is_under
 from rolecall.limits import StopReason
-from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.tasks import Suspended, leaf_error
 
 
 class Status:
@@ -24,6 +26,12 @@ class Status:
         self.is_open = False  # from the start of its work until its end is recorded
         self.over = False
         self.cancel_scope = anyio.CancelScope()
+        self._callers_exception = sys.exception()  # the run itself may be started in a `finally` block
+
+    def handled_exception(self) -> BaseException | None:
+        """The exception that the calling code is in a `finally` or `except` block for."""
+        error = sys.exception()
+        return None if error is None or error is self._callers_exception else leaf_error(error)
 
     def fail(self, error: BaseException) -> None:
         """End the run now, in a way that no role's code can catch."""
@@ -56,6 +64,12 @@ class Activity:
         self.suspended_calls: set[str] = set()
         self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
         self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all
+        self.put_off: list[tuple[str, Callable[[], None]]] = []  # by place; see `unless_paused`
+
+    def do_what_was_put_off(self, place: str) -> None:
+        for entry in [entry for entry in self.put_off if is_under(entry[0], place)]:
+            self.put_off.remove(entry)
+            entry[1]()
 
     def close_turn(self, role: str) -> None:
         self.open_turns[role] -= 1

@@ -26,9 +26,11 @@ from rolecall.roles.fields import flat_tools, language_of
 from rolecall.roles.memory import copy_of
 from rolecall.roles.steps import StepRunner
 from rolecall.runtime.asking import ask_person
+from rolecall.runtime.cleanup import unless_paused
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
 from rolecall.runtime.membership import dismiss
 from rolecall.runtime.scope import current_scope
+from rolecall.runtime.spans import rejoin
 from rolecall.runtime.timeouts import TimedOut, within
 from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
@@ -77,7 +79,7 @@ class SOPRun:
                 self.host.rc.turn_state.cut = reason
         return result.value if isinstance(result, Done) else None
 
-    async def run(self, task: Message) -> StepResult:
+    async def run(self, task: Message, *, is_nested: bool = False) -> StepResult:
         checked = self.checked
         self.task = task
         self.graph = graph = GraphRun(
@@ -87,7 +89,8 @@ class SOPRun:
         noted = current_scope().note(
             "graph", name=self.name, source="sop", version=0, steps=steps, keeps_summaries=True
         )
-        self.keeps_summaries = "keeps_summaries" in noted  # a run of version 0.1 made them again at each step
+        # A run of version 0.1 made its summaries again at each step, and has no `rejoined` event here.
+        self.is_old = "keeps_summaries" not in noted
         scope, guards = current_scope(), current_scope().guards
         # The SOP's hooks go outside its host's. If the SOP is the run's target they are there already.
         outer = guards[:-1] if guards and guards[-1] is scope.actor else guards
@@ -95,10 +98,12 @@ class SOPRun:
         try:
             with self._roles_in_environment():
                 await graph.run()
+            if is_nested and not self.is_old:  # the steps beside it may see what its roles now remember
+                await rejoin(scope)
         finally:
             scope.guards = guards
             for knowledge in self.knowledge.values():
-                knowledge.remember()
+                unless_paused(scope.run, scope.key, knowledge.remember)
             given = (self.host, *self.checked.roles.values())
             dismiss(scope, (role for role in (*self.roles.values(), self.default) if role not in given))
         return self._result()
@@ -255,7 +260,7 @@ class SOPRun:
         given = given + self._feedback(item) if isinstance(given, str) else given
         inner = SOPRun(item.step.sop, self.env, self.host, f"{self.name}/{item.step.id}")
         with current_scope().branch():
-            result = await inner.run(to_message("" if given is None else given))
+            result = await inner.run(to_message("" if given is None else given), is_nested=True)
         if isinstance(result, Failed):
             return result
         self.shortfalls += inner.shortfalls
@@ -274,6 +279,7 @@ class SOPRun:
     async def _turn(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
         step, role = item.step, self._role(item)
         overrides: dict[str, Any] = {"mode": ReAct(), "output": None} if role is self.host else {}
+        await _RUNNER.wait_for_next_turn()
         known = self._knowledge(item).at(step.id)
         memory = copy_of(known)
         if item.action:
@@ -324,5 +330,5 @@ class SOPRun:
         role = self._role(item)
         if role not in self.knowledge:
             needs = self.graph.shape.needs
-            self.knowledge[role] = Knowledge(role, self.order, needs, keeps_summaries=self.keeps_summaries)
+            self.knowledge[role] = Knowledge(role, self.order, needs, keeps_summaries=not self.is_old)
         return self.knowledge[role]

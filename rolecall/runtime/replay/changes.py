@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from rolecall.journal.codec import Unstorable
-from rolecall.journal.events import Data
+from rolecall.journal.events import Data, is_under
 from rolecall.runtime.replay.parts import Member, Parts
 from rolecall.runtime.replay.state_codecs import RecordCodec
 from rolecall.runtime.replay.stored_fields import RECIPE, Field, State, StoredFields, differing
@@ -41,6 +41,10 @@ class Changes:
 
     def has_open_besides(self, windows: Sequence[str]) -> bool:
         return len(self._open) > sum(key in self._open for key in windows)
+
+    def has_open_elsewhere(self, place: str) -> bool:
+        """Whether a window is open that is neither around a place nor inside it."""
+        return any(not (is_under(key, place) or is_under(place, key)) for key in self._open)
 
     @property
     def has_due(self) -> bool:

@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+import anyio
 import pytest
 
 from rolecall import SOP, Diverged, ModelError, Role, RunError, Step, Team, resume, run, tool
@@ -158,3 +159,32 @@ async def test_an_outage_in_a_delegate_that_ended_the_run_is_got_over_by_a_resum
         )
     assert (await resume(doing(job), "r", llm=ScriptedLLM(["Paid."]), journal=JOURNAL)).answer == "Paid."
     assert paid == [1]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_a_step_does_not_see_what_a_paused_step_beside_it_has_done(is_nested):
+    class Clerk(Role):
+        topic: str = "nothing"
+
+        async def _act(self):
+            if "first" not in self.rc.news[-1].content:
+                return await self.llm.aask(f"Sum up {self.topic}, in {len(self.rc.history)} words.")
+            self.topic = "the first step"
+            return "Noted." if is_nested else await confirm.run()
+
+    async def wait() -> None:
+        await anyio.sleep(0.05)
+
+    def build():
+        clerk = Clerk(name="Clerk")
+        inner = SOP(
+            steps=[Step(id="note", role=clerk, prompt="The first."), Step(id="ok", approve="${note}")]
+        )
+        first = (
+            Step(id="first", sop=inner) if is_nested else Step(id="first", role=clerk, prompt="The first.")
+        )
+        later = Step(id="later", role=clerk, prompt="After ${wait}.")
+        return SOP(steps=[first, Step(id="wait", tool=tool(wait)), later])
+
+    paused = await run(build(), "Go.", llm=ScriptedLLM(["Summed up."]), journal=JOURNAL)
+    assert (await approved(build(), paused, llm=ScriptedLLM())).answer == "Summed up."
