@@ -16,7 +16,7 @@ STEPS = ["turn", "tool step", "approval step", "loop", "step timeout", "retries"
 STARTS_RUNS = {"subrun", "make_role", "fall_back"}
 # With any of these, the outcome rightly depends on which call finishes first.
 RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
-RACES |= {"retune", "hire", "for_each", "role timeout"}
+RACES |= {"retune", "hire", "for_each", "role timeout", "watched announcer"}
 
 
 class Program:
@@ -77,6 +77,8 @@ class Program:
             watch = [self._chance.choice(["UserRequirement", *names[:index]])]
             watch += ["Chat"] * (self.takes_messages and self._chance.random() < 0.4)
             listen = ["Chat", "News", *set(names[:1]) - {name}] if self._has("listen", 0.2) else []
+            if watch[0] in [role.name for role in self.roles if "announce" in (t.name for t in role.tools)]:
+                self.features.add("watched announcer")
             self._role(name, names[index + 1 :], watch=watch, listen=listen)
         return Team(self.roles, env=self.office)
 
