@@ -19,6 +19,7 @@ from rolecall.roles.memory import forget_since
 from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import with_type
+from rolecall.runtime.cleanup import unless_paused
 from rolecall.runtime.hook_calls import block
 from rolecall.runtime.lines import parked
 from rolecall.runtime.own_waits import with_own_waits_recorded
@@ -158,6 +159,14 @@ class OpenTurn:
             try:
                 self._scope.__exit__(kind)
             finally:
-                once_any_timeout_is_recorded(self._scope, self._lock.release)
+                once_any_timeout_is_recorded(self._scope, self._free_role)
         if error is None:
             self._span.store()
+
+    def _free_role(self) -> None:
+        """A timeout whose clean-up pauses is not on record, so for a resume this turn is still under way."""
+        rc, run = self._role.rc, self._scope.run
+        if isinstance(run.status.handled_exception(), Suspended) and not rc.is_suspended:
+            rc.is_suspended = True
+            unless_paused(run, self._scope.key, partial(setattr, rc, "is_suspended", False))
+        self._lock.release()

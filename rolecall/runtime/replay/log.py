@@ -128,8 +128,10 @@ class ReplayLog:
         return bool(start and is_older and start.digest == digest())
 
     def withdraw_question(self, key: str) -> None:
-        """Let the code do something else in place of a question that was never answered."""
-        if key in self._starts and self._starts[key][-1].kind == "question" and not self.has("answer", key):
+        """Let the code do something else in place of a question that is still open."""
+        start = self.last_start(key)
+        is_open = not self.has("answer", key) and key not in self.playback.abandoned
+        if start and start.kind == "question" and is_open:
             self.take("question", key)
             del self._starts[key]
 
