@@ -70,6 +70,9 @@ class Order:
             waiter.set()
 
     async def wait_for(self, index: int, *, outlast_timers: bool = False) -> None:
+        if self.head < index and self.events[self.head].kind == "changed":
+            # This task may take that event as it goes to sleep, and on trio a task must not wake itself.
+            await anyio.lowlevel.cancel_shielded_checkpoint()
         if self.head >= index:
             return
         if not self._resources.takes_helpers:

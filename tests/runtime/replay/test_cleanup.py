@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from rolecall import Diverged, Limits, Message, Role, Team, replay, resume, run, tool
+from rolecall import Diverged, Hook, Limits, Message, Role, Team, replay, resume, run, tool
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import contents, doing
 from tests.runtime.replay.cutting import JOURNAL
@@ -44,6 +44,13 @@ class Clerk(Role):
     async def think(self):
         await self.llm.aask("Take your time.")
 
+    async def think_in_a_task(self):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.think)
+
+    async def consult(self):
+        await self.ask("Take your time.", to="Expert")
+
     async def clean_up(self):
         match self.cleanup:
             case "a tool":
@@ -52,6 +59,10 @@ class Clerk(Role):
                 self.rc.run.now()
             case "a message":
                 self.publish_message(Message("Leaving.", wake=False))
+            case "an effect":
+                await self.rc.run.effect(self.rc.run.deps.append, "unlocked")
+            case "a person":
+                await confirm.run()
             case "a model":
                 await self.llm.aask("Say goodbye.")
 
@@ -119,6 +130,56 @@ async def test_the_clean_up_after_a_role_s_timeout_is_done_once(cleanup):
     assert not result.pending and team.env.roles["Clerk"].endings == 1
     assert len(unlocked) == (cleanup == "a tool")
     assert contents(result.messages).count("Leaving.") == (cleanup == "a message")
+
+
+@pytest.mark.parametrize("anyio_backend", ["trio"])
+async def test_a_clean_up_after_a_task_group_is_played_again_beside_other_work():
+    def build():
+        clerk = Clerk(
+            name="Clerk", cleanup="an effect", work="think_in_a_task", limits=Limits(max_seconds=0.02)
+        )
+        return Team([clerk, doing(work_meanwhile)])
+
+    result = await run(build(), "Go.", journal=JOURNAL, llm=model(is_slow=True), deps=[])
+    again = await replay(team := build(), result.run_id, journal=JOURNAL, deps=[])
+    assert again.divergence is None and team.env.roles["Clerk"].endings == 1
+
+
+async def test_a_timeout_whose_clean_up_pauses_frees_no_colleague():
+    async def hand_out_work(role):
+        await role.rc.run.effect(anyio.sleep, 0.02, idempotent=True)
+        role.publish_message(Message("More work.", cause_by="Work"))
+
+    def build():
+        clerk = Clerk(name="Clerk", cleanup="a person", work="consult", limits=Limits(max_seconds=0.2))
+        return Team([clerk, doing(hand_out_work), Role(name="Expert", watch=["Work"])])
+
+    async def reply(request):
+        if len(llm.requests) == 1:
+            await anyio.sleep_forever()
+        return "Done."
+
+    paused = await run(build(), "Go.", journal=JOURNAL, llm=(llm := ScriptedLLM(reply)))
+    result = await approved(team := build(), paused, llm=llm)
+    assert result.ok and team.env.roles["Clerk"].endings == 1
+    assert contents(team.env.roles["Expert"].rc.memory.get()).count("More work.") == 1
+
+
+async def test_the_call_after_a_question_that_was_given_up_inside_hooks_keeps_its_place():
+    class Audit(Hook):
+        async def on_tool(self, call, context, proceed):
+            return await proceed(call)
+
+    async def nobody_comes(question):
+        await anyio.sleep_forever()
+
+    def build():
+        return Team([Clerk(name="Clerk", cleanup="an effect", limits=Limits(max_seconds=0.05))])
+
+    options = {"journal": JOURNAL, "hooks": [Audit()], "deps": []}
+    result = await run(build(), "Go.", on_question=nobody_comes, **options)
+    assert (await replay(build(), result.run_id, **options)).divergence is None
+    assert options["deps"] == ["unlocked"]
 
 
 async def test_a_run_that_is_itself_part_of_a_clean_up_keeps_its_work():
