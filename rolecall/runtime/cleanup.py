@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import anyio
 
-from rolecall.journal.events import OUTSIDE, Data
+from rolecall.journal.events import OUTSIDE
 from rolecall.runtime.run import Run
 from rolecall.runtime.tasks import Suspended
 
@@ -17,12 +17,10 @@ def refuse_during_pause(run: Run, key: str) -> None:
         raise Suspended
 
 
-def cleanup_facts(run: Run, key: str) -> Data:
-    """Event data that marks what code does while it is being stopped."""
+def is_being_stopped(run: Run) -> bool:
+    """Whether the calling code is in a `finally` block because of a pause or a cancellation."""
     error = run.status.handled_exception()
-    if error is None or OUTSIDE in key or not run.is_stored:
-        return {}
-    return {"cleanup": True} if isinstance(error, Suspended | anyio.get_cancelled_exc_class()) else {}
+    return error is not None and isinstance(error, Suspended | anyio.get_cancelled_exc_class())
 
 
 def unless_paused(run: Run, place: str, job: Callable[[], None]) -> None:

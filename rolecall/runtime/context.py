@@ -14,7 +14,6 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.questions import Refuse, Reply
 from rolecall.runtime.asking import ask_about_interrupted
-from rolecall.runtime.cleanup import cleanup_facts
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, EffectFailed, pass_gate
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
@@ -58,8 +57,7 @@ class RunContext(Setup, Generic[Deps]):
         scope, now = self._scope(), datetime.now(UTC)
 
         def record() -> datetime:
-            key = scope.next_key("clock")
-            return cast(datetime, scope.mark("clock", key, now=now, **cleanup_facts(self._run, key)).now)
+            return cast(datetime, scope.mark("clock", scope.next_key("clock"), now=now).now)
 
         return self._run.loop.call(record)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rolecall.journal.events import OUTSIDE, Data, Event, is_under, parent_of
 from rolecall.messages import Message
-from rolecall.runtime.cleanup import cleanup_facts, refuse_during_pause
+from rolecall.runtime.cleanup import refuse_during_pause
 from rolecall.runtime.lines import new_line
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, scope_if_any
@@ -30,7 +30,7 @@ def record_message(scope: Scope, message: Message, **facts: Any) -> Event:
     if scope.held:
         scope.held.release()
     scope.learn_keys()
-    data = {"message": message, **facts, **scope.stage_data, **cleanup_facts(run, key), **scope.changes()}
+    data = {"message": message, **facts, **scope.stage_data, **scope.cleanup_facts(), **scope.changes()}
     return run.log.emit("message", message.sent_from, key, data)
 
 
@@ -53,7 +53,7 @@ def record_put(scope: Scope, part: Part[Any], message: Message) -> int | None:
     refuse_during_pause(scope.run, key := scope.next_key("put"))
     if facts := delivery_facts(scope, part, message=message, round=scope.round):
         scope.run.require_storable(message.instruct_content, "The instruct_content of a message")
-    seq = scope.mark("put", key, **facts, **cleanup_facts(scope.run, key)).seq
+    seq = scope.mark("put", key, **facts).seq
     return seq if not facts or _is_first_delivery(scope.run, seq) else None
 
 

@@ -22,7 +22,6 @@ from rolecall.journal.events import (
 )
 from rolecall.messages import json_text
 from rolecall.redaction import BLANK
-from rolecall.runtime.cleanup import cleanup_facts
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
@@ -192,7 +191,7 @@ async def _start(scope: Scope, effect: Effect) -> None:
                 held.store_unchecked(run)
         if checkpointer.changes.has_due and effect.kind in RESULT_KINDS:
             request |= scope.changes()
-    scope.emit(effect.kind, key, request | cleanup_facts(run, key))
+    scope.emit(effect.kind, key, request | scope.cleanup_facts())
     await run.flush()
 
 

@@ -13,7 +13,6 @@ from rolecall.journal.events import RESULT_KINDS, Data
 from rolecall.limits import StopReason
 from rolecall.model_types import StandIn
 from rolecall.runtime.actor import Guard
-from rolecall.runtime.cleanup import cleanup_facts
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer, is_reply
@@ -145,7 +144,7 @@ class HookCall:
     ) -> Data:
         scope, run = self.scope, self.scope.run
         if not (scope.replay and scope.replay.has_hooks(self.key)):
-            facts = {"name": self.name, "digest": digest, **cleanup_facts(run, self.key)}
+            facts = {"name": self.name, "digest": digest, **scope.cleanup_facts()}
             run.log.emit("hook_call", scope.role, self.key, facts)
             run.flush_soon()  # a reply that was held back until now must outlast a crash in the hooks
         counters = scope.counters.copy()

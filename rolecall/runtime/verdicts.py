@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
-from rolecall.runtime.cleanup import cleanup_facts
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.scope import Scope
 
@@ -48,7 +47,7 @@ async def _verdict(scope: Scope, key: str, digest: str, decide: Decide) -> str:
         inside.call, inside.held = key, None
         verdict = await decide()
     if not replay or replay.drained:
-        facts = {"verdict": verdict, "digest": digest, **cleanup_facts(scope.run, key)}
+        facts = {"verdict": verdict, "digest": digest, **scope.cleanup_facts()}
         scope.emit("permission", key, facts | scope.changes())
     return verdict
 

@@ -195,6 +195,8 @@ class Scripted(Clerk):
             if self.pays_at_the_end and not isinstance(sys.exception(), Exception):
                 with anyio.CancelScope(shield=True):
                     await self.rc.run.effect(self.rc.run.deps.do, "end", token)
+                    if approve in self.tools:
+                        await attempt(approve, digest("end", token))
 
     async def think(self, token: str) -> str:
         return str(await self.llm.aask(f"Think {token}"))

@@ -8,6 +8,7 @@ from rolecall.testing import ScriptedLLM, call
 from tests.kit import contents, doing
 from tests.runtime.replay.cutting import JOURNAL
 from tests.runtime.replay.pausing import approved, confirm
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 CLEANUPS = ["a tool", "the clock", "a message", "a model"]
@@ -61,10 +62,22 @@ class Clerk(Role):
                 self.publish_message(Message("Leaving.", wake=False))
             case "an effect":
                 await self.rc.run.effect(self.rc.run.deps.append, "unlocked")
+            case "a colleague":
+                await self.ask("Any last words?", to="Expert")
+            case "a run":
+                await run(Role(name="Sweeper"), "Sweep.")
             case "a person":
                 await confirm.run()
             case "a model":
                 await self.llm.aask("Say goodbye.")
+
+
+class Audit(Hook):
+    async def on_model(self, request, context, proceed):
+        return await proceed(request)
+
+    async def on_tool(self, call, context, proceed):
+        return await proceed(call)
 
 
 def model(is_slow=False):
@@ -132,6 +145,25 @@ async def test_the_clean_up_after_a_role_s_timeout_is_done_once(cleanup):
     assert contents(result.messages).count("Leaving.") == (cleanup == "a message")
 
 
+@pytest.mark.parametrize("stopped", ["the role", "the run"])
+@pytest.mark.parametrize("cleanup", slow_after(1, ["a colleague", "a run", "a model"]))
+async def test_a_clean_up_may_call_on_other_roles_and_pass_hooks(cleanup, stopped):
+    def build():
+        own = limits if stopped == "the role" else None
+        clerk = Clerk(name="Clerk", cleanup=cleanup, work="think", limits=own)
+        return Team([clerk, Role(name="Expert", watch=["Nothing"])])
+
+    limits, options = Limits(max_seconds=0.1), {"journal": JOURNAL, "hooks": [Audit()]}
+    of_run = limits if stopped == "the run" else None
+    await run(build(), "Go.", run_id="r", llm=(llm := model(is_slow=True)), limits=of_run, **options)
+    assert len(llm.requests) == 2
+    if stopped == "the run":
+        result = await resume(build(), "r", llm=model(), limits=Limits(max_seconds=60), **options)
+        assert result.answer == "Done."
+    assert (await replay(team := build(), "r", **options)).divergence is None
+    assert team.env.roles["Clerk"].endings == 1
+
+
 @pytest.mark.parametrize("anyio_backend", ["trio"])
 async def test_a_clean_up_after_a_task_group_is_played_again_beside_other_work():
     def build():
@@ -166,10 +198,6 @@ async def test_a_timeout_whose_clean_up_pauses_frees_no_colleague():
 
 
 async def test_the_call_after_a_question_that_was_given_up_inside_hooks_keeps_its_place():
-    class Audit(Hook):
-        async def on_tool(self, call, context, proceed):
-            return await proceed(call)
-
     async def nobody_comes(question):
         await anyio.sleep_forever()
 
