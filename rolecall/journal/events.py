@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 EventKind = Literal[
     "run_started", "run_resumed", "run_finished", "joined", "child_run", "call_dropped", "checkpoint",
     "turn_started", "turn_finished", "message", "put", "cut_short", "error", "timed_out", "rejoined",
-    "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
+    "time_up", "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
     "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",
     "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
     "question", "answer", "hook_call", "hook_result", "tool_changes", "unchecked_result",

@@ -27,7 +27,7 @@ from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import OutputScreen
 from rolecall.runtime.spans import TurnSpan
 from rolecall.runtime.tasks import Suspended, leaf_error
-from rolecall.runtime.timeouts import TimedOut, once_any_timeout_is_recorded, within
+from rolecall.runtime.timeouts import TimedOut, once_any_timeout_is_recorded, record_timeouts_now, within
 
 Tolerated = type[Exception] | tuple[()]
 _TIME_TO_FAIL = 0.01  # seconds for an error to reach the top of the run
@@ -54,6 +54,8 @@ class OpenTurn:
 
     async def __aenter__(self) -> Self:
         rc = self._role.rc
+        if self._scope.in_cleanup:
+            record_timeouts_now(self._scope)
         await self._span.wait_to_start()
         # Not a Lock, since the task that records a timeout may be the one to release it.
         self._lock = rc.turn_lock = rc.turn_lock or anyio.Semaphore(1, fast_acquire=True)
@@ -153,6 +155,8 @@ class OpenTurn:
                 self._span.suspend(partial(setattr, rc, "is_suspended", False))
             else:
                 self._span.close(has_finished=error is None)
+                # Its work goes on after a resume, so a shielded `ask` must not get in before that.
+                rc.is_suspended = self._span.was_cancelled_with_the_run()
             if error is None:
                 self._span.finish(reply.id if reply else None)
         finally:

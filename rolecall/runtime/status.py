@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import NoReturn
 
 import anyio
@@ -48,6 +49,14 @@ class Status:
             raise Suspended
 
 
+@dataclass
+class TimeLimit:
+    key: str
+    seconds: float
+    work: anyio.CancelScope
+    afterwards: ExitStack  # what is to be done once the timeout is on record
+
+
 class Activity:
     """The turns and calls under way. Checkpoints use it to find a moment when no role's code is running."""
 
@@ -59,8 +68,7 @@ class Activity:
         self.on_call_cancelled: dict[str, list[Callable[[], None]]] = {}  # by the call's key
         self.stages: set[str] = set()  # and of the joined runs
         self.delivered: set[int] = set()  # the seqs of the `put` events that a resume might deliver twice
-        # By place: what a time limit cancels, and what is to be done once its outcome is recorded.
-        self.time_limits: dict[str, tuple[anyio.CancelScope, ExitStack]] = {}
+        self.time_limits: dict[str, TimeLimit] = {}  # by place
         self.suspended_calls: set[str] = set()
         self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
         self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all

@@ -12,7 +12,9 @@ import anyio
 
 from rolecall.journal.events import Event, is_result, places_around
 from rolecall.runtime.lines import new_line
+from rolecall.runtime.replay.sorting import position_of
 from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.status import TimeLimit
 from rolecall.runtime.tasks import Suspended
 
 T = TypeVar("T")
@@ -32,14 +34,15 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
         return await job()
     key, replay = scope.next_key("timer"), scope.replay
     recorded = replay.peek("timed_out", key) if replay else None
-    limit: float | None = recorded.seconds if recorded else seconds
+    stop = recorded or (replay.note(f"{key}.up") if replay else None)
+    limit: float | None = stop.seconds if stop else seconds
     if limit is None:
         return await job()
     timer = None
-    with _time_limit(scope) as work:
+    with _time_limit(scope, key, limit) as work:
         with work:
-            if replay and (recorded or not replay.drained):
-                timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, recorded))
+            if replay and (stop or not replay.drained):
+                timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, stop))
             else:
                 work.deadline = anyio.current_time() + limit
             try:
@@ -57,22 +60,36 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
 
 
 @contextmanager
-def _time_limit(scope: Scope) -> Iterator[anyio.CancelScope]:
+def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[anyio.CancelScope]:
     limits, work = scope.run.activity.time_limits, anyio.CancelScope()
     with ExitStack() as afterwards:
-        limits[scope.key] = work, afterwards
+        limits[scope.key] = TimeLimit(key, seconds, work, afterwards)
         afterwards.callback(limits.pop, scope.key, None)
         yield work
 
 
+def _limits_that_ran_out(scope: Scope) -> list[TimeLimit]:
+    """Those around a scope that are not on record yet, outermost first."""
+    limits = scope.run.activity.time_limits
+    around = (limits[place] for place in places_around(scope.key) if place in limits) if limits else ()
+    return [limit for limit in around if limit.work.cancel_called]
+
+
 def once_any_timeout_is_recorded(scope: Scope, job: Callable[[], None]) -> None:
     """Cancelled work takes a while to unwind. What it frees must not be used before the timeout is on record."""
-    limits = scope.run.activity.time_limits
-    for place in places_around(scope.key) if limits else ():
-        if place in limits and limits[place][0].cancel_called:
-            limits[place][1].callback(job)
-            return
-    job()
+    if limits := _limits_that_ran_out(scope):
+        limits[0].afterwards.callback(job)
+    else:
+        job()
+
+
+def record_timeouts_now(scope: Scope) -> None:
+    """For a `finally` block that needs what the cancelled work has freed, and so cannot wait for its end."""
+    for limit in _limits_that_ran_out(scope):
+        key = f"{limit.key}.up"
+        if not (scope.replay and scope.replay.note(key)):
+            scope.run.log.emit("time_up", "", key, {"seconds": limit.seconds, "stopped": True})
+        limit.afterwards.close()
 
 
 async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recorded: Event | None) -> None:
@@ -96,7 +113,7 @@ async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recor
 def _first_after_the_stop(events: Iterable[Event], timed_out: Event) -> Event:
     """A timeout is recorded only once the work's `finally` blocks have run, and they may have events too."""
     first = None
-    for event in takewhile(lambda event: event is not timed_out, events):
+    for event in takewhile(lambda event: position_of(event) < timed_out.seq, events):
         if "cleanup" in event.data:
             first = first or event
         elif not is_result(event) and event.kind not in ("changed", "hook_result"):

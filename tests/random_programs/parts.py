@@ -197,6 +197,8 @@ class Scripted(Clerk):
                     await self.rc.run.effect(self.rc.run.deps.do, "end", token)
                     if approve in self.tools:
                         await attempt(approve, digest("end", token))
+                    if "consult" in self.moves:
+                        await self.consult(digest("end", token))
 
     async def think(self, token: str) -> str:
         return str(await self.llm.aask(f"Think {token}"))

@@ -147,6 +147,7 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
     """What `finally` blocks did because the run stopped. Their work goes on now, so they will run again."""
     waiting: list[Event] = []  # those after which the code around them has not gone on
     finished = set(_finished_places(events))
+    finished.update(parent_of(event.key) for event in events if event.kind == "time_up")  # it stays stopped
     for event in events:
         if "cleanup" in event.data:
             if finished.isdisjoint(places_around(event.key)):
