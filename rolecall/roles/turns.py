@@ -54,7 +54,7 @@ class OpenTurn:
 
     async def __aenter__(self) -> Self:
         rc = self._role.rc
-        if self._scope.in_cleanup:
+        if self._scope.cleans_up_after:
             record_timeouts_now(self._scope)
         await self._span.wait_to_start()
         # Not a Lock, since the task that records a timeout may be the one to release it.
@@ -155,8 +155,8 @@ class OpenTurn:
                 self._span.suspend(partial(setattr, rc, "is_suspended", False))
             else:
                 self._span.close(has_finished=error is None)
-                # Its work goes on after a resume, so a shielded `ask` must not get in before that.
-                rc.is_suspended = self._span.was_cancelled_with_the_run()
+                # A resume goes on with such a turn, so a shielded `ask` must not get in before that.
+                rc.is_suspended = error is not None and self._span.stops_only_with_the_run
             if error is None:
                 self._span.finish(reply.id if reply else None)
         finally:

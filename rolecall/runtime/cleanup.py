@@ -17,10 +17,10 @@ def refuse_during_pause(run: Run, key: str) -> None:
         raise Suspended
 
 
-def is_being_stopped(run: Run) -> bool:
-    """Whether the calling code is in a `finally` block because of a pause or a cancellation."""
+def stop_being_handled(run: Run) -> BaseException | None:
+    """The pause or cancellation that the calling code is in a `finally` block for."""
     error = run.status.handled_exception()
-    return error is not None and isinstance(error, Suspended | anyio.get_cancelled_exc_class())
+    return error if error and isinstance(error, Suspended | anyio.get_cancelled_exc_class()) else None
 
 
 def unless_paused(run: Run, place: str, job: Callable[[], None]) -> None:

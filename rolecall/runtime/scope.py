@@ -22,7 +22,7 @@ from rolecall.model_types import Model
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
-from rolecall.runtime.cleanup import is_being_stopped
+from rolecall.runtime.cleanup import stop_being_handled
 from rolecall.runtime.held_events import HeldEvents
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.keys import keys_in
@@ -60,7 +60,7 @@ class Scope:
     call = ""  # the key of the innermost tool, `effect` or hook, whose code a resumed run skips
     windows: tuple[str, ...] = ()  # the keys of the places around it whose changes to the state are recorded
     in_unrepeatable_call = False  # one that is not idempotent
-    in_cleanup = False  # a `finally` block started this work while its own was being stopped
+    cleans_up_after: BaseException | None = None  # the stop whose `finally` block started this work
     running_hooks: tuple[object, ...] = ()  # these do not see the calls that they make themselves
     held: HeldEvents | None = None  # a turn with `on_output` hooks
     held_results: tuple[list[HeldResult], ...] = ()  # a list for each call whose `on_tool` hooks are running
@@ -98,7 +98,7 @@ class Scope:
         child = object.__new__(Scope)
         child.__dict__ = self.__dict__.copy()
         child.key, child.counters, child.random = self.next_key() if key is None else key, {}, None
-        child.in_cleanup = self.in_cleanup or is_being_stopped(self.run)
+        child.cleans_up_after = stop_being_handled(self.run) or self.cleans_up_after
         return child
 
     def __enter__(self) -> Self:
@@ -150,8 +150,12 @@ class Scope:
 
     def cleanup_facts(self) -> Data:
         """Event data that marks what code does while it is being stopped."""
-        is_cleanup = self.in_cleanup or is_being_stopped(self.run)
-        return {"cleanup": True} if is_cleanup and self.run.is_stored and OUTSIDE not in self.key else {}
+        stop = stop_being_handled(self.run) or self.cleans_up_after
+        if stop is None or not self.run.is_stored or OUTSIDE in self.key:
+            return {}
+        # Once a timeout is on record, a resume stops the work again, so its clean-up is ordinary work.
+        is_on_record = any(limit.recorded_stop is stop for limit in self.run.activity.time_limits.values())
+        return {} if is_on_record else {"cleanup": True}
 
     def changes(self, *, tentative: bool = False) -> Data:
         """Data for an event whose order matters: what tools and hooks have changed in the state by now."""

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import anyio
 
-from rolecall.runtime.cleanup import is_being_stopped
 from rolecall.runtime.lines import parked
 from rolecall.runtime.replay.parts import outlives
 from rolecall.runtime.scope import Scope, current_scope
@@ -27,6 +26,7 @@ class TurnSpan:
         self._scope, self._run = scope, scope.run
         self._colleague = ""  # the role's label, if a tool is asking it
         self._is_outermost = not scope.stage and "/" not in scope.key
+        self.stops_only_with_the_run = self._is_outermost and scope.run.is_stored
 
     async def wait_to_start(self) -> None:
         self._recorded = await self._scope.wait_for_order("turn_started", self._scope.key)
@@ -75,9 +75,6 @@ class TurnSpan:
         # One that the end of the run cuts short stays open. A checkpoint after it would keep a resume from taking it.
         if has_finished or not self._is_outermost:
             self._run.activity.close_turn(self._scope.role)
-
-    def was_cancelled_with_the_run(self) -> bool:
-        return self._is_outermost and self._run.is_stored and is_being_stopped(self._run)
 
     def finish(self, reply: str | None) -> None:
         scope = self._scope

@@ -55,6 +55,7 @@ class TimeLimit:
     seconds: float
     work: anyio.CancelScope
     afterwards: ExitStack  # what is to be done once the timeout is on record
+    recorded_stop: BaseException | None = None  # its cancellation, if a `time_up` event has been written
 
 
 class Activity:

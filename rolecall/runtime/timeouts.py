@@ -34,7 +34,7 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
         return await job()
     key, replay = scope.next_key("timer"), scope.replay
     recorded = replay.peek("timed_out", key) if replay else None
-    stop = recorded or (replay.note(f"{key}.up") if replay else None)
+    stop = (replay.note(f"{key}.up") if replay else None) or recorded
     limit: float | None = stop.seconds if stop else seconds
     if limit is None:
         return await job()
@@ -64,15 +64,17 @@ def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[anyio.Cancel
     limits, work = scope.run.activity.time_limits, anyio.CancelScope()
     with ExitStack() as afterwards:
         limits[scope.key] = TimeLimit(key, seconds, work, afterwards)
-        afterwards.callback(limits.pop, scope.key, None)
-        yield work
+        try:
+            yield work
+        finally:
+            limits.pop(scope.key, None)
 
 
 def _limits_that_ran_out(scope: Scope) -> list[TimeLimit]:
     """Those around a scope that are not on record yet, outermost first."""
     limits = scope.run.activity.time_limits
     around = (limits[place] for place in places_around(scope.key) if place in limits) if limits else ()
-    return [limit for limit in around if limit.work.cancel_called]
+    return [limit for limit in around if limit.work.cancel_called and not limit.recorded_stop]
 
 
 def once_any_timeout_is_recorded(scope: Scope, job: Callable[[], None]) -> None:
@@ -89,6 +91,7 @@ def record_timeouts_now(scope: Scope) -> None:
         key = f"{limit.key}.up"
         if not (scope.replay and scope.replay.note(key)):
             scope.run.log.emit("time_up", "", key, {"seconds": limit.seconds, "stopped": True})
+        limit.recorded_stop = scope.cleans_up_after
         limit.afterwards.close()
 
 

@@ -45,7 +45,7 @@ class Playback:
     read_only: bool = False  # this is `replay`, so nothing new may happen
     takes_new_messages: bool = False  # what the code says now replaces the recorded message
     abandoned: dict[str, float] = field(default_factory=dict)  # see `abandoned_calls`
-    # The place and the digest of each call that a `finally` block made, before a resume set it aside.
+    # Each call of a `finally` block that a resume set aside: its outermost turn or step, and its digest.
     cleanup_calls: set[tuple[str, str]] = field(default_factory=set)
     forked_at: int = -1  # calls that were under way at this seq belong to the parent run, and are simply made
 
@@ -138,7 +138,7 @@ class ReplayLog:
     def may_have_run(self, key: str, digest: str) -> bool:
         """Whether a call with no recorded result was started all the same."""
         start = self.last_start(key)
-        was_cleanup = (parent_of(key), digest) in self.playback.cleanup_calls
+        was_cleanup = (key.partition("/")[0], digest) in self.playback.cleanup_calls
         return was_cleanup or bool(start and start.seq > self.playback.forked_at)
 
     def inside(self, key: str) -> ReplayLog | None:

@@ -147,7 +147,6 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
     """What `finally` blocks did because the run stopped. Their work goes on now, so they will run again."""
     waiting: list[Event] = []  # those after which the code around them has not gone on
     finished = set(_finished_places(events))
-    finished.update(parent_of(event.key) for event in events if event.kind == "time_up")  # it stays stopped
     for event in events:
         if "cleanup" in event.data:
             if finished.isdisjoint(places_around(event.key)):
@@ -161,7 +160,7 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
 def _goes_on(event: Event) -> bool:
     """Whether an event is a new step that some code took."""
     is_step = event.kind in _ORDERED and event.kind != "changed" and not is_result(event)
-    return is_step and "unfinished" not in event.data
+    return (is_step or event.kind == "time_up") and "unfinished" not in event.data
 
 
 def _line_of(event: Event) -> str:
