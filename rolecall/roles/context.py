@@ -102,7 +102,7 @@ class RoleContext:
         self.active_run: ActiveRun | None = None
         self.turn_lock: anyio.Semaphore | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
-        self.has_failed = False  # its last turn ended with an error
+        self.has_failed = False  # its last turn raised, or was cancelled with no time limit involved
         self.first_setup: dict[str, Any] = {}  # as a stored run found it
         self.given: dict[int, object] = {}  # see `Part.given`
         self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones

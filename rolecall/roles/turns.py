@@ -27,7 +27,13 @@ from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import OutputScreen
 from rolecall.runtime.spans import TurnSpan
 from rolecall.runtime.tasks import Suspended, leaf_error
-from rolecall.runtime.timeouts import TimedOut, once_any_timeout_is_recorded, record_timeouts_now, within
+from rolecall.runtime.timeouts import (
+    TimedOut,
+    has_run_out_of_time,
+    once_any_timeout_is_recorded,
+    record_timeouts_now,
+    within,
+)
 
 Tolerated = type[Exception] | tuple[()]
 _TIME_TO_FAIL = 0.01  # seconds for an error to reach the top of the run
@@ -62,12 +68,7 @@ class OpenTurn:
         with parked():
             await self._lock.acquire()
         try:
-            # If the last turn was cancelled or failed with the run, none may start that a resume would have to follow.
-            await anyio.lowlevel.checkpoint_if_cancelled()
-            if rc.has_failed:
-                await anyio.sleep(_TIME_TO_FAIL)
-            if rc.is_suspended:
-                raise Suspended
+            await self._check_last_turn()
             seq = self._span.admit(is_asked=self._asked is not None)
         except BaseException:
             self._lock.release()
@@ -77,6 +78,18 @@ class OpenTurn:
         self._screen = OutputScreen(self._scope)
         self._span.start([message.id for message in self.state.unobserved])
         return self
+
+    async def _check_last_turn(self) -> None:
+        """If the role's last turn stopped with the run, a resume goes on with it, so no other may start."""
+        rc, run = self._role.rc, self._scope.run
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        if rc.has_failed:
+            await anyio.sleep(_TIME_TO_FAIL)
+            # Code that is shielded from cancellation still gets here. A resume sets clean-up aside.
+            if run.is_stored and run.status.is_ending and not self._scope.cleanup_facts():
+                raise Suspended
+        if rc.is_suspended:
+            raise Suspended
 
     def _read_inbox(self, before: int) -> None:
         """A role that is asked a question leaves the messages that would wake it for a later turn."""
@@ -148,15 +161,13 @@ class OpenTurn:
             policy.stopped()
         rc.todo, rc.turn_state, self.state.policy = None, None, None
         rc.is_suspended = error is not None and isinstance(leaf_error(error), Suspended)
-        rc.has_failed = isinstance(error, Exception)
+        rc.has_failed = error is not None and not (rc.is_suspended or has_run_out_of_time(self._scope))
         try:
             self._screen.release(notify=error is None)
             if rc.is_suspended:
                 self._span.suspend(partial(setattr, rc, "is_suspended", False))
             else:
                 self._span.close(has_finished=error is None)
-                # A resume goes on with such a turn, so a shielded `ask` must not get in before that.
-                rc.is_suspended = error is not None and self._span.stops_only_with_the_run
             if error is None:
                 self._span.finish(reply.id if reply else None)
         finally:

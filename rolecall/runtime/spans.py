@@ -26,7 +26,6 @@ class TurnSpan:
         self._scope, self._run = scope, scope.run
         self._colleague = ""  # the role's label, if a tool is asking it
         self._is_outermost = not scope.stage and "/" not in scope.key
-        self.stops_only_with_the_run = self._is_outermost and scope.run.is_stored
 
     async def wait_to_start(self) -> None:
         self._recorded = await self._scope.wait_for_order("turn_started", self._scope.key)
@@ -75,6 +74,8 @@ class TurnSpan:
         # One that the end of the run cuts short stays open. A checkpoint after it would keep a resume from taking it.
         if has_finished or not self._is_outermost:
             self._run.activity.close_turn(self._scope.role)
+        else:
+            self._run.status.is_ending = True
 
     def finish(self, reply: str | None) -> None:
         scope = self._scope

@@ -25,6 +25,7 @@ class Status:
         self.blamed: tuple[BaseException, str] | None = None  # the latest error, and the role or step it hit
         self.handing_over = False  # to another process, so the run pauses before its next call
         self.is_open = False  # from the start of its work until its end is recorded
+        self.is_ending = False  # an error or a cancellation has passed an outermost turn
         self.over = False
         self.cancel_scope = anyio.CancelScope()
         self._callers_exception = sys.exception()  # the run itself may be started in a `finally` block

@@ -77,6 +77,10 @@ def _limits_that_ran_out(scope: Scope) -> list[TimeLimit]:
     return [limit for limit in around if limit.work.cancel_called and not limit.recorded_stop]
 
 
+def has_run_out_of_time(scope: Scope) -> bool:
+    return bool(_limits_that_ran_out(scope))
+
+
 def once_any_timeout_is_recorded(scope: Scope, job: Callable[[], None]) -> None:
     """Cancelled work takes a while to unwind. What it frees must not be used before the timeout is on record."""
     if limits := _limits_that_ran_out(scope):

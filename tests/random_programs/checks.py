@@ -65,8 +65,11 @@ async def check(seed: int, journal: str) -> None:
 async def interrupted(whole: Process, chance: Random) -> list[Process]:
     """The processes that it takes to finish the same run, when the first few each meet a mishap."""
     processes: list[Process] = []
+    # An `ask` in a `finally` block need not resume if the whole run was cancelled: see docs/journal.md.
+    spared = {"cancel", "outage"} if "clean-up ask" in whole.program.features else set()
+    mishaps = [mishap for mishap in MISHAPS if mishap not in spared]
     for number in range(1, 30):
-        mishap = chance.choice(MISHAPS) if number <= 4 else "pause" if number <= 6 else "none"
+        mishap = chance.choice(mishaps) if number <= 4 else "pause" if number <= 6 else "none"
         at, last = chance.randint(3, max(4, whole.world.ticks // number)), (processes or [None])[-1]
         process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
         await (process.resume(last.result) if last else process.start())

@@ -96,6 +96,8 @@ class Program:
             fields["moves"] = [self._choose(MOVES) for _ in range(chance.randint(1, 3))]
             fields["pays_at_the_end"] = self._has("clean-up call", 0.2)
             fields["colleague"] = chance.choice(later or [""])
+            if fields["pays_at_the_end"] and fields["colleague"] and "consult" in fields["moves"]:
+                self.features.add("clean-up ask")
         elif kind == "plan":
             prompts = {"planner_prompt": "Plan: {task}", "replanner_prompt": "Replan: {task} {progress}"}
             fields["mode"] = PlanExecute(**prompts, approval=self._has("plan approval", 0.3))  # type: ignore[arg-type]

@@ -145,7 +145,8 @@ class ReplayLog:
         """The log for a call that is made again."""
         if self.follows(key):
             return self
-        return type(self)(*self.record_of(key), self.playback) if self._inside.get(key) else None
+        may_repeat_work = self._inside.get(key) or self.playback.cleanup_calls
+        return type(self)(*self.record_of(key), self.playback) if may_repeat_work else None
 
     def record_of(self, key: str) -> tuple[list[Event], list[Change]]:
         """What happened inside a call or its hooks, for the log with which they run again."""

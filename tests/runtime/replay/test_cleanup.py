@@ -35,6 +35,10 @@ class Clerk(Role):
             with anyio.CancelScope(shield=True):
                 await self.clean_up()
 
+    @tool(idempotent=True)
+    async def close_up(self) -> None:
+        await self.unlock.run()
+
     async def confirm(self):
         await confirm.run()
 
@@ -60,6 +64,8 @@ class Clerk(Role):
                 self.rc.run.now()
             case "a message":
                 self.publish_message(Message("Leaving.", wake=False))
+            case "a tool in a tool":
+                await self.close_up.run()
             case "an effect":
                 await self.rc.run.effect(self.rc.run.deps.append, "unlocked")
             case "a colleague":
@@ -110,7 +116,7 @@ async def test_the_clean_up_of_paused_work_waits_for_its_end(cleanup, work):
     assert contents(result.messages).count("Leaving.") == (cleanup == "a message")
 
 
-@pytest.mark.parametrize("cleanup", CLEANUPS)
+@pytest.mark.parametrize("cleanup", [*CLEANUPS, "a tool in a tool"])
 async def test_a_run_that_was_cancelled_resumes_whatever_its_clean_up_did(cleanup):
     def build():
         return Team([Clerk(name="Clerk", cleanup=cleanup, work="think")])
@@ -120,7 +126,7 @@ async def test_a_run_that_was_cancelled_resumes_whatever_its_clean_up_did(cleanu
     assert (await replay(build(), "r", **options)).divergence is None
 
     result = await resume(team := build(), "r", llm=model(), limits=Limits(max_seconds=60), **options)
-    if cleanup == "a tool":  # it has run once, so only a person can have it run again
+    if cleanup.startswith("a tool"):  # it has run once, so only a person can have it run again
         assert [question.kind for question in result.pending] == ["interrupted"] and len(options["deps"]) == 1
         result = await approved(team := build(), result, llm=model(), deps=[])
     assert result.answer == "Done." and team.env.roles["Clerk"].endings == 1
@@ -195,6 +201,42 @@ async def test_a_timeout_whose_clean_up_pauses_frees_no_colleague():
     result = await approved(team := build(), paused, llm=llm)
     assert result.ok and team.env.roles["Clerk"].endings == 1
     assert contents(team.env.roles["Expert"].rc.memory.get()).count("More work.") == 1
+
+
+@pytest.mark.parametrize("with_a_pause", [False, True])
+async def test_a_clean_up_can_ask_the_colleague_that_its_timeout_has_freed(with_a_pause):
+    def build():
+        clerk = Clerk(name="Clerk", cleanup="a colleague", work="consult", limits=Limits(max_seconds=0.1))
+        return Team([clerk, Role(name="Expert", watch=["Nothing"], tools=[confirm])])
+
+    async def reply(request):
+        if len(llm.requests) == 1:
+            await anyio.sleep_forever()
+        return call("confirm") if with_a_pause and len(llm.requests) == 2 else "Goodbye."
+
+    with anyio.fail_after(30):
+        result = await run(team := build(), "Go.", journal=JOURNAL, llm=(llm := ScriptedLLM(reply)))
+    if with_a_pause:
+        result = await approved(team := build(), result, llm=llm)
+    assert contents(result.messages) == ["Go.", "Take your time.", "Any last words?", "Goodbye."]
+    assert result.stop == "timeout" and team.env.roles["Clerk"].endings == 1
+    assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
+
+
+async def test_a_shielded_ask_does_not_overtake_a_turn_that_was_cancelled_with_the_run():
+    async def insist(role):
+        await role.rc.run.effect(anyio.sleep, 0.02, idempotent=True)  # until the Expert is at work
+        with anyio.CancelScope(shield=True):
+            return (await role.ask("Well?", to="Expert"))["Expert"].content
+
+    def build():
+        return Team([Role(name="Expert"), doing(insist)])
+
+    options = {"journal": JOURNAL, "llm": model(is_slow=True), "limits": Limits(max_seconds=0.1)}
+    stopped = await run(build(), "Take your time.", **options)
+    assert stopped.stop == "timeout"
+    options |= {"llm": model(), "limits": Limits(max_seconds=60)}
+    assert (await resume(build(), stopped.run_id, **options)).ok
 
 
 async def test_the_call_after_a_question_that_was_given_up_inside_hooks_keeps_its_place():
