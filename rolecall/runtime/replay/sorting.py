@@ -151,7 +151,9 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
         if "cleanup" in event.data:
             if finished.isdisjoint(places_around(event.key)):
                 waiting.append(event)
-        elif waiting and _goes_on(event) and all(event.key != other.key for other in waiting):
+        elif any(event.key == other.key for other in waiting):
+            pass  # the end of a call or of hooks that the block started
+        elif waiting and _goes_on(event):
             waiting = [other for other in waiting if _line_of(event) not in places_around(other.key)]
     places = {event.key for event in waiting}
     return [e for e in events if not places.isdisjoint((e.key, *places_around(e.key)))] if places else []
