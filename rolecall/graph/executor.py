@@ -14,7 +14,7 @@ from rolecall.graph.shape import Node, Shape
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
 from rolecall.runtime.scope import Scope, current_scope
-from rolecall.runtime.spans import StepSlots, gather
+from rolecall.runtime.spans import StepSlots, gather, rejoin
 from rolecall.runtime.tasks import TaskGroup, leaf_error
 from rolecall.text import brief
 
@@ -87,6 +87,8 @@ class GraphRun:
             if step not in self.status:
                 self.status[step] = "blocked"
                 await self._finish(self._branch(step), step, "blocked", "")
+        if self._scope.key:  # other work may go on beside this graph
+            await rejoin(self._scope, "ended")
 
     async def each(self, node: Node, jobs: Sequence[Callable[[], Awaitable[StepResult]]]) -> StepResult:
         """Within a step, run one job for each item, in the graph's slots. The results keep the items' order."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import anyio
 
@@ -164,9 +164,15 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
     return results
 
 
-async def rejoin(scope: Scope) -> None:
-    """Give the code after concurrent work its place in the order, since other work may come in between."""
-    if scope.run.is_stored:
-        key = scope.next_key("rejoined")
-        await scope.wait_for_order("rejoined", key)
-        scope.mark("rejoined", key)
+async def rejoin(scope: Scope, series: Literal["rejoined", "ended"] = "rejoined") -> None:
+    """Give the code after concurrent work its place in the order, since other work may come in between.
+
+    The series `ended` is for the end of a graph or a stage, which version 0.1 did not record.
+    """
+    if not scope.run.is_stored or scope.run.status.over:
+        return
+    key, replay = scope.next_key(series), scope.replay
+    if series == "ended" and replay and replay.may_be_from_0_1 and not replay.has("rejoined", key):
+        return
+    await scope.wait_for_order("rejoined", key)
+    scope.mark("rejoined", key)

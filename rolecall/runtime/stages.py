@@ -9,6 +9,7 @@ from rolecall.journal.events import Data, Event
 from rolecall.limits import StopReason
 from rolecall.runtime.replay.parts import outlives
 from rolecall.runtime.scope import Scope
+from rolecall.runtime.spans import rejoin
 from rolecall.runtime.target import Target
 
 
@@ -54,6 +55,8 @@ class StageSpan:
     async def finish(self, stop: StopReason | None, first: int) -> None:
         """`first` is the seq of its first event."""
         scope, replay = self._scope, self._scope.replay
+        if not scope.call:
+            await rejoin(scope, "ended")
         if not self._lasting or (
             replay and not replay.drained and not replay.has("stage_finished", scope.key)
         ):

@@ -58,11 +58,11 @@ class EventLoop:
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """A thread cannot be stopped, so on cancellation it is abandoned.
+    """A thread cannot be stopped, so on cancellation it is abandoned. A function that has not begun never does.
 
     anyio's own worker threads would then keep the process alive, hence a daemon thread.
     """
-    done = anyio.Event()
+    done, is_wanted = anyio.Event(), True
     outcome: list[Any] = []
     wake: Callable[[Callable[[], None]], object]
     if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
@@ -71,6 +71,8 @@ async def in_thread(function: Callable[[], T]) -> T:
         wake = sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
 
     def work() -> None:
+        if not is_wanted:
+            return
         if sniffio := sys.modules.get("sniffio"):
             sniffio.current_async_library_cvar.set(None)
         try:
@@ -79,7 +81,10 @@ async def in_thread(function: Callable[[], T]) -> T:
             outcome.extend((None, error))
 
     _free_thread().put((partial(contextvars.copy_context().run, work), partial(wake, done.set)))
-    await done.wait()
+    try:
+        await done.wait()
+    finally:
+        is_wanted = False
     if isinstance(outcome[1], StopIteration):  # a coroutine cannot raise it
         raise RuntimeError("StopIteration") from outcome[1]
     if outcome[1] is not None:

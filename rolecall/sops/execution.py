@@ -30,7 +30,6 @@ from rolecall.runtime.cleanup import unless_paused
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
 from rolecall.runtime.membership import dismiss
 from rolecall.runtime.scope import current_scope
-from rolecall.runtime.spans import rejoin
 from rolecall.runtime.timeouts import TimedOut, within
 from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
@@ -79,7 +78,7 @@ class SOPRun:
                 self.host.rc.turn_state.cut = reason
         return result.value if isinstance(result, Done) else None
 
-    async def run(self, task: Message, *, is_nested: bool = False) -> StepResult:
+    async def run(self, task: Message) -> StepResult:
         checked = self.checked
         self.task = task
         self.graph = graph = GraphRun(
@@ -89,7 +88,7 @@ class SOPRun:
         noted = current_scope().note(
             "graph", name=self.name, source="sop", version=0, steps=steps, keeps_summaries=True
         )
-        # A run of version 0.1 made its summaries again at each step, and has no `rejoined` event here.
+        # A run of version 0.1 made its summaries again at each step.
         self.is_old = "keeps_summaries" not in noted
         scope, guards = current_scope(), current_scope().guards
         # The SOP's hooks go outside its host's. If the SOP is the run's target they are there already.
@@ -98,8 +97,6 @@ class SOPRun:
         try:
             with self._roles_in_environment():
                 await graph.run()
-            if is_nested and not self.is_old:  # the steps beside it may see what its roles now remember
-                await rejoin(scope)
         finally:
             scope.guards = guards
             for knowledge in self.knowledge.values():
@@ -260,7 +257,7 @@ class SOPRun:
         given = given + self._feedback(item) if isinstance(given, str) else given
         inner = SOPRun(item.step.sop, self.env, self.host, f"{self.name}/{item.step.id}")
         with current_scope().branch():
-            result = await inner.run(to_message("" if given is None else given), is_nested=True)
+            result = await inner.run(to_message("" if given is None else given))
         if isinstance(result, Failed):
             return result
         self.shortfalls += inner.shortfalls

@@ -1,5 +1,6 @@
 import threading
 from functools import partial
+from queue import SimpleQueue
 from typing import Annotated, Literal
 
 import anyio
@@ -22,6 +23,7 @@ from rolecall import (
     run,
     tool,
 )
+from rolecall.runtime import threads
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import Vote, add, contents, doing, observations
 
@@ -77,6 +79,20 @@ async def test_any_callable_with_any_parameter_names_is_a_tool():
 def test_a_wrong_tool_is_a_config_error(make):
     with pytest.raises(ConfigError):
         make()
+
+
+async def test_a_sync_tool_that_is_cancelled_before_its_thread_wakes_never_starts(monkeypatch):
+    jobs, paid = SimpleQueue(), []
+    monkeypatch.setattr(threads, "_free_thread", lambda: jobs)
+
+    @tool(timeout=0.01)
+    def pay():
+        paid.append(1)
+
+    await using([pay], [call("pay")])
+    work, _ = jobs.get_nowait()
+    work()
+    assert not paid
 
 
 async def test_sync_tools_run_in_threads_at_once():

@@ -4,7 +4,7 @@ import anyio
 import pytest
 from pydantic import BaseModel
 
-from rolecall import Environment, Hook, Reply, Role, Team, resume, run, tool
+from rolecall import SOP, Environment, Hook, Reply, Role, Step, Team, replay, resume, run, tool
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import doing
 from tests.runtime.replay.cutting import JOURNAL, cut
@@ -125,3 +125,41 @@ async def test_a_change_counts_once_after_a_crash_in_the_hook_around_its_tool(ki
     crashed = cut(whole.run_id, kind)
     result = await resume(Clerk(hooks=[Audit()]), crashed, journal=JOURNAL, on_question=lambda _: verdict)
     assert result.answer == whole.answer == "['noted']"
+
+
+@pytest.mark.parametrize("inner", ["a team", "an SOP"])
+async def test_the_code_after_a_nested_run_reads_what_it_read_the_first_time(inner):
+    """Effects count up, three in each turn of the loop, just as the nested run is ending."""
+
+    class Counter(Environment):
+        count: int = 0
+
+    async def count_up(role):
+        async def after(turns):
+            await is_ending.wait()
+            for _ in range(turns):
+                await anyio.lowlevel.checkpoint()
+            role.rc.env.count += 1
+
+        async with anyio.create_task_group() as tasks:
+            for number in range(24):
+                tasks.start_soon(role.rc.run.effect, after, number % 8)
+
+    async def read_afterwards(role):
+        helper = Role(name="Helper")
+        target = (
+            Team([helper]) if inner == "a team" else SOP("job", [Step(id="a", role=helper, prompt="Do.")])
+        )
+        await run(target, "Help.")
+        return str(role.rc.env.count)
+
+    def build():
+        return Team([doing(count_up, name="Counter"), doing(read_afterwards)], env=Counter())
+
+    def hear(event):
+        if event.kind == "turn_finished" and event.role == "Helper":
+            is_ending.set()
+
+    is_ending = anyio.Event()
+    result = await run(build(), "Go.", llm=ScriptedLLM(["Done."]), journal=JOURNAL, on_event=hear)
+    assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
