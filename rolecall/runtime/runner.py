@@ -159,7 +159,10 @@ async def start(
     scope = root_scope(run, options.get("llm"), limits, caller_limits, options["hooks"] or (), target.hooks)
     with claimed(target, run):
         data = {"run_id": run.id, "seed": run.seed, "target": target.describe(), "task": _task(target, task)}
-        started = log.emit("run_started", "", "", data | start_data(options, limits, caller_limits))
+        features = {"records_ends": True}  # see `rejoin`
+        started = log.emit(
+            "run_started", "", "", data | start_data(options, limits, caller_limits) | features
+        )
         async with AsyncExitStack() as stack, running(run):
             if journal is not None:
                 from rolecall.runtime import storage  # slow to import, and many runs are not stored

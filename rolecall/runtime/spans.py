@@ -167,12 +167,13 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
 async def rejoin(scope: Scope, series: Literal["rejoined", "ended"] = "rejoined") -> None:
     """Give the code after concurrent work its place in the order, since other work may come in between.
 
-    The series `ended` is for the end of a graph or a stage, which version 0.1 did not record.
+    The series `ended` is for the end of a graph or a stage, which older runs did not record.
     """
     if not scope.run.is_stored or scope.run.status.over:
         return
     key, replay = scope.next_key(series), scope.replay
-    if series == "ended" and replay and replay.may_be_from_0_1 and not replay.has("rejoined", key):
+    may_be_missing = series == "ended" and "records_ends" not in scope.run.log.events[0].data
+    if may_be_missing and replay and not (replay.drained or replay.has("rejoined", key)):
         return
     await scope.wait_for_order("rejoined", key)
     scope.mark("rejoined", key)

@@ -48,7 +48,7 @@ async def test_prompts_and_keys_are_those_of_the_release(name):
     target, llm = build(name)
     result = await run(target, "Figs.", llm=llm, journal=JOURNAL, on_question=person)
     found, released = golden(result, llm), GOLDEN[name]
-    # The end of a nested SOP now has this event too.
+    # The end of a nested run or graph now has this event too.
     found["keys"] = [key for key in found["keys"] if " rejoined " not in key or key in released["keys"]]
     assert found == released
 

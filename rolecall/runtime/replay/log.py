@@ -43,7 +43,6 @@ class Playback:
     comparer: Comparer
     end: Event  # the last one on record
     read_only: bool = False  # this is `replay`, so nothing new may happen
-    began_in_0_1: bool = False
     takes_new_messages: bool = False  # what the code says now replaces the recorded message
     abandoned: dict[str, float] = field(default_factory=dict)  # see `abandoned_calls`
     # Each call of a `finally` block that a resume set aside: its outermost turn or step, and its digest.
@@ -79,11 +78,6 @@ class ReplayLog:
     @property
     def drained(self) -> bool:
         return self._order.drained
-
-    @property
-    def may_be_from_0_1(self) -> bool:
-        """Whether what is still to be played may lack the events that later versions added."""
-        return self.playback.began_in_0_1 and not self.drained
 
     @property
     def next_event(self) -> Event:

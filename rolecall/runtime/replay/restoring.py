@@ -52,7 +52,6 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
     playback = Playback(
         run.checkpointer, run.status, run.resources, run.lines, comparer, events[-1], read_only
     )
-    playback.began_in_0_1 = events[0].release.startswith("0.1.")
     starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
     for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
         if "forked_from" in event.data:
