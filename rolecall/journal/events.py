@@ -73,6 +73,11 @@ def parent_of(key: str) -> str:
     return key.rpartition("/")[0]
 
 
+def outermost_of(key: str) -> str:
+    """The top-level turn or step that a key lies in."""
+    return key.partition("/")[0]
+
+
 def is_under(key: str, place: str) -> bool:
     """Whether a key is `place` or lies inside it. Everything lies inside the run's root, ""."""
     return not place or key == place or key.startswith(place + "/")

@@ -159,7 +159,7 @@ async def start(
     scope = root_scope(run, options.get("llm"), limits, caller_limits, options["hooks"] or (), target.hooks)
     with claimed(target, run):
         data = {"run_id": run.id, "seed": run.seed, "target": target.describe(), "task": _task(target, task)}
-        features = {"records_ends": True}  # see `rejoin`
+        features = {"records_ends": True}  # a resume may expect an event at the end of each nested run
         started = log.emit(
             "run_started", "", "", data | start_data(options, limits, caller_limits) | features
         )

@@ -58,9 +58,10 @@ class EventLoop:
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """A thread cannot be stopped, so on cancellation it is abandoned. A function that has not begun never does.
+    """A thread cannot be stopped, so on cancellation it is abandoned.
 
     anyio's own worker threads would then keep the process alive, hence a daemon thread.
+    If the cancellation comes before the thread has started the function, it is never called.
     """
     done, is_wanted = anyio.Event(), True
     outcome: list[Any] = []

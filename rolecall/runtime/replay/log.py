@@ -17,6 +17,7 @@ from rolecall.journal.events import (
     EventKind,
     is_result,
     is_under,
+    outermost_of,
     parent_of,
     places_around,
 )
@@ -138,7 +139,7 @@ class ReplayLog:
     def may_have_run(self, key: str, digest: str) -> bool:
         """Whether a call with no recorded result was started all the same."""
         start = self.last_start(key)
-        was_cleanup = (key.partition("/")[0], digest) in self.playback.cleanup_calls
+        was_cleanup = (outermost_of(key), digest) in self.playback.cleanup_calls
         return was_cleanup or bool(start and start.seq > self.playback.forked_at)
 
     def inside(self, key: str) -> ReplayLog | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import USERS_CALLS, Event, in_force
+from rolecall.journal.events import USERS_CALLS, Event, in_force, outermost_of
 from rolecall.limits import Limits, layered
 from rolecall.model_types import Model
 from rolecall.runtime.lines import Lines
@@ -63,9 +63,7 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
     standing = {event.seq for event in events}
     set_aside = (e for e in run.log.events if e.seq > playback.forked_at and e.seq not in standing)
     playback.cleanup_calls = {
-        (e.key.partition("/")[0], e.digest)
-        for e in set_aside
-        if e.kind in USERS_CALLS and "cleanup" in e.data
+        (outermost_of(e.key), e.digest) for e in set_aside if e.kind in USERS_CALLS and "cleanup" in e.data
     }
     later = [
         event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
