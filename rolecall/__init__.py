@@ -11,6 +11,7 @@ __all__ = [
     "ActionStep",
     "Approve",
     "Blocked",
+    "Budget",
     "Cache",
     "ConfigError",
     "ContextOverflow",
@@ -115,6 +116,7 @@ _HOMES = {
     "runtime.resume": ["fork", "resume"],
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync"],
+    "runtime.shared_budget": ["Budget"],
     "runtime.streaming": ["stream"],
     "runtime.hooks": ["Hook", "ProceedToModel"],
     "observe.usage": ["Usage"],
@@ -168,6 +170,7 @@ if TYPE_CHECKING:
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
     from rolecall.runtime.resume import fork, resume
     from rolecall.runtime.runner import run, run_sync
+    from rolecall.runtime.shared_budget import Budget
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
 else:

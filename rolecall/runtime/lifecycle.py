@@ -57,8 +57,10 @@ def root_scope(
     scope = Scope(run)
     scope.llm, scope.limits, scope.caller_limits, scope.replay = llm, limits, caller_limits, run.replay
     scope.meters, scope.guards = (Meter(limits, run.log.usage),), with_hooks((), *hooks)
+    scope.budgets = run.budgets
     if outer := enclosing_scope():  # a run with a journal of its own is still bound by its caller's rules
         scope.guards, scope.running_hooks = (*outer.guards, *scope.guards), outer.running_hooks
+        scope.budgets = (*outer.budgets, *scope.budgets)
     run.add_secrets_of(llm)
     return scope
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
@@ -15,6 +15,7 @@ from rolecall.questions import Question
 from rolecall.runtime.hooks import Hook, checked_hooks
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.run import Run
+from rolecall.runtime.shared_budget import Budget
 
 Journal = str | os.PathLike[str]
 
@@ -24,6 +25,7 @@ class RunOptions(TypedDict, total=False):
 
     llm: Model | None
     limits: Limits | None
+    budget: Budget | Sequence[Budget] | None
     journal: Journal | None
     run_id: str | None
     deps: Any
@@ -41,12 +43,24 @@ def checked_options(options: RunOptions) -> RunOptions:
         raise ConfigError(f'llm= takes a model, such as OpenAIChat("name"), not {options["llm"]!r}.')
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError(f"limits= takes Limits(...), not {options['limits']!r}.")
+    budgets_in(options)
     return {**options, "hooks": checked_hooks(options.get("hooks"))}
+
+
+def budgets_in(options: RunOptions) -> tuple[Budget, ...]:
+    given = options.get("budget")
+    budgets = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    if not all(isinstance(budget, Budget) for budget in budgets):
+        raise ConfigError(
+            f"budget= takes Budget(...), which runs share, not {given!r}. One run's own is Limits(max_cost=...)."
+        )
+    return cast(tuple[Budget, ...], budgets)
 
 
 def new_run(run_id: str | None, seed: str | None, options: RunOptions) -> Run:
     run = Run(run_id, seed)
     run.deps, run.questions.on_question = options.get("deps"), options.get("on_question")
+    run.budgets = budgets_in(options)
     return run
 
 
@@ -66,4 +80,6 @@ def start_data(options: RunOptions, limits: Limits, caller_limits: Limits | None
         "limits": {name: getattr(limits, name) for name in sorted(limits.model_fields_set)},
         "given": sorted(caller_limits.model_fields_set) if caller_limits else [],
     }
+    if options.get("budget"):
+        data["budget"] = True
     return data | {"hooks": names} if (names := hook_names(options)) else data

@@ -43,6 +43,7 @@ from rolecall.runtime.replay.restoring import limits_for, line_up, restore
 from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
+from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
 
@@ -63,6 +64,7 @@ async def resume(
     on_event: OnEvent | None = None,
     on_question: Callable[[Question], Any] | None = None,
     hooks: Sequence[Hook] | None = None,
+    budget: Budget | Sequence[Budget] | None = None,
 ) -> RunResult[Out]:
     """Go on after a crash, a limit, an error or a pause, with a freshly built target.
 
@@ -72,7 +74,13 @@ async def resume(
     and answers stand although their prompts and questions have changed, as one with today's date does.
     """
     options = RunOptions(
-        llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question, hooks=hooks
+        llm=llm,
+        limits=limits,
+        deps=deps,
+        on_event=on_event,
+        on_question=on_question,
+        hooks=hooks,
+        budget=budget,
     )
     return await resume_run(target, run_id, journal, options, answers or {}, reworded=reworded)
 
@@ -145,6 +153,7 @@ async def fork(
     on_event: OnEvent | None = None,
     on_question: Callable[[Question], Any] | None = None,
     hooks: Sequence[Hook] | None = None,
+    budget: Budget | Sequence[Budget] | None = None,
 ) -> RunResult[Out]:
     """Start a new run that shares the events up to and including seq `at`, and goes its own way from there.
 
@@ -152,7 +161,13 @@ async def fork(
     Calls after that point are really made, tools included.
     """
     options = RunOptions(
-        llm=llm, limits=limits, deps=deps, on_event=on_event, on_question=on_question, hooks=hooks
+        llm=llm,
+        limits=limits,
+        deps=deps,
+        on_event=on_event,
+        on_question=on_question,
+        hooks=hooks,
+        budget=budget,
     )
     return await fork_run(target, run_id, journal, options, at, message, result, new_run_id)
 
@@ -230,6 +245,9 @@ async def _continue(
         raise JournalError(f"Run {run.id} stopped before on_input had passed its task. Start a new run.")
     if missing := [name for name in events[0].data.get("hooks", ()) if name not in hook_names(options)]:
         text = f"Run {run.id} was started with {', '.join(missing)}, and goes on without. Pass hooks= again."
+        warnings.warn(text, stacklevel=4)
+    if "budget" in events[0].data and not run.budgets:
+        text = f"Run {run.id} was started with a shared budget, and goes on without. Pass budget= again."
         warnings.warn(text, stacklevel=4)
     log, llm = run.log, options.get("llm")
     log.events, log.usage, log.recorder = list(events), usage_of(events), recorder

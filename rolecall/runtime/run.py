@@ -19,6 +19,7 @@ from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.keys import Keyring
 from rolecall.runtime.lines import Lines
 from rolecall.runtime.resources import Resources
+from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.status import Activity, Status
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.threads import EventLoop
@@ -34,6 +35,7 @@ def new_run_id() -> str:
 
 class Run:
     deps: object = None
+    budgets: tuple[Budget, ...] = ()  # those that it shares with other runs
     checkpointer: Checkpointer | None = None  # only a stored run has one
     replay: ReplayLog | None = None  # only a resumed, replayed or forked run has one
     lines: Lines | None = None  # and these

@@ -32,7 +32,7 @@ from rolecall.runtime.lifecycle import (
     running,
     why_suspended,
 )
-from rolecall.runtime.options import RunOptions, checked_options, new_run, start_data
+from rolecall.runtime.options import RunOptions, budgets_in, checked_options, new_run, start_data
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, as_listener, current_scope, scope_if_any
@@ -244,6 +244,7 @@ async def join(runnable: Runnable, task: str | Message | None, options: RunOptio
     scope.llm = options.get("llm") or outer.llm or (outer.actor.llm if outer.actor else None)
     own = _join_limits(scope, target.limits, options.get("limits"))
     scope.meters = (*outer.meters, Meter(own, usage_of(its_events())))
+    scope.budgets = (*outer.budgets, *budgets_in(options))
 
     async def work(span: StageSpan) -> StopReason | None:
         message = _task(target, task)

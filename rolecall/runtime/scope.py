@@ -27,6 +27,7 @@ from rolecall.runtime.held_events import HeldEvents
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.keys import keys_in
 from rolecall.runtime.run import Run
+from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.tasks import Suspended, leaf_error
 from rolecall.text import short_hash
 
@@ -52,6 +53,7 @@ class Scope:
     limits: Limits
     caller_limits: Limits | None = None  # what the caller of `run` set, which overrides any target's own
     meters: tuple[Meter, ...] = ()
+    budgets: tuple[Budget, ...] = ()  # shared with other runs; one may be listed twice
     guards: tuple[Guard, ...] = ()  # outermost first
     withheld_tools: frozenset[str] = frozenset()  # those that a hook took out of the last request
 

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -26,6 +26,7 @@ from rolecall.errors import ConfigError, RolecallError, describe
 from rolecall.limits import Limits
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.options import Journal, RunOptions, checked_options, release
+from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.storage import opened
 from rolecall.runtime.target import is_runnable, target_of
 from rolecall.runtime.threads import in_thread
@@ -52,9 +53,9 @@ class Worker(anyio.AsyncContextManagerMixin):
     """Carries out the runs submitted to its targets: inside `async with`, or in `await serve()`.
 
     `targets` maps a name to a Role, Team or SOP, which is cloned for each run, or to a sync or async
-    function that returns a new one. `llm`, `deps` and `on_event` serve every run, and `limits` holds where a
-    submission sets none. `concurrency` is the most runs at once of each target. On leaving, calls under way
-    get `grace` seconds to finish.
+    function that returns a new one. `llm`, `deps`, `budget` and `on_event` serve every run, and `limits` holds
+    where a submission sets none. `concurrency` is the most runs at once of each target. On leaving, calls
+    under way get `grace` seconds to finish.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Worker(anyio.AsyncContextManagerMixin):
         queue: str = DEFAULT_QUEUE,
         address: str | None = None,
         namespace: str | None = None,
+        budget: Budget | Sequence[Budget] | None = None,
     ) -> None:
         if not isinstance(targets, Mapping) or not targets:
             raise ConfigError('A worker takes its targets by name, as in Worker({"review": team}, ...).')
@@ -79,7 +81,7 @@ class Worker(anyio.AsyncContextManagerMixin):
         self._factories = {
             check_name("A target's name", name): _factory_for(name, t) for name, t in targets.items()
         }
-        self._options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event)
+        self._options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event, budget=budget)
         self._journal, self._concurrency, self._grace = journal, concurrency, grace
         self._queue, self._temporal = (
             check_name("A queue's name", queue),
