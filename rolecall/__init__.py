@@ -52,6 +52,8 @@ __all__ = [
     "RunError",
     "RunResult",
     "RunTaken",
+    "SessionInfo",
+    "SessionPaused",
     "Step",
     "StopReason",
     "Team",
@@ -63,7 +65,10 @@ __all__ = [
     "Turn",
     "Usage",
     "UserRequirement",
+    "delete_session",
     "fork",
+    "list_sessions",
+    "read_session",
     "replay",
     "resume",
     "run",
@@ -87,6 +92,7 @@ _HOMES = {
         "RolecallError",
         "RunError",
         "RunTaken",
+        "SessionPaused",
         "ToolError",
     ],
     "journal.events": ["Event"],
@@ -116,6 +122,7 @@ _HOMES = {
     "runtime.resume": ["fork", "resume"],
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync"],
+    "runtime.sessions.stored": ["SessionInfo", "delete_session", "list_sessions", "read_session"],
     "runtime.shared_budget": ["Budget"],
     "runtime.streaming": ["stream"],
     "runtime.hooks": ["Hook", "ProceedToModel"],
@@ -137,6 +144,7 @@ if TYPE_CHECKING:
         RolecallError,
         RunError,
         RunTaken,
+        SessionPaused,
         ToolError,
         ToolsRejected,
     )
@@ -170,6 +178,7 @@ if TYPE_CHECKING:
     from rolecall.runtime.result import ActionStep, Observation, RunResult, Thought
     from rolecall.runtime.resume import fork, resume
     from rolecall.runtime.runner import run, run_sync
+    from rolecall.runtime.sessions.stored import SessionInfo, delete_session, list_sessions, read_session
     from rolecall.runtime.shared_budget import Budget
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step

@@ -18,6 +18,14 @@ class ConfigError(RolecallError, ValueError):
     """Something is set up wrongly. The message says what to change."""
 
 
+class SessionPaused(ConfigError):
+    """A session takes no new message while a turn waits for an answer. `result` is that turn's `RunResult`."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 class MissingExtra(RolecallError, ImportError):
     """A feature needs a package that the core install leaves out."""
 

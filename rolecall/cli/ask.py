@@ -20,6 +20,7 @@ _MODES = ("react", "plan_and_act", "direct", "cot", "act_only")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_task(parser)
+    options.add_session(parser)
     add_role(parser)
     options.add_running(parser)
 

@@ -1,36 +1,40 @@
-"""`rolecall chat`: a conversation with a role, which can be continued another day.
-
-A session is a series of runs, one a turn. Each starts with a checkpoint of the role's memory.
-"""
+"""`rolecall chat`: a session with a role or a team, at the terminal."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import chdir, suppress
 from functools import partial
 from typing import Any
 
 import anyio
 
-from rolecall import LongTermMemory, Role, resume
+from rolecall import LongTermMemory, Role, Team, read_session
 from rolecall.cli import options
 from rolecall.cli.ask import add_role, require_model, role_kwargs
 from rolecall.cli.execution import command_for, execute, new_display, print_next_steps, stored_meta, summary
-from rolecall.cli.stored_runs import TURN_COMPLETE, absolute, all_runs, latest_turns, recall_model
+from rolecall.cli.old_chats import TURN_COMPLETE, adopt_old_chats, chat_session
+from rolecall.cli.stored_runs import absolute, recall_model
 from rolecall.cli.targets import Factory, Recipe
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
-from rolecall.errors import ConfigError, JournalError, RolecallError, suggest
+from rolecall.cli.typed_lines import typed_lines
+from rolecall.errors import ConfigError, RolecallError, suggest
+from rolecall.journal.connect import open_store
+from rolecall.journal.database import NoJournal
 from rolecall.journal.store import RunInfo
-from rolecall.roles.memory import drop_summarised
+from rolecall.journal.turns import turns_of
+from rolecall.runtime.options import RunOptions
 from rolecall.runtime.runner import start
+from rolecall.runtime.sessions.snapshot import drop_summarised
+from rolecall.runtime.target import target_of
 from rolecall.specs import TARGET_HELP
 from rolecall.text import brief
 
-_VERSION = 1
 _ASSISTANT = "rolecall.cli.ask:assistant"
+_CHAT_ROLE = f"{__name__}:chat_role"
 _DEFAULT_MEMORY = os.path.join(".rolecall", "memory.db")
 _MEMORY_TOKENS = 8000
 _HELP = """\
@@ -43,7 +47,7 @@ End a line with \\ to go on to the next."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", nargs="?", help=f"a Role (default: an assistant): {TARGET_HELP}")
+    parser.add_argument("target", nargs="?", help=f"a Role or Team (default: an assistant): {TARGET_HELP}")
     add = parser.add_argument_group("memory").add_argument
     add("--session", metavar="NAME", help="the conversation to begin or continue (default: a new one)")
     add("--namespace", metavar="NAME", help='whose memories and sessions these are (default: "default")')
@@ -73,7 +77,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _converse(chat: _Chat) -> int:
     chat.greet()
-    for line in _lines(chat.at_terminal):
+    for line in typed_lines(chat.at_terminal):
         if line.lower() in ("/quit", "/exit"):
             break
         chat.handle(line)
@@ -89,50 +93,68 @@ async def chat_role(
     namespace: str | None = None,
     memory: str | None = None,
     memory_tokens: int | None = None,
-) -> Role:
-    """Stored runs name this function. `memory` None is the role's own or the default, and "" is none."""
-    role = await Factory(target, kwargs, fresh=True).build()
-    if not isinstance(role, Role):
-        raise ConfigError(f"{target} is not a Role, so it cannot chat. Use `rolecall run` for it.")
-    role.memory_tokens = memory_tokens or role.memory_tokens or _MEMORY_TOKENS
-    if memory == "":
-        role.long_term = None
-    elif memory or role.long_term is None:
-        role.long_term = LongTermMemory(memory or _DEFAULT_MEMORY, namespace or "default")
-    elif namespace:
-        role.long_term = role.long_term.within(namespace)
-    return role
+) -> Role | Team:
+    """Stored runs name this function. `memory` None is the role's own or the default, and "" is none.
+
+    The roles of a team get no default memory, since its tools would change what each of them does.
+    """
+    built = await Factory(target, kwargs, fresh=True).build()
+    if not isinstance(built, Role | Team):
+        raise ConfigError(f"{target} is not a Role or a Team, so it cannot chat. Use `rolecall run` for it.")
+    for role in _roles_of(built):
+        role.memory_tokens = memory_tokens or role.memory_tokens or _MEMORY_TOKENS
+        if memory == "":
+            role.long_term = None
+        elif memory or (role is built and role.long_term is None):
+            role.long_term = LongTermMemory(memory or _DEFAULT_MEMORY, namespace or "default")
+        elif namespace and role.long_term:
+            role.long_term = role.long_term.within(namespace)
+    return built
+
+
+def _roles_of(target: Role | Team) -> list[Role]:
+    """With those that a role can hand the conversation to."""
+    return [part.owner for part in target_of(target).parts().values() if isinstance(part.owner, Role)]
 
 
 class _Chat:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.journal = args, "" if args.no_journal else absolute(options.journal_of(args))
         self.at_terminal, self.failed = sys.stdin.isatty(), False
-        self.namespace, self.session = args.namespace or "default", args.session or _new_name()
-        self.earlier = self._find_session()
-        self.last_turn = self.earlier.run_id if self.earlier else None
-        self.setup = self._setup()
-        if self.earlier:
-            folder = self.earlier.meta["recipe"]["cwd"]
-            if os.path.isdir(folder) and not (args.target or args.memory or args.tools or args.mcp):
-                os.chdir(folder)  # where its paths start from
+        self.name = args.session or _new_name()
+        self.earlier = self._latest_turn() if args.session else None
+        self.has_turns = self.earlier is not None
+        recipe = self.earlier.meta.get("recipe") if self.earlier else None
+        if self.earlier and not (recipe or args.target):
+            raise ConfigError(f'Session "{self.name}" was begun from Python. Name its target: file.py:name.')
+        self.setup = self._setup(recipe)
+        if self.earlier and recipe:
+            if os.path.isdir(recipe["cwd"]) and not (args.target or args.memory or args.tools or args.mcp):
+                os.chdir(recipe["cwd"])  # where its paths start from
             recall_model(args, self.earlier.meta)
         if "target" not in self.setup:
             require_model(args)
         self.llm = options.llm_of(args)
-        self.role = self._restored()
+        self.target = self._build()
 
-    def _find_session(self) -> RunInfo | None:
-        runs = all_runs(self.journal) if self.args.session else []
-        found = latest_turns(runs).get((self.namespace, self.session))
-        if found and found.meta["chat"].get("version") != _VERSION:
-            raise JournalError(f'Session "{self.session}" was stored by a newer rolecall. Upgrade to go on.')
-        return found
+    @property
+    def session(self) -> str:
+        return chat_session(self.args.namespace or "default", self.name)
 
-    def _setup(self) -> dict[str, Any]:
+    def _latest_turn(self) -> RunInfo | None:
+        with suppress(NoJournal), open_store(self.journal, create=False) as store:
+            if not any(turns_of(store, self.session)):
+                adopt_old_chats(store, self.session)
+            return next((t.run for t in turns_of(store, self.session) if t.run and t.run.events), None)
+        return None
+
+    def _setup(self, recipe: dict[str, Any] | None) -> dict[str, Any]:
         """The keywords of `chat_role`: those stored with the session, overridden by the flags."""
-        args = self.args
-        setup = dict(self.earlier.meta["recipe"]["kwargs"]) if self.earlier else {}
+        args, setup = self.args, dict(recipe["kwargs"]) if recipe else {}
+        if recipe and recipe["factory"] != _CHAT_ROLE:  # `rolecall run` or `ask` took the latest turn
+            setup = {"kwargs": setup} | (
+                {} if recipe["factory"] == _ASSISTANT else {"target": recipe["factory"]}
+            )
         if args.target:
             setup |= {"target": args.target, "kwargs": {}}
         elif flags := role_kwargs(args):
@@ -144,18 +166,10 @@ class _Chat:
         given = {name: getattr(args, name) for name in ("namespace", "memory", "memory_tokens")}
         return setup | {name: value for name, value in given.items() if value is not None}
 
-    def _restored(self) -> Role:
-        """The role as its last complete turn left it, which is what resuming a finished run gives."""
-
-        async def restore() -> Role:
-            role = await chat_role(**self.setup)
-            if self.last_turn:
-                await resume(role, self.last_turn, journal=self.journal)
-            return role
-
+    def _build(self) -> Role | Team:
         Factory(self.setup.get("target", _ASSISTANT))  # a file's own code may start an event loop
         with stdout_to_stderr():
-            return anyio.run(restore)
+            return anyio.run(partial(chat_role, **self.setup))
 
     def tell(self, text: str) -> None:
         if not (self.args.quiet or self.args.log_json):
@@ -163,14 +177,22 @@ class _Chat:
 
     def greet(self) -> None:
         if self.at_terminal:
-            self.tell(f"Chatting with {self.role.name}. /help lists the commands, and Ctrl-D leaves.")
-            for message in self.role.get_memories(4) if self.earlier else ():
+            self.tell(f"Chatting with {self.target.name}. /help lists the commands, and Ctrl-D leaves.")
+            said = (
+                anyio.run(partial(read_session, self.session, journal=self.journal)) if self.earlier else []
+            )
+            for message in [message for message in said if not message.send_to][-4:]:
                 self.tell(f"  {message.sent_from or 'you'}: {brief(message.content, 200)}")
+        if self.earlier and self.earlier.status == "paused":
+            self.tell(
+                "The last turn waits for an answer, and a new message will close it. To answer it first: "
+                + command_for(self.args, "resume", self.earlier.run_id)
+            )
 
     def print_how_to_continue(self) -> None:
-        if self.last_turn:
+        if self.has_turns:
             words = ["--namespace", self.args.namespace] if self.args.namespace else []
-            self.tell(f"To go on: {command_for(self.args, 'chat', '--session', self.session, *words)}")
+            self.tell(f"To go on: {command_for(self.args, 'chat', '--session', self.name, *words)}")
 
     def handle(self, line: str) -> None:
         word, _, rest = line.replace("\u3000", " ").partition(" ")
@@ -196,36 +218,35 @@ class _Chat:
         args, setup = self.args, dict(self.setup)
         if setup.get("memory"):
             setup["memory"] = options.public_url(setup["memory"])
-        meta = stored_meta(args, Recipe(f"{__name__}:chat_role", setup))
-        meta["chat"] = {"version": _VERSION, "namespace": self.namespace, "session": self.session}
-        drop_summarised(self.role.rc.memory)
+        meta, given = stored_meta(args, Recipe(_CHAT_ROLE, setup)), RunOptions(llm=self.llm)
+        if self.journal:
+            given |= {"journal": self.journal, "session": self.session, "interrupt": True}
+        else:
+            drop_summarised(target_of(self.target).parts().values())
 
-        async def role() -> Role:
-            return self.role
+        async def target() -> Role | Team:
+            return self.target
 
         job, display = partial(start, task=text, meta=meta), new_display(args, {}, hide=("task",))
-        outcome = execute(args, role, job, display, llm=self.llm, journal=self.journal or None)
-        result = outcome.result
-        if result.stop in TURN_COMPLETE:
-            self.last_turn = result.run_id if self.journal else None
-            if result.answer is not None:
-                emit(result.answer)
+        outcome = execute(args, target, job, display, **given)
+        result, self.has_turns = outcome.result, bool(self.journal)
+        is_complete = result.stop in (*TURN_COMPLETE, "max_rounds")
+        if is_complete and result.answer is not None:
+            emit(result.answer)
         if outcome.error:
             complain(outcome.error, args)
         if not result.ok and not args.log_json:
             say(summary(result, bool(self.journal)), "yellow")
-        if result.stop not in TURN_COMPLETE:
+        if not is_complete:
             self.failed = True
             if result.pending and not args.log_json:
                 print_next_steps(args, result)
-            if self.journal:  # half a turn is not something to build on
-                self.role = self._restored()
 
     def _long_term(self) -> LongTermMemory:
-        if self.role.long_term is None:
+        memories: list[LongTermMemory] = [role.long_term for role in _roles_of(self.target) if role.long_term]
+        if not memories:
             raise ConfigError("This chat has no long-term memory. Give it one with --memory PATH.")
-        memory: LongTermMemory = self.role.long_term
-        return memory
+        return memories[0]
 
     def _remember(self, text: str) -> None:
         if not text:
@@ -251,46 +272,9 @@ class _Chat:
 
     def _new(self, _: str) -> None:
         self.print_how_to_continue()
-        self.session, self.last_turn = _new_name(), None
-        self.role = self._restored()
+        self.name, self.has_turns, self.target = _new_name(), False, self._build()
         self.tell("This is a new session.")
 
 
 def _new_name() -> str:
     return os.urandom(3).hex()
-
-
-def _lines(at_terminal: bool) -> Iterator[str]:
-    """What the user says. Nothing but answers goes to stdout, unless it is the terminal."""
-    editing = at_terminal and sys.stdout.isatty()
-    if editing:
-        with suppress(ImportError):
-            import readline  # noqa: F401  # importing it gives input() editing and history
-    said = ""
-    while True:
-        prompt = "...  " if said else "you> "
-        try:
-            if at_terminal:
-                print(
-                    "" if said else "\n",
-                    "" if editing else prompt,
-                    sep="",
-                    end="",
-                    file=sys.stderr,
-                    flush=True,
-                )
-            line = input(prompt if editing else "")
-        except EOFError:
-            break
-        except KeyboardInterrupt:
-            if not at_terminal:
-                raise
-            break
-        if at_terminal and line.endswith("\\"):
-            said += line[:-1] + "\n"
-            continue
-        line, said = (said + line).strip(), ""
-        if line:
-            yield line
-    if at_terminal:
-        say()

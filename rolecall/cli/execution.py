@@ -63,7 +63,10 @@ def run_target(
     stored = stored_meta(args, recipe) | (meta or {})
     job = partial(start, task=task, meta=stored)
     display = display or new_display(args, stored)
-    outcome = execute(args, factory.build, job, display, llm=options.llm_of(args), journal=journal or None)
+    given = RunOptions(llm=options.llm_of(args), journal=journal or None)
+    if "session" in args:
+        given |= {"session": args.session, "interrupt": args.interrupt}
+    outcome = execute(args, factory.build, job, display, **given)
     return report(args, outcome, meta)
 
 
@@ -217,13 +220,14 @@ def result_json(result: RunResult) -> dict[str, Any]:
         "pending": [plain(question) for question in result.pending],
         "usage": asdict(result.usage),
         "trace": [plain(step) for step in result.trace],
-        "messages": [
-            {name: getattr(m, name) for name in ("id", "sent_from", "cause_by", "content")}
-            | {"send_to": sorted(m.send_to)}
-            for m in result.messages
-        ],
+        "messages": list(map(message_json, result.messages)),
     }
     return {name: _blanked(value, scrubber_of(result)) for name, value in shown.items()}
+
+
+def message_json(message: Message) -> dict[str, Any]:
+    shown = {name: getattr(message, name) for name in ("id", "sent_from", "cause_by", "content")}
+    return shown | {"send_to": sorted(message.send_to)}
 
 
 def _blanked(value: Any, scrub: Callable[[str], str]) -> Any:

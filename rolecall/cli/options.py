@@ -63,6 +63,12 @@ def add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image", action="append", metavar="FILE", help="a picture or its URL (repeatable)")
 
 
+def add_session(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("session").add_argument
+    add("--session", metavar="ID", help="make this the next turn of a stored conversation")
+    add("--interrupt", action="store_true", help="close that conversation's paused turn, if it has one")
+
+
 def task_of(args: argparse.Namespace, *, piped: bool = False) -> Message | None:
     """The task, or None if none was given. With `piped`, stdin stands in for a missing one."""
     text = sys.stdin.read().strip() if args.task == "-" or (piped and args.task is None) else args.task

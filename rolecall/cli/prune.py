@@ -5,22 +5,30 @@ from __future__ import annotations
 import argparse
 import re
 import time
+from itertools import islice
 
 from rolecall.cli import options
+from rolecall.cli.execution import command_for
+from rolecall.cli.old_chats import latest_turns
 from rolecall.cli.runs import add_status, list_runs
-from rolecall.cli.stored_runs import find_run, latest_turns
+from rolecall.cli.stored_runs import find_run
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError, RunTaken
 from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo, Store
+from rolecall.journal.turns import turns_of
 from rolecall.limits import StopReason
+from rolecall.runtime.sessions.stored import prune_turn
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _OVER = {reason.value for reason in StopReason} - {"paused"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "A run that is live or paused, or that a chat goes on from, is deleted only by its id."
+    parser.epilog = (
+        "A run that is live or paused, or that a session goes on from, is deleted only by its id. "
+        "A session keeps the messages of its pruned turns; `rolecall sessions ID --delete` deletes those."
+    )
     parser.add_argument("runs", nargs="*", metavar="RUN", help="a run's id, or the start of one")
     parser.add_argument(
         "--older-than", type=_age, metavar="AGE", help="untouched for this long: 90m, 12h, 30d, 2w"
@@ -46,12 +54,19 @@ def main(args: argparse.Namespace) -> int:
 
 def _matching(store: Store, args: argparse.Namespace) -> list[RunInfo]:
     runs, cutoff = store.runs(), time.time() - (args.older_than or 0)
-    chats = {run.run_id for run in latest_turns(runs).values()}
+    sessions = {run.meta["session"] for run in runs if "session" in run.meta}
+    needed = latest_turns(runs).union(*(_latest_started(store, session) for session in sessions))
     matches = [run for run in runs if run.updated <= cutoff and run.status in (args.status or [run.status])]
-    chosen = [run for run in matches if _is_over(run) and run.run_id not in chats]
+    chosen = [run for run in matches if _is_over(run) and run.run_id not in needed]
     if kept := len(matches) - len(chosen):
-        say(f"Kept {kept:,} still in use: live, paused, or a chat's latest turn. Name a run to delete it.")
+        say(f"Kept {kept:,} still in use: live, paused, or a session's latest turn. Name a run to delete it.")
     return chosen
+
+
+def _latest_started(store: Store, session: str) -> list[str]:
+    """The id of the run that a session goes on from, if it has one."""
+    started = (turn.run.run_id for turn in turns_of(store, session) if turn.run and turn.run.events)
+    return list(islice(started, 1))
 
 
 def _is_over(run: RunInfo) -> bool:
@@ -63,11 +78,29 @@ def _delete(store: Store, run: RunInfo, args: argparse.Namespace) -> bool:
     try:
         if args.force and run.status == "running":
             store.claim(run.run_id, force=True).release("cancelled")
-        store.delete(run.run_id)
+        session = run.meta.get("session")
+        if session and run.events and _latest_started(store, session) != [run.run_id]:
+            prune_turn(store, session, run.run_id)
+        elif session and run.events and _follows_a_pruned_turn(store, session, run.run_id):
+            say(
+                f'Session "{session}" has no earlier run to go on from. To delete all of it: '
+                + command_for(args, "sessions", session, "--delete"),
+                "yellow",
+            )
+            return False
+        else:
+            store.delete(run.run_id)
     except RunTaken as error:
         say(f"{error} Or name it, with --force.", "yellow")
         return False
     return True
+
+
+def _follows_a_pruned_turn(store: Store, session: str, run_id: str) -> bool:
+    earlier = (
+        turn.run for turn in turns_of(store, session, before=run_id) if not turn.run or turn.run.events
+    )
+    return next(earlier, True) is None
 
 
 def _age(text: str) -> float:

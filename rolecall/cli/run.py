@@ -13,6 +13,7 @@ from rolecall.specs import TARGET_HELP
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", help=TARGET_HELP)
     options.add_task(parser)
+    options.add_session(parser)
     options.add_running(parser)
 
 

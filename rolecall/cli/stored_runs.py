@@ -23,8 +23,6 @@ from rolecall.runtime.result import RunResult, stored_result
 from rolecall.settings import load_settings
 from rolecall.specs import TARGET_HELP
 
-TURN_COMPLETE = ("finished", "max_steps", "repetition")  # the role's turn came to its own end
-
 
 def add_run(parser: argparse.ArgumentParser, *, target: bool = False) -> None:
     parser.add_argument("run", help='a run\'s id, the start of one, or "last"')
@@ -70,15 +68,6 @@ def all_runs(journal: str) -> list[RunInfo]:
         return []
     with open_store(journal, create=False) as store:
         return store.runs()
-
-
-def latest_turns(newest_first: Iterable[RunInfo]) -> dict[tuple[str, str], RunInfo]:
-    """The run that each chat session goes on from, by namespace and name. A fork is no part of its session."""
-    latest: dict[tuple[str, str], RunInfo] = {}
-    for run in newest_first:
-        if (chat := run.meta.get("chat")) and run.status in TURN_COMPLETE and "forked_from" not in run.meta:
-            latest.setdefault((chat.get("namespace"), chat.get("session")), run)
-    return latest
 
 
 def open_questions(result: RunResult) -> list[Question]:

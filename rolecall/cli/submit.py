@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", nargs="?", help="a target's name, as its workers print it")
     options.add_task(parser)
+    options.add_session(parser)
     add("--wait", action="store_true", help="follow the run until it ends or pauses, and print its answer")
     add("--run-id", metavar="ID", help="submitting the same again under this id starts no second run")
     add("--no-worker-check", action="store_true", help="queue it even if no worker serves the name yet")
@@ -67,7 +68,13 @@ def main(args: argparse.Namespace) -> int:
     async def submit() -> str:
         need_worker = not args.no_worker_check
         return await client.submit(
-            args.name, task, run_id=args.run_id, limits=limits, need_worker=need_worker
+            args.name,
+            task,
+            run_id=args.run_id,
+            limits=limits,
+            need_worker=need_worker,
+            session=args.session,
+            interrupt=args.interrupt,
         )
 
     async def only_submit() -> str:

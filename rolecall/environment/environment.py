@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import ConfigDict, Field
@@ -15,6 +15,7 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.roles.actor import RoleActor
+from rolecall.roles.memory import is_summarised
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role
 from rolecall.runtime.copying import Clones
@@ -24,7 +25,16 @@ from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
 from rolecall.runtime.scope import scope_if_any
-from rolecall.runtime.state import ActiveRun, Part, Records, Stateful, note_if_given, take_recipe
+from rolecall.runtime.state import (
+    ActiveRun,
+    Anchor,
+    Part,
+    Records,
+    Stateful,
+    Unfinished,
+    note_if_given,
+    take_recipe,
+)
 
 
 class Environment(Stateful):
@@ -130,12 +140,8 @@ class EnvironmentPart(Part[Environment]):
     setting_names = frozenset({"desc", "(roles)"})
 
     @property
-    def anchor(self) -> object:
+    def anchor(self) -> Anchor:
         return self.owner.router
-
-    @property
-    def given(self) -> Clones:
-        return self.owner.router.given
 
     def copy_as_it_is(self) -> Any:
         roles = self.owner.roles.values()
@@ -151,8 +157,7 @@ class EnvironmentPart(Part[Environment]):
         if router.active_run is not None:
             raise ConfigError("This team is already in another run. Give each run its own: team.clone().")
         router.active_run, router.echoes = run, {}
-        if router.initial_state is None:
-            router.initial_state = self.copy_of_state()
+        self.remember_start()
         for role in router.roles.values():
             if role.rc.active_run is None:  # it may have been in another team since it was hired
                 role.rc.env = self.owner
@@ -163,8 +168,12 @@ class EnvironmentPart(Part[Environment]):
         router = self.owner.router
         router.active_run, router.seqs = None, dict.fromkeys(router.seqs, -1)
 
-    def remember_setup(self, *, blank: bool = False) -> None:
-        self.owner.router.first_setup = {"desc": self.owner.desc, "(roles)": dict(self.owner.roles)}
+    def setup(self) -> dict[str, Any]:
+        return {"desc": self.owner.desc, "(roles)": dict(self.owner.roles)}
+
+    def hired(self) -> list[Part[Any]]:
+        changed = self.settings() if self.anchor.knows_setup else {}
+        return list(map(RolePart, changed.get("(roles)", {}).get("hired", ())))
 
     def settings(self) -> dict[str, Any]:
         env, first = self.owner, self.owner.router.first_setup
@@ -214,6 +223,33 @@ class EnvironmentPart(Part[Environment]):
     def replace_message(self, old: Message, new: Message | None) -> None:
         router = self.owner.router
         router.history = [m for each in router.history if (m := new if each.id == old.id else each)]
+
+    def take_over(self, records: Records) -> None:
+        self.restore_records(records | {"echoes": []})
+
+    def set_messages_aside(self) -> Callable[[], None]:
+        router = self.owner.router
+        waiting, router.history = router.history, []
+        return lambda: self._add_to_history(waiting)
+
+    def close_turn(self, unfinished: Unfinished) -> None:
+        self._add_to_history([event.message for event in unfinished.messages if event.kind == "message"])
+
+    def _add_to_history(self, messages: list[Message]) -> None:
+        self.patch_record("history", len(self.owner.router.history), messages)
+
+    def drop_summarised(self) -> None:
+        roles, router = self.owner.roles.values(), self.owner.router
+        memories = [role.rc.memory for role in roles]
+        if all(role.memory_tokens for role in roles) and any(map(is_summarised, memories)):
+            known = [message for message in router.history if any(message in memory for memory in memories)]
+            self.restore_records(self.records() | {"history": known})
+
+    def forget_past(self, keep: Container[Message]) -> None:
+        router = self.owner.router
+        if router.initial_state is not None:
+            self.restore_records({"history": [message for message in router.history if message in keep]})
+            self.copy_state(self.owner, router.initial_state, {})
 
     def reset_clone(self, clone: Environment, clones: Clones, *, as_it_is: bool) -> None:
         clone.router, router = Router(), self.owner.router

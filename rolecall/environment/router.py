@@ -23,7 +23,7 @@ from rolecall.runtime.deliveries import (
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.spans import gather
 from rolecall.runtime.stages import kept_end
-from rolecall.runtime.state import ActiveRun, Part, Stateful
+from rolecall.runtime.state import Part, Stateful
 from rolecall.runtime.timeouts import TimedOut, within
 
 Accept = Callable[[Message], object]
@@ -39,13 +39,9 @@ class Router(Routes):
         self.history: list[Message] = []
         self.seqs: dict[str, int] = {}  # of each message in the history, by id; -1 if it is not of this run
         self.on_message: Callable[[Message], None] | None = None  # if the Environment overrides it
-        self.first_setup: dict[str, Any] = {}  # as a stored run found it
-        self.given: dict[int, object] = {}  # see `Part.given`
-        self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self._on_message_thread = 0
 
         # For the length of a run.
-        self.active_run: ActiveRun | None = None
         self.team_scope: Scope | None = None  # the scope in which the team is running
         self.screen: Callable[[Message, Accept, str], None] | None = None  # the way through `on_input` hooks
         self.tolerates_errors = False

@@ -10,6 +10,7 @@ from rolecall.messages import NOBODY, Message
 from rolecall.roles.fields import watch_lists
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.role import Role
+from rolecall.runtime.state import Anchor
 
 LISTEN, JOIN, WATCH = range(3)  # each outranks the one before
 
@@ -34,10 +35,11 @@ def labels(message: Message) -> tuple[str, ...]:
     return (message.cause_by, message.sent_from, *message.cause_types)
 
 
-class Routes:
+class Routes(Anchor):
     """An environment's roles, with an index of who watches what."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.roles: dict[str, Role] = {}
         self.on_wake: Callable[[Role], None] | None = None  # set while a scheduler runs
         self._index: dict[str, list[tuple[Role, int]]] | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from rolecall.actions.action import watched_names
@@ -99,6 +99,18 @@ class Team(Setup):
         team.env = clones[id(self.env)]
         team.hire([clones[id(role)] for role in self.roles.values()])
         return team
+
+    def dump_state(self) -> dict[str, Any]:
+        """The state of its roles and its environment, as versioned JSON for `load_state`."""
+        from rolecall.runtime.sessions.dumps import dump_state  # slow to import
+
+        return dump_state(self.__rolecall_target__())
+
+    def load_state(self, data: Mapping[str, Any] | str | bytes) -> None:
+        """Go on from what `dump_state` gave, or from its JSON text. This replaces any past of its own."""
+        from rolecall.runtime.sessions.dumps import load_state
+
+        load_state(self.__rolecall_target__(), data)
 
     def __rolecall_target__(self) -> Target:
         budget = None if self.investment is None else Limits(max_cost=self.investment)

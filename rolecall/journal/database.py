@@ -16,6 +16,10 @@ from rolecall.journal.sharing import Item
 may_wait: ContextVar[bool] = ContextVar("rolecall_may_wait", default=True)
 
 
+class NoJournal(JournalError):
+    """There is none at that place, and it was not to be created."""
+
+
 class Busy(JournalError):
     """Another process has the database locked, and nothing was written."""
 
@@ -60,6 +64,21 @@ class RunRow(NamedTuple):
     alive: bool
 
 
+class TurnRow(NamedTuple):
+    """A run's place in a session. `name` is None once the run is deleted, and then there are `messages`."""
+
+    run: int
+    name: bytes | None
+    messages: bytes | None
+
+
+class Membership(NamedTuple):
+    """The session that a new run belongs to: as its next turn, or as a fork of one of its turns."""
+
+    session: bytes
+    is_fork: bool
+
+
 def too_new(where: str, found: int, known: int) -> JournalError:
     return JournalError(
         f"{where} has format version {found}, and this rolecall reads up to {known}. Upgrade rolecall."
@@ -77,8 +96,16 @@ class Database(ABC):
         """Releases that failed, by run and epoch. Until they are stored, those runs look alive."""
 
     @abstractmethod
-    def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
-        """Add a run that this process owns at epoch 1, and return its id. None if the name is in use."""
+    def insert(
+        self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes], member: Membership | None
+    ) -> int | None:
+        """Add a run that this process owns at epoch 1, and return its id. None if the name is in use.
+
+        A session's runs become visible in the order of their ids.
+        """
+
+    @abstractmethod
+    def set_meta(self, run: int, meta: bytes) -> None: ...
 
     @abstractmethod
     def find(self, name: bytes) -> RunRow | None: ...
@@ -119,6 +146,25 @@ class Database(ABC):
 
     @abstractmethod
     def answers(self, run: int) -> list[tuple[bytes, bytes]]: ...
+
+    @abstractmethod
+    def add_turn(self, session: bytes, run: int, is_fork: bool) -> None: ...
+
+    @abstractmethod
+    def turns(self, session: bytes, before: int | None, limit: int | None, *, forks: bool) -> list[TurnRow]:
+        """A session's turns or else its forks, newest first."""
+
+    @abstractmethod
+    def sessions(self, limit: int | None) -> list[tuple[bytes, int]]:
+        """Each session's name and number of turns, the most recently continued first."""
+
+    @abstractmethod
+    def keep_turn(self, session: bytes, run: int, messages: bytes) -> None:
+        """A turn that has messages is not removed with its run."""
+
+    @abstractmethod
+    def drop_pruned_turns(self, session: bytes) -> None:
+        """Remove the turns whose runs are gone."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -97,3 +97,9 @@ def prompt_of(events: list[Event], call: Event) -> dict[str, Any]:
         messages[event.data.get("keep", 0) :] = event.messages
         tools = event.data.get("tools", tools)
     return {"messages": messages, "tools": tools, "output_schema": call.data.get("output_schema")}
+
+
+def finished_event(last: Event | None, stop: str, **facts: Any) -> Event:
+    """A `run_finished` event at the last event's time, so that the wait since is not counted as running."""
+    data = {"stop": stop, "reply": None, "pending": [], "early": True, **facts}
+    return Event(last.seq + 1 if last else 0, "run_finished", last.time if last else 0.0, "", "", data)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from rolecall.errors import JournalError, MissingExtra
-from rolecall.journal.database import too_new
+from rolecall.journal.database import NoJournal, too_new
 from rolecall.redaction import redact
 
 try:
@@ -147,9 +147,7 @@ class Pool:
             if found > len(steps):
                 raise too_new(f"The {part} in {self.label}", found, len(steps))
             if not found and not create:
-                raise JournalError(
-                    f"There is no {part} in {self.label}. Check the URL, or start a run first."
-                )
+                raise NoJournal(f"There is no {part} in {self.label}. Check the URL, or start a run first.")
             return found
 
         def upgrade(conn: Connection) -> None:

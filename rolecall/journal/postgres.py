@@ -13,7 +13,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
-from rolecall.journal.database import Database, RunRow
+from rolecall.journal.database import Database, Membership, RunRow, TurnRow
 from rolecall.journal.packing import Row
 from rolecall.journal.pool import Connection, Pool
 from rolecall.journal.sharing import Item
@@ -41,6 +41,12 @@ MIGRATIONS = (
     CREATE INDEX ON rolecall_items (before);
     CREATE TABLE rolecall_uses (run bytea, key bytea, PRIMARY KEY (run, key));
     CREATE INDEX ON rolecall_uses (key)
+    """,
+    """
+    CREATE TABLE rolecall_turns (
+        run bigint PRIMARY KEY, key bytea NOT NULL, session bytea NOT NULL, is_fork bool NOT NULL, messages bytea
+    );
+    CREATE INDEX ON rolecall_turns (key, is_fork, run)
     """,
 )
 # Each is sent as one message, and so is one transaction. The lock keeps a chain from being cut as it is extended.
@@ -80,6 +86,12 @@ _INSERT = f"""WITH held AS (
             'crashed', %(count)s, {_NOW}, %(summary)s, %(ticket)s)
         ON CONFLICT (key) DO NOTHING RETURNING id
     ){_WITH_ROWS}"""
+# Without the lock, a turn could commit after one with a higher id had looked for the turns before it.
+_INSERT_TURN = f"""
+    SELECT pg_advisory_xact_lock(hashtextextended(encode(%(session_key)s, 'hex'), 0));
+    {_INSERT};
+    INSERT INTO rolecall_turns SELECT id, %(session_key)s, %(session)s, %(is_fork)s FROM rolecall_runs
+    WHERE key = %(key)s AND ticket = %(ticket)s ON CONFLICT DO NOTHING"""
 _ADD = f"""WITH held AS (
         UPDATE rolecall_runs SET events = %(count)s, updated = {_NOW}, ticket = %(ticket)s,
             summary = coalesce(%(summary)s, summary)
@@ -92,6 +104,9 @@ _TAKE = f"""
     UPDATE rolecall_runs SET epoch = %(epoch)s + 1, owner = %(me)s, ticket = %(ticket)s,
         status = CASE WHEN %(owner)s::bigint IS NULL THEN status ELSE 'crashed' END
     WHERE id = %(run)s AND (({_UNCHANGED}) OR ticket = %(ticket)s) RETURNING events"""
+_REMOVE = f"""
+    WITH gone AS (DELETE FROM rolecall_runs WHERE id = %(run)s AND {_UNCHANGED} RETURNING id)
+    DELETE FROM rolecall_turns WHERE run IN (SELECT id FROM gone) AND messages IS NULL"""
 _RELEASE = f"""
     UPDATE rolecall_runs SET owner = NULL, status = coalesce(%(status)s, status),
         updated = CASE WHEN %(status)s::text IS NULL THEN updated ELSE {_NOW} END
@@ -181,23 +196,20 @@ class Postgres(Database):
             self._pool.close()
             raise
 
-    def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
-        key, ticket = sha256(name).digest(), _random_id()
-        found = self._run(
-            _INSERT,
-            key=key,
-            name=name,
-            meta=meta,
-            me=self._process_lock.acquire(),
-            summary=summary,
-            ticket=ticket,
-            start=0,
-            count=len(rows),
-            rows=rows,
-        ) or self._run(
-            "SELECT id FROM rolecall_runs WHERE key = %(key)s AND ticket = %(ticket)s", key=key, ticket=ticket
-        )
+    def insert(
+        self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes], member: Membership | None
+    ) -> int | None:
+        run = {"key": sha256(name).digest(), "ticket": _random_id(), "me": self._process_lock.acquire()}
+        run |= {"name": name, "meta": meta, "summary": summary, "start": 0, "count": len(rows), "rows": rows}
+        if member:
+            self._run(_INSERT_TURN, session_key=sha256(member.session).digest(), **member._asdict(), **run)
+        elif found := self._run(_INSERT, **run):
+            return int(found[0][0])
+        found = self._run("SELECT id FROM rolecall_runs WHERE key = %(key)s AND ticket = %(ticket)s", **run)
         return int(found[0][0]) if found else None
+
+    def set_meta(self, run: int, meta: bytes) -> None:
+        self._run("UPDATE rolecall_runs SET meta = %(meta)s WHERE id = %(run)s", run=run, meta=meta)
 
     def find(self, name: bytes) -> RunRow | None:
         return next(iter(self._select("WHERE key = %(key)s", key=sha256(name).digest())), None)
@@ -230,8 +242,7 @@ class Postgres(Database):
         )
 
     def remove(self, run: RunRow) -> bool:
-        delete = f"DELETE FROM rolecall_runs WHERE id = %(run)s AND {_UNCHANGED}"
-        self._run(delete, run=run.id, epoch=run.epoch, owner=run.owner)
+        self._run(_REMOVE, run=run.id, epoch=run.epoch, owner=run.owner)
         if self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id):
             return False
         key = sha256(run.name).digest()
@@ -260,6 +271,45 @@ class Postgres(Database):
 
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:
         return self._run("SELECT question, body FROM rolecall_answers WHERE run = %(run)s", run=run)
+
+    def add_turn(self, session: bytes, run: int, is_fork: bool) -> None:
+        self._run(
+            "INSERT INTO rolecall_turns VALUES (%(run)s, %(key)s, %(session)s, %(is_fork)s) ON CONFLICT DO NOTHING",
+            run=run,
+            key=sha256(session).digest(),
+            session=session,
+            is_fork=is_fork,
+        )
+
+    def turns(self, session: bytes, before: int | None, limit: int | None, *, forks: bool) -> list[TurnRow]:
+        rows = self._run(
+            "SELECT run, name, messages FROM rolecall_turns turn LEFT JOIN rolecall_runs ON id = run"
+            " WHERE turn.key = %(key)s AND is_fork = %(forks)s AND run < %(before)s"
+            " ORDER BY run DESC LIMIT %(limit)s",
+            key=sha256(session).digest(),
+            forks=forks,
+            before=before or 2**62,
+            limit=limit,
+        )
+        return list(map(TurnRow._make, rows))
+
+    def sessions(self, limit: int | None) -> list[tuple[bytes, int]]:
+        return self._run(
+            "SELECT session, count(*) FROM rolecall_turns WHERE NOT is_fork"
+            " GROUP BY session ORDER BY max(run) DESC LIMIT %(limit)s",
+            limit=limit,
+        )
+
+    def keep_turn(self, session: bytes, run: int, messages: bytes) -> None:
+        update = "UPDATE rolecall_turns SET messages = %(messages)s WHERE key = %(key)s AND run = %(run)s"
+        self._run(update, key=sha256(session).digest(), run=run, messages=messages)
+
+    def drop_pruned_turns(self, session: bytes) -> None:
+        self._run(
+            "DELETE FROM rolecall_turns turn WHERE turn.key = %(key)s"
+            " AND NOT EXISTS (SELECT 1 FROM rolecall_runs WHERE id = turn.run)",
+            key=sha256(session).digest(),
+        )
 
     def close(self) -> None:
         self._process_lock.close()

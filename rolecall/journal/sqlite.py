@@ -14,37 +14,25 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from rolecall.errors import JournalError
-from rolecall.journal.database import Busy, Database, RunRow, may_wait, too_new
+from rolecall.journal.database import (
+    Busy,
+    Database,
+    Membership,
+    NoJournal,
+    RunRow,
+    TurnRow,
+    may_wait,
+    too_new,
+)
 from rolecall.journal.packing import Row
 from rolecall.journal.process_lock import ProcessLock
 from rolecall.journal.sharing import Item
+from rolecall.journal.sqlite_schema import APPLICATION_ID, SCHEMA, VERSION, raise_version, version_of
 
-APPLICATION_ID = int.from_bytes(b"RLCL")
-VERSION = 2
 _BUSY_TIMEOUT, _ONE_TRY = 30.0, 0.01  # seconds
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Columns that change at every write are in `states`, so that the long `meta` in `runs` is not rewritten.
-_SCHEMA = (
-    "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB NOT NULL UNIQUE,"
-    " started REAL NOT NULL, meta BLOB NOT NULL)",
-    "CREATE TABLE states (id INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, owner INTEGER,"
-    " status TEXT NOT NULL, events INTEGER NOT NULL, updated REAL NOT NULL, summary BLOB NOT NULL)",
-    "CREATE TABLE events (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
-    "CREATE TABLE answers (run INTEGER NOT NULL, question BLOB NOT NULL, body BLOB NOT NULL,"
-    " PRIMARY KEY (run, question)) WITHOUT ROWID",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    "PRAGMA user_version = 1",
-)
-# A file is raised to version 2 only when runs first share something.
-_SHARING = (
-    "CREATE TABLE items (key BLOB NOT NULL UNIQUE, before BLOB, body BLOB NOT NULL)",
-    "CREATE INDEX items_before ON items (before)",
-    "CREATE TABLE uses (name BLOB NOT NULL, key BLOB NOT NULL, PRIMARY KEY (name, key)) WITHOUT ROWID",
-    "CREATE INDEX uses_key ON uses (key)",
-    "PRAGMA user_version = 2",
-)
 _CHAIN = """WITH RECURSIVE chain AS (
     SELECT * FROM items WHERE key = ? UNION SELECT items.* FROM items JOIN chain ON items.key = chain.before
 ) SELECT * FROM chain"""
@@ -104,7 +92,7 @@ def _patient(step: Callable[P, T]) -> Callable[P, T]:
 
 
 def _missing(path: str) -> JournalError:
-    return JournalError(f"There is no journal at {path}. Check the path, or start a run first.")
+    return NoJournal(f"There is no journal at {path}. Check the path, or start a run first.")
 
 
 def locate(given: str, create: bool) -> tuple[str, int]:
@@ -175,7 +163,7 @@ class SQLite(Database):
             os.chmod(self.label, 0o600)
             conn.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE")
             if conn.execute(query).fetchall() == [(0, 0, 0)]:
-                for statement in _SCHEMA:
+                for statement in SCHEMA:
                     conn.execute(statement)
             conn.commit()
         [(application, version, _)] = conn.execute(query)
@@ -203,7 +191,9 @@ class SQLite(Database):
                 raise _explain(self.label, error) from None
 
     @_patient
-    def insert(self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes]) -> int | None:
+    def insert(
+        self, name: bytes, meta: bytes, summary: bytes, rows: Sequence[bytes], member: Membership | None
+    ) -> int | None:
         with self._connection("BEGIN IMMEDIATE") as conn:
             if conn.execute("SELECT 1 FROM runs WHERE name = ?", (name,)).fetchone():
                 return None
@@ -214,7 +204,14 @@ class SQLite(Database):
                 (run, self._process_lock.token(), len(rows), now, summary),
             )
             conn.executemany(_ADD, enumerate(rows, run << 32))
+            if member:
+                _add_turn(conn, member.session, run, member.is_fork)
             return run
+
+    @_patient
+    def set_meta(self, run: int, meta: bytes) -> None:
+        with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+            conn.execute("UPDATE runs SET meta = ? WHERE id = ?", (meta, run))
 
     def find(self, name: bytes) -> RunRow | None:
         return next(iter(self._select("WHERE name = ?", name)), None)
@@ -280,8 +277,7 @@ class SQLite(Database):
     @_patient
     def put_items(self, name: bytes, items: Sequence[Item]) -> bool:
         with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
-            for statement in () if _shares(conn) else _SHARING:
-                conn.execute(statement)
+            raise_version(conn, 2)
             before = items[0].before
             if before and not conn.execute("SELECT 1 FROM items WHERE key = ?", (before,)).fetchone():
                 return False
@@ -303,13 +299,18 @@ class SQLite(Database):
             conn.execute("DELETE FROM events WHERE id >= ? AND id < ?", (run.id << 32, run.id + 1 << 32))
             conn.execute("DELETE FROM answers WHERE run = ?", (run.id,))
             conn.execute("DELETE FROM runs WHERE id = ?", (run.id,))
-            if _shares(conn):
+            if version_of(conn) >= 2:
                 _drop_items(conn, run.name)
+            if version_of(conn) >= 3:
+                conn.execute("DELETE FROM turns WHERE run = ? AND messages IS NULL", (run.id,))
             self._process_lock.sweep()
-        # The file shrinks at a checkpoint. If others are busy, a later one will do it.
+        self._shrink()
+        return True
+
+    def _shrink(self) -> None:
+        """Deleted text leaves the files at a checkpoint. If others are busy, a later one will do it."""
         with suppress(JournalError), self._connection() as conn:
             conn.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        return True
 
     @_patient
     def put_answer(self, run: int, question: bytes, body: bytes) -> None:
@@ -321,6 +322,40 @@ class SQLite(Database):
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:
         with self._connection() as conn:
             return conn.execute("SELECT question, body FROM answers WHERE run = ?", (run,)).fetchall()
+
+    @_patient
+    def add_turn(self, session: bytes, run: int, is_fork: bool) -> None:
+        with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+            _add_turn(conn, session, run, is_fork)
+
+    def turns(self, session: bytes, before: int | None, limit: int | None, *, forks: bool) -> list[TurnRow]:
+        rows = self._on_turns(
+            "SELECT run, name, messages FROM turns LEFT JOIN runs ON id = run"
+            " WHERE session = ? AND is_fork = ? AND run < ? ORDER BY run DESC LIMIT ?",
+            (session, forks, before or 2**62, -1 if limit is None else limit),
+        )
+        return list(map(TurnRow._make, rows))
+
+    def sessions(self, limit: int | None) -> list[tuple[bytes, int]]:
+        return self._on_turns(
+            "SELECT session, count(*) FROM turns WHERE NOT is_fork"
+            " GROUP BY session ORDER BY max(run) DESC LIMIT ?",
+            (-1 if limit is None else limit,),
+        )
+
+    def keep_turn(self, session: bytes, run: int, messages: bytes) -> None:
+        self._on_turns(
+            "UPDATE turns SET messages = ? WHERE session = ? AND run = ?", (messages, session, run)
+        )
+
+    def drop_pruned_turns(self, session: bytes) -> None:
+        self._on_turns("DELETE FROM turns WHERE session = ? AND run NOT IN (SELECT id FROM runs)", (session,))
+        self._shrink()
+
+    @_patient
+    def _on_turns(self, statement: str, values: tuple[object, ...]) -> list[Any]:
+        with self._connection() as conn:
+            return conn.execute(statement, values).fetchall() if version_of(conn) >= 3 else []
 
     def close(self) -> None:
         with self._lock:
@@ -345,8 +380,9 @@ class SQLite(Database):
             self._conn = None
 
 
-def _shares(conn: sqlite3.Connection) -> bool:
-    return bool(conn.execute("PRAGMA user_version").fetchone()[0] > 1)
+def _add_turn(conn: sqlite3.Connection, session: bytes, run: int, is_fork: bool) -> None:
+    raise_version(conn, 3)
+    conn.execute("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, NULL)", (run, session, is_fork))
 
 
 def _drop_items(conn: sqlite3.Connection, name: bytes) -> None:

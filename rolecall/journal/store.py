@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.database import Busy, Database, RunRow, held, may_wait
+from rolecall.journal.database import Busy, Database, Membership, RunRow, held, may_wait
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
     Damaged,
@@ -36,7 +36,7 @@ class RunInfo:
     """One run in a listing.
 
     `status` is `running` while a live process owns the run, `crashed` when its owner died, and else the
-    stop reason that it was released with. `meta` is fixed when the run is created; `summary` is the
+    stop reason that it was released with. `meta` is fixed when the run starts; `summary` is the
     latest one written.
     """
 
@@ -145,22 +145,30 @@ class Store:
         return self._db
 
     def create(self, run_id: str, meta: dict[str, Any], events: Sequence[Event]) -> Writer:
-        """Start a run with its first events, all or nothing. An id in use is an error."""
+        """Start a run with its first events, all or nothing. An id in use is an error.
+
+        With a `session` in its meta it is that session's next turn, unless it is `forked_from` another run.
+        """
         self._retry_releases()
         name = to_bytes(run_id)
         packer = self._new_packer(name)
-        run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events))
+        member = Membership(to_bytes(meta["session"]), "forked_from" in meta) if "session" in meta else None
+        run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events), member)
         if run is None:
             raise JournalError(
                 f"{self.db.label} already has a run {_quote(run_id)}. Resume it, or choose another run id."
             )
         return _Writer(self, run_id, run, 1, packer)
 
+    def set_meta(self, run_id: str, meta: dict[str, Any]) -> None:
+        """For a run that was created before all was known of it."""
+        self.db.set_meta(self.row(run_id).id, seal(meta, to_bytes(run_id)))
+
     def claim(self, run_id: str, *, force: bool = False) -> Writer:
         """Take a run over, raising its epoch. Without `force`, a live owner means `RunTaken`."""
         with self._reporting_damage(run_id):
             while True:
-                run = self._get(run_id, unowned=not force)
+                run = self.row(run_id, unowned=not force)
                 packer = Packer() if run.events else self._new_packer(run.name)
                 # Read first, so that a damaged run is left as it is.
                 packer.learn(self._rows(run, 0, run.events))
@@ -174,14 +182,16 @@ class Store:
                 raise
             return writer
 
-    def read(self, run_id: str, start: int = 0) -> list[Event]:
-        """The run's events from seq `start` on. An unknown run is an error."""
-        run = self._get(run_id)
+    def read(self, run_id: str, start: int = 0, *, with_past: bool = True) -> list[Event]:
+        """The run's events from seq `start` on. An unknown run is an error.
+
+        Without `with_past`, its state and prompts lack the earlier conversation that it shares with other runs.
+        """
+        fill = partial(put_back, fetch=self.db.items) if with_past else lambda event, links: None
+        run = self.row(run_id)
         with self._reporting_damage(run_id):
             rows = self._rows(run, max(start, 0), run.events)
-            return Unpacker(partial(self.db.rows, run.id), partial(put_back, fetch=self.db.items)).unpack(
-                rows
-            )
+            return Unpacker(partial(self.db.rows, run.id), fill).unpack(rows)
 
     def info(self, run_id: str) -> RunInfo | None:
         """The run with exactly this id."""
@@ -196,14 +206,14 @@ class Store:
 
     def delete(self, run_id: str) -> None:
         """Remove a run, and all its text that no other run begins with. A live owner means `RunTaken`."""
-        while not self.db.remove(self._get(run_id, unowned=True)):
+        while not self.db.remove(self.row(run_id, unowned=True)):
             pass
 
     def put_answer(self, run_id: str, question_id: str, answer: dict[str, Any]) -> None:
         """Leave an answer for the run's next owner. A different second answer is an error."""
         question = to_bytes(question_id)
         body = seal(answer, question)
-        self.db.put_answer(self._get(run_id).id, question, body)
+        self.db.put_answer(self.row(run_id).id, question, body)
         stored = self.answers(run_id).get(question_id)
         # The bytes differ when the keys' order does, and the values when they hold a NaN.
         if stored != unseal(body, question) and seal(stored, question) != body:
@@ -214,7 +224,7 @@ class Store:
     def answers(self, run_id: str) -> dict[str, dict[str, Any]]:
         """The answers left for a run, by question id."""
         with self._reporting_damage(run_id):
-            found = {name: unseal(body, name) for name, body in self.db.answers(self._get(run_id).id)}
+            found = {name: unseal(body, name) for name, body in self.db.answers(self.row(run_id).id)}
         return {to_text(name): answer for name, answer in found.items()}
 
     def close(self) -> None:
@@ -247,7 +257,8 @@ class Store:
                 return
             self.db.unreleased.pop(key, None)
 
-    def _get(self, run_id: str, *, unowned: bool = False) -> RunRow:
+    def row(self, run_id: str, *, unowned: bool = False) -> RunRow:
+        """An unknown run is an error, and with `unowned` so is one that has a live owner."""
         self._retry_releases()
         run = self.db.find(to_bytes(run_id))
         if run is None:
@@ -275,7 +286,7 @@ class Store:
         try:
             yield
         except Damaged as error:
-            self._get(run_id)  # Rows also vanish when the run is deleted during a read.
+            self.row(run_id)  # Rows also vanish when the run is deleted during a read.
             raise self._damaged(run_id, error) from None
 
     def _damaged(self, run_id: str, error: Damaged) -> JournalError:

@@ -18,7 +18,7 @@ from rolecall.roles.modes.policy import Policy
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.membership import note_use_of_records
 from rolecall.runtime.scope import Scope
-from rolecall.runtime.state import ActiveRun, Part, Stateful
+from rolecall.runtime.state import ActiveRun, Anchor, Part, Stateful
 
 # In a union, stands for None without making users check for it, as in typeshed.
 MaybeNone = Any
@@ -86,10 +86,11 @@ class TurnState:
     reply: Message | None = None
 
 
-class RoleContext:
+class RoleContext(Anchor):
     """A role's working state."""
 
     def __init__(self, max_react_loop: int = 1) -> None:
+        super().__init__()
         self.todo: Action | MaybeNone = None
         self.news: list[Message] = []
         self.env: RoleEnvironment | MaybeNone = None
@@ -99,13 +100,9 @@ class RoleContext:
         # The rest is the framework's.
         self.inbox = Inbox()
         self.turn_state: TurnState | None = None
-        self.active_run: ActiveRun | None = None
         self.turn_lock: anyio.Semaphore | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process
         self.has_failed = False  # its last turn raised, or was cancelled with no time limit involved
-        self.first_setup: dict[str, Any] = {}  # as a stored run found it
-        self.given: dict[int, object] = {}  # see `Part.given`
-        self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
         self.tool_cache = ToolCache()
         self.step_copies: list[Stateful] = []  # those that are doing its steps of a plan or an SOP
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable, Container
 from types import MethodType
 from typing import Any
 
@@ -11,15 +12,16 @@ from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.redaction import secrets_of
+from rolecall.roles.closing import close_turn
 from rolecall.roles.context import RoleContext
 from rolecall.roles.fields import RoleFields, flat_tools
 from rolecall.roles.inbox import Delivery
-from rolecall.roles.memory import copy_of, memory_records, patch_memory, restore_memory
+from rolecall.roles.memory import copy_of, drop_summarised, memory_records, patch_memory, restore_memory
 from rolecall.roles.stored_setup import SETTING_NAMES, changed_setup, copied, restore_setup, setup_of
 from rolecall.runtime.copying import Clones, copy_data
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.membership import clone_parts
-from rolecall.runtime.state import ActiveRun, Part, Records, set_field
+from rolecall.runtime.state import ActiveRun, Anchor, Part, Records, Unfinished, set_field
 
 _TEXTS = ("profile", "goal", "constraints", "desc", "system_prompt")
 
@@ -33,12 +35,8 @@ class RolePart(Part[RoleFields]):
         return self.owner.name
 
     @property
-    def anchor(self) -> object:
+    def anchor(self) -> Anchor:
         return self.owner.rc
-
-    @property
-    def given(self) -> Clones:
-        return self.owner.rc.given
 
     def copy_as_it_is(self) -> Any:
         return clone_parts([self], as_it_is=True)[id(self.owner)]
@@ -56,8 +54,7 @@ class RolePart(Part[RoleFields]):
                 f"{self.name} is already in another run. Give each run its own: {self.name}.clone()."
             )
         rc.active_run = run
-        if rc.initial_state is None:
-            rc.initial_state = self.copy_of_state()
+        self.remember_start()
         rc.inbox.carry_over()
         return True
 
@@ -81,8 +78,8 @@ class RolePart(Part[RoleFields]):
         functions = [item.function if isinstance(item, Tool) else item for item in flat_tools(role)]
         return [type(role), *functions, *setup_of(role).values(), *map(type, role.actions)]
 
-    def remember_setup(self, *, blank: bool = False) -> None:
-        self.owner.rc.first_setup = {} if blank else copied(setup_of(self.owner))
+    def setup(self) -> dict[str, Any]:
+        return copied(setup_of(self.owner))
 
     def settings(self) -> dict[str, Any]:
         return changed_setup(self.owner)
@@ -91,8 +88,9 @@ class RolePart(Part[RoleFields]):
         return restore_setup(self.owner, name, value)
 
     def wiring(self) -> tuple[object, ...]:
-        setup = copied(setup_of(self.owner))
-        return tuple(value for name, value in setup.items() if not (name in _TEXTS and not callable(value)))
+        return tuple(
+            value for name, value in self.setup().items() if not (name in _TEXTS and not callable(value))
+        )
 
     def records(self) -> Records:
         return memory_records(self.owner.rc.memory) | self.owner.rc.inbox.records()
@@ -128,6 +126,35 @@ class RolePart(Part[RoleFields]):
 
     def replace_message(self, old: Message, new: Message | None) -> None:
         self.owner.rc.inbox.replace(old, new)
+
+    def take_over(self, records: Records) -> None:
+        rc = self.owner.rc
+        self.restore_records(records)
+        rc.inbox.take_quiet(rc._memory)
+        rc.inbox.carry_over()
+
+    def set_messages_aside(self) -> Callable[[], None]:
+        inbox = self.owner.rc.inbox
+        waiting, inbox.items = inbox.items, []
+        return lambda: inbox.items.extend(waiting)
+
+    def close_turn(self, unfinished: Unfinished) -> None:
+        close_turn(self.owner, unfinished)
+
+    def drop_summarised(self) -> None:
+        if self.owner.memory_tokens:
+            drop_summarised(self.owner.rc.memory)
+
+    def forget_past(self, keep: Container[Message]) -> None:
+        rc, hooks = self.owner.rc, self.all_state().get("hooks")
+        if rc.initial_state is None:
+            return
+        waiting = [item for item in rc.inbox.items if item.message in keep]
+        self.restore_records({})
+        rc.inbox.items, rc.news = waiting, []
+        self.copy_state(self.owner, rc.initial_state, {})
+        if holds_hooks(hooks):
+            set_field(self.owner, "hooks", hooks)
 
     def reset_clone(self, clone: RoleFields, clones: Clones, *, as_it_is: bool) -> None:
         role = self.owner

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Unpack
 
@@ -162,6 +162,18 @@ class Role(RoleSetup[Out]):
         """This role as a tool for another. Each call goes to a fresh clone, inside the caller's run."""
         about = ". ".join(filter(None, (f"Give a task to {self._setting}", self.goal)))
         return delegate_tool(self, self.clone, name or self.name, description or about)
+
+    def dump_state(self) -> dict[str, Any]:
+        """Its fields, its memory and all that its model has seen, as versioned JSON for `load_state`."""
+        from rolecall.runtime.sessions.dumps import dump_state  # slow to import
+
+        return dump_state(self.__rolecall_target__())
+
+    def load_state(self, data: Mapping[str, Any] | str | bytes) -> None:
+        """Go on from what `dump_state` gave, or from its JSON text. This replaces any past of its own."""
+        from rolecall.runtime.sessions.dumps import load_state
+
+        load_state(self.__rolecall_target__(), data)
 
     def __rolecall_target__(self) -> Target[Out]:
         return RoleTarget(self, partial(take_turn, self, alone=True))

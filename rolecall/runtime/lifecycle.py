@@ -26,6 +26,7 @@ from rolecall.runtime.lines import first_line
 from rolecall.runtime.result import Memories, RunResult, reply_of, stops_of
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, as_listener, enclosing_scope, scope_if_any
+from rolecall.runtime.sessions.reuse import forget_leftovers, note_leftovers
 from rolecall.runtime.state import Part
 from rolecall.runtime.target import Target
 from rolecall.runtime.tasks import Suspended, leaf_error
@@ -41,6 +42,8 @@ Work = Callable[[], Awaitable[StopReason | None]]
 def claimed(target: Target, run: Run) -> Iterator[None]:
     """Keep other runs away from the target's roles."""
     taken: list[Part[Any]] = []
+    if run.session:
+        forget_leftovers(target.parts().values())
     try:
         taken.extend(part for part in target.parts().values() if part.claim(run))
         if run.is_stored or not run.status.is_open:  # any other run would hold on to each delegate
@@ -49,6 +52,8 @@ def claimed(target: Target, run: Run) -> Iterator[None]:
     finally:
         for part in taken:
             part.release()
+        if run.session and run.checkpointer:
+            note_leftovers(run.checkpointer.parts.built.values())
 
 
 def root_scope(
@@ -232,8 +237,8 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
     data: Data = {"stop": result.stop.value, "reply": reply and reply.id, "pending": pending, "early": early}
     if failure:
         data |= {"error": describe(failure), "raised": Codec.encode_error(failure)["raised"]}
-    if run.checkpointer and not early:
-        run.checkpointer.checkpoint(final=True)
+    if run.checkpointer and (run.session or not early):  # a session's next turn may have to go on from here
+        run.checkpointer.checkpoint(final=True, fields_only=early)
     log.emit("run_finished", "", "", data)
     log.end()
     if recorder:

@@ -28,6 +28,8 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | Sequence[Budget] | None
     journal: Journal | None
     run_id: str | None
+    session: str | None
+    interrupt: bool
     deps: Any
     hooks: Sequence[Hook] | None
     on_event: OnEvent | None
@@ -44,7 +46,21 @@ def checked_options(options: RunOptions) -> RunOptions:
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError(f"limits= takes Limits(...), not {options['limits']!r}.")
     budgets_in(options)
+    if options.get("session") is not None:
+        checked_session(options["session"])
+        if not options.get("journal"):
+            raise ConfigError(
+                'A session is kept in a journal, so session= needs journal=, such as "runs.db".'
+            )
+    elif options.get("interrupt"):
+        raise ConfigError("interrupt=True closes a session's paused turn, so it needs session=.")
     return {**options, "hooks": checked_hooks(options.get("hooks"))}
+
+
+def checked_session(session: object) -> str:
+    if not isinstance(session, str) or not session:
+        raise ConfigError(f'A session\'s id is a text such as "user-42", not {session!r}.')
+    return session
 
 
 def budgets_in(options: RunOptions) -> tuple[Budget, ...]:
@@ -75,7 +91,7 @@ def hook_names(options: RunOptions) -> list[str]:
 
 def start_data(options: RunOptions, limits: Limits, caller_limits: Limits | None) -> Data:
     """Event data for what a run starts or resumes under."""
-    data = {
+    data: Data = {
         "release": release(),
         "limits": {name: getattr(limits, name) for name in sorted(limits.model_fields_set)},
         "given": sorted(caller_limits.model_fields_set) if caller_limits else [],

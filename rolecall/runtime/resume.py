@@ -43,6 +43,7 @@ from rolecall.runtime.replay.restoring import limits_for, line_up, restore
 from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
+from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
@@ -117,8 +118,8 @@ async def resume_run(
                 on_result(before)
             return before
         run = new_run(run_id, events[0].seed, options)
-        left = await call_store(store, store.answers, run_id)
-        # Under names that start with "@", workers keep a run's orders.
+        refuse_if_closed(run_id, left := await call_store(store, store.answers, run_id))
+        # Under names that start with "@", workers and sessions keep notes of their own.
         run.questions.answers = {
             key: answer_from_json(left[key]) for key in left if not key.startswith("@")
         } | given
@@ -133,7 +134,7 @@ def restore_last_state(
 ) -> None:
     """Put the target at the last checkpoint of these events, and run none of its code."""
     run = new_run(run_id, events[0].seed, options)
-    run.log.events = events
+    run.log.events, run.session = events, events[0].data.get("session")
     with claimed(target, run):
         restore(run, target, options.get("llm"), codec, -1)
 
@@ -251,7 +252,7 @@ async def _continue(
         warnings.warn(text, stacklevel=4)
     log, llm = run.log, options.get("llm")
     log.events, log.usage, log.recorder = list(events), usage_of(events), recorder
-    run.past_usage = replace(log.usage)
+    run.past_usage, run.session = replace(log.usage), events[0].data.get("session")
     limits = limits_for(target, events, options.get("limits"))
     with claimed(target, run):
         resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))

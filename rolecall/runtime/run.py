@@ -35,6 +35,7 @@ def new_run_id() -> str:
 
 class Run:
     deps: object = None
+    session: str | None = None  # if it is a turn of one
     budgets: tuple[Budget, ...] = ()  # those that it shares with other runs
     checkpointer: Checkpointer | None = None  # only a stored run has one
     replay: ReplayLog | None = None  # only a resumed, replayed or forked run has one

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import anyio
 
 from rolecall.errors import ConfigError, RunError
-from rolecall.journal.events import Event, in_force, is_under
+from rolecall.journal.events import Data, Event, in_force, is_under
 from rolecall.limits import Limits, StopReason, layered
 from rolecall.messages import Message
 from rolecall.observe.usage import usage_of
@@ -44,6 +44,7 @@ from rolecall.runtime.timeouts import TimedOut, within
 
 if TYPE_CHECKING:
     from rolecall.journal.store import Writer
+    from rolecall.runtime.sessions.turn import SessionTurn
 
 
 async def run(
@@ -54,6 +55,9 @@ async def run(
     `llm` serves every role without a model of its own, and `limits` overrides the target's. `journal`,
     a SQLite path or a Postgres URL, makes the run durable. Called inside a run, it joins that run,
     unless it is given a `journal` or `run_id` of its own. The caller's permissions and hooks hold either way.
+
+    With `session`, the run is the next turn of the conversation that the journal has under that id. While a
+    turn is paused this raises `SessionPaused`, unless `interrupt` closes that turn.
 
     Raises `RunError` if a role's code raises or the model fails for good.
     """
@@ -153,12 +157,32 @@ async def start(
     run = new_run(options.get("run_id"), None, options)
     if adjust:
         adjust(run)
+    if options.get("session") is None:
+        return await _start(run, target, task, options, meta or {}, on_result, writer)
+    from rolecall.runtime.sessions.turn import session_turn  # slow to import
+
+    async with session_turn(run, target, options, writer) as turn:
+        return await _start(run, target, task, options, meta or {}, on_result, turn.place, turn)
+
+
+async def _start(
+    run: Run,
+    target: Target,
+    task: str | Message | None,
+    options: RunOptions,
+    meta: dict[str, Any],
+    on_result: OnResult | None,
+    writer: Writer | None,
+    turn: SessionTurn | None = None,
+) -> RunResult:
     log, journal, caller_limits = run.log, options.get("journal"), options.get("limits")
     listeners, log.listeners = log.listeners, []  # they hear nothing until the run is sure to start
     limits = layered(target.limits, caller_limits)
     scope = root_scope(run, options.get("llm"), limits, caller_limits, options["hooks"] or (), target.hooks)
     with claimed(target, run):
-        data = {"run_id": run.id, "seed": run.seed, "target": target.describe(), "task": _task(target, task)}
+        data: Data = {"run_id": run.id, "seed": run.seed, "target": target.describe()}
+        data |= turn.load(scope.llm) if turn else {}
+        data["task"] = _task(target, task)
         features = {"records_ends": True}  # a resume may expect an event at the end of each nested run
         started = log.emit(
             "run_started", "", "", data | start_data(options, limits, caller_limits) | features
@@ -167,11 +191,14 @@ async def start(
             if journal is not None:
                 from rolecall.runtime import storage  # slow to import, and many runs are not stored
 
-                storage.add_checkpointer(run, target, scope.llm)
+                if not turn:
+                    storage.add_checkpointer(run, target, scope.llm)
             stop = await _screen_first(scope, target, started)
+            if turn:
+                await turn.begin(meta)
             if journal is not None:
                 await stack.enter_async_context(
-                    storage.newly_stored(journal, run, meta or {}, writer, limits.max_seconds)
+                    storage.newly_stored(journal, run, meta, writer, limits.max_seconds)
                 )
             log.listeners = listeners
             add_listener(run, options.get("on_event"))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -92,6 +93,36 @@ class ActiveRun(Protocol):
     def is_live(self) -> bool: ...
 
 
+class Anchor:
+    """What the framework knows of a role or an environment, and keeps outside its fields."""
+
+    def __init__(self) -> None:
+        self.active_run: ActiveRun | None = None
+        self.given: Clones = {}  # the objects that it was handed, such as a database. Its clones share these.
+        self.initial_state: dict[str, Any] | None = None  # its own fields before its first run, for clones
+        self.first_setup: dict[str, Any] = {}  # as its first run, or else its latest stored run, found it
+        self.knows_setup = False
+        self.forget_session: Callable[[], None] | None = None  # set while it has the state of a session
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """What a session's turn did after its last checkpoint. `roles` names those of the session."""
+
+    events: list[Event]
+    roles: set[str]
+    keeps_messages: bool
+
+    @property
+    def messages(self) -> list[Event]:
+        events = self.events if self.keeps_messages else ()
+        return [
+            e
+            for e in events
+            if e.kind in ("message", "put") and "message" in e.data and "stage" not in e.data
+        ]
+
+
 class Part(SecretHolder, ABC, Generic[S]):
     """The framework's handle on a role or an environment.
 
@@ -117,22 +148,24 @@ class Part(SecretHolder, ABC, Generic[S]):
 
     @property
     @abstractmethod
-    def anchor(self) -> object:
-        """The object in which the framework keeps what it knows of the owner."""
+    def anchor(self) -> Anchor: ...
 
     @property
-    @abstractmethod
     def given(self) -> Clones:
-        """The objects that it was handed, such as a database, by id. Its clones share these."""
+        return self.anchor.given
 
     def note_arguments(self, recipe: Recipe) -> None:
         self.given.update(
             (id(found), found) for found in foreign_objects([recipe["args"], recipe["keywords"]])
         )
 
-    def copy_of_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = copy_data(self.all_state(), dict(self.given), objects=True)
-        return state
+    def remember_start(self) -> None:
+        """Call before it does any work or gets any stored state."""
+        anchor = self.anchor
+        if anchor.initial_state is None:
+            anchor.initial_state = copy_data(self.all_state(), dict(self.given), objects=True)
+        if not anchor.knows_setup:
+            self.remember_setup()
 
     @abstractmethod
     def copy_as_it_is(self) -> Any: ...
@@ -174,8 +207,16 @@ class Part(SecretHolder, ABC, Generic[S]):
         return [type(self.owner)]
 
     @abstractmethod
+    def setup(self) -> dict[str, Any]:
+        """A copy of the framework's fields."""
+
     def remember_setup(self, *, blank: bool = False) -> None:
         """Take the set-up as it is now for the code's. With `blank`, all of it counts as changed."""
+        self.anchor.first_setup, self.anchor.knows_setup = {} if blank else self.setup(), True
+
+    def hired(self) -> list[Part[Any]]:
+        """The roles that have joined it since then."""
+        return []
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -211,6 +252,25 @@ class Part(SecretHolder, ABC, Generic[S]):
     @abstractmethod
     def replace_message(self, old: Message, new: Message | None) -> None:
         """Replace or remove a message wherever it is held."""
+
+    @abstractmethod
+    def take_over(self, records: Records) -> None:
+        """Take the records of an earlier run."""
+
+    @abstractmethod
+    def set_messages_aside(self) -> Callable[[], None]:
+        """Take out what has been sent to it. The function puts that back, after whatever it then has."""
+
+    @abstractmethod
+    def close_turn(self, unfinished: Unfinished) -> None: ...
+
+    @abstractmethod
+    def drop_summarised(self) -> None:
+        """Forget the messages that a summary stands for, so that a long session stays as fast as a short one."""
+
+    @abstractmethod
+    def forget_past(self, keep: Container[Message]) -> None:
+        """Go back to the state before its first run, but for these unread messages."""
 
     @abstractmethod
     def reset_clone(self, clone: S, clones: Clones, *, as_it_is: bool) -> None:

@@ -28,7 +28,7 @@ from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
 from rolecall.runtime.tasks import leaf_error
 from rolecall.text import clip
-from rolecall.workers.orders import QUEUED, RunState, end_as_cancelled, read_state, update_summary
+from rolecall.workers.orders import QUEUED, RunState, end_as_cancelled, must_wait, read_state, update_summary
 
 T = TypeVar("T")
 log = logging.getLogger("rolecall.worker")
@@ -100,14 +100,16 @@ class Attempt:
             wait = self._context.grace if self._run and not now else 0
             self._scope.deadline = min(self._scope.deadline, anyio.current_time() + wait)
 
-    async def execute(self) -> bool:
-        """Returns whether the run needs another attempt."""
+    async def execute(self) -> bool | None:
+        """Returns whether the run needs another attempt, or None if its session is not ready for it."""
         with anyio.CancelScope() as self._scope:
             while not (self._leaving or self._is_stale()):
                 try:
                     state = await self._call(self._read_state)
                     if not state.due:
                         return False
+                    if await self._call(must_wait, self._store, state.info):
+                        return None  # waiting here would take the slot that the earlier turn may need
                     if await self._claim_and_run(state):
                         return False
                 except RunTaken:
@@ -247,6 +249,8 @@ class Attempt:
             raise RolecallError("Its submission was cut off before the task was stored. Submit it again.")
         limits = layered(context.options.get("limits"), state.limits)
         options |= {"limits": limits, "journal": context.journal, "run_id": self._id}
+        if session := state.orders[0].get("session"):
+            options |= {"session": session, "interrupt": state.orders[0]["interrupt"]}
         task = Codec().decode(state.orders[0]["task"])
         return (await start(target, task, options, adjust=adjust, writer=writer)).stop
 

@@ -17,17 +17,18 @@ import anyio.lowlevel
 from rolecall.backoff import backoff_delay
 from rolecall.errors import ConfigError, JournalError, RolecallError, RunError, RunTaken
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import Event
-from rolecall.journal.reading import read_events
+from rolecall.journal.events import Event, finished_event
+from rolecall.journal.reading import UNDER_WAY, read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
 from rolecall.messages import Message
 from rolecall.questions import Answer, answer_to_json
-from rolecall.runtime.options import Journal
+from rolecall.runtime.options import Journal, checked_options
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.resume import checked_answers
 from rolecall.runtime.run import new_run_id
+from rolecall.runtime.sessions.queue import first_under_way, refuse_if_paused, turns_ahead
 from rolecall.runtime.storage import opened
 from rolecall.text import brief, short_hash
 from rolecall.workers import orders
@@ -80,11 +81,14 @@ class Client(anyio.AsyncContextManagerMixin):
         run_id: str | None = None,
         limits: Limits | None = None,
         need_worker: bool = True,
+        session: str | None = None,
+        interrupt: bool = False,
     ) -> str:
         """Queue a run of the target that workers serve as `name`, and return its id.
 
         Submitting the same again under one `run_id` changes nothing, and another task under it is an error.
-        So is a name that no worker serves, unless `need_worker` is false.
+        So is a name that no worker serves, unless `need_worker` is false. `session` and `interrupt` are as in
+        `run`, and a session's turns take place in the order in which they were submitted.
         """
         if not isinstance(task, str | Message | None):
             raise ConfigError(f"A task is a text or a Message, not {type(task).__name__}.")
@@ -92,7 +96,9 @@ class Client(anyio.AsyncContextManagerMixin):
         name, temporal, codec = check_name("A target's name", name), self._temporal, Codec()
         route = Route(temporal.address, temporal.namespace, self._queue, name, self._takeover)
         message = Message(task) if isinstance(task, str) else task
-        order = orders.new_order("start", _checked_limits(limits), task=codec.encode(message))
+        checked_options({"journal": self._journal, "session": session, "interrupt": interrupt})
+        turn = {"session": session, "interrupt": interrupt} if session else {}
+        order = orders.new_order("start", _checked_limits(limits), task=codec.encode(message), **turn)
         said = order["task"] and {key: value for key, value in order["task"]["v"].items() if key != "id"}
         meta = {
             "target": name,
@@ -100,6 +106,10 @@ class Client(anyio.AsyncContextManagerMixin):
             "temporal": asdict(route),
             "submitted": short_hash(json.dumps([name, said], sort_keys=True), 16),
         }
+        if session:
+            meta["session"] = session
+            if not interrupt and not await self._exists(run_id):
+                await self._in_store(_refuse_if_paused, session)
         if need_worker and not await temporal.is_served(route) and not await self._exists(run_id):
             await self._await_worker(route)
         if due := await self._in_store(_store_submission, run_id, meta, order):
@@ -139,7 +149,7 @@ class Client(anyio.AsyncContextManagerMixin):
         del events[info.events :]  # it may have been resumed since
         last, error = events[-1] if events else None, info.summary.get("error")
         if not last or last.kind != "run_finished" or last.stop != info.status:
-            events.append(orders.finished_event(last, info.status, error=error))
+            events.append(finished_event(last, info.status, error=error))
         result = stored_result(run_id, events)
         if info.status == "error":
             raise RunError(error or events[-1].data.get("error") or "The run failed.", result)
@@ -153,7 +163,7 @@ class Client(anyio.AsyncContextManagerMixin):
             if (info.status, info.events) != before:
                 polls, before, still_since = 0, (info.status, info.events), time.monotonic()
             is_slow = time.monotonic() - still_since > _CHECK_EVERY
-            due = info.status in orders.UNDER_WAY
+            due = info.status in UNDER_WAY
             if info.status == "paused" and (paused or is_slow):
                 due = (await self._in_store(orders.read_state, info)).due
             yield info
@@ -264,6 +274,13 @@ def _submitted(store: Store, run_id: str) -> RunInfo:
     return info
 
 
+def _refuse_if_paused(store: Store, session: str) -> None:
+    """A turn that pauses only later makes the submitted run fail with the same words."""
+    ahead = turns_ahead(store, session, None)
+    if ahead and ahead[-1].status == "paused" and not first_under_way(store, ahead):
+        refuse_if_paused(session, stored_result(ahead[-1].run_id, read_events(store, ahead[-1].run_id)))
+
+
 def _store_submission(
     store: Store, run_id: str, meta: dict[str, Any], order: dict[str, Any]
 ) -> RunInfo | None:
@@ -276,7 +293,7 @@ def _store_submission(
     else:
         writer.release(orders.QUEUED)
     info = store.info(run_id)
-    if info is None or info.meta.get("submitted") != meta["submitted"]:
+    if info is None or any(info.meta.get(key) != meta.get(key) for key in ("submitted", "session")):
         raise ConfigError(f'The journal has a run "{run_id}" with another target or task. Choose another id.')
     if info.events:
         return None

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rolecall.errors import JournalError, RunTaken
-from rolecall.journal.events import Event
+from rolecall.journal.events import finished_event
+from rolecall.journal.reading import UNDER_WAY, is_due
 from rolecall.journal.store import RunInfo, Store, Writer
 from rolecall.limits import Limits, layered
+from rolecall.runtime.sessions.queue import first_under_way, refuse_if_closed, turns_ahead
 
 QUEUED = "queued"
-UNDER_WAY = (QUEUED, "running", "crashed")
-_VERSION = 1
+_VERSION = 2  # only an order with a session has it, so that an older worker refuses that one alone
 Order = dict[str, Any]
 
 
@@ -36,7 +37,7 @@ class RunState:
 
 def new_order(do: str, limits: Limits | None = None, **facts: Any) -> Order:
     given = limits.model_dump(exclude_unset=True) if limits else {}
-    return {"version": _VERSION, "do": do, "limits": given, **facts}
+    return {"version": 2 if "session" in facts else 1, "do": do, "limits": given, **facts}
 
 
 def _orders(answers: dict[str, Order]) -> list[Order]:
@@ -64,12 +65,14 @@ def add_order(store: Store, run_id: str, order: Order, *, first: bool = False) -
 
 
 def read_state(store: Store, info: RunInfo) -> RunState:
-    answers = store.answers(info.run_id)
-    due = info.status in UNDER_WAY
-    if info.status == "paused":
-        end = store.read(info.run_id, info.events - 1)[-1]
-        due = end.kind != "run_finished" or any(question["id"] in answers for question in end.pending)
-    return RunState(info, _orders(answers), due)
+    return RunState(info, _orders(store.answers(info.run_id)), is_due(store, info))
+
+
+def must_wait(store: Store, info: RunInfo) -> bool:
+    """Whether a run that has not started is behind another turn of its session."""
+    if info.events or "session" not in info.meta:
+        return False
+    return first_under_way(store, turns_ahead(store, info.meta["session"], info.run_id)) is not None
 
 
 def update_summary(store: Store, writer: Writer, run_id: str, **facts: Any) -> None:
@@ -81,6 +84,7 @@ def update_summary(store: Store, writer: Writer, run_id: str, **facts: Any) -> N
 
 
 def requeue(store: Store, run_id: str, order: Order, force: bool) -> None:
+    refuse_if_closed(run_id, store.answers(run_id))
     add_order(store, run_id, order)
     try:
         writer = store.claim(run_id, force=force)
@@ -116,9 +120,3 @@ def end_as_cancelled(store: Store, writer: Writer, run_id: str) -> str:
             return str(last.stop)
         writer.append([finished_event(last, "cancelled")], info.summary | {"pending": 0})
     return "cancelled"
-
-
-def finished_event(last: Event | None, stop: str, **facts: Any) -> Event:
-    """A `run_finished` event at the last event's time, so that the wait since is not counted as running."""
-    data = {"stop": stop, "reply": None, "pending": [], "early": True, **facts}
-    return Event(last.seq + 1 if last else 0, "run_finished", last.time if last else 0.0, "", "", data)

@@ -146,7 +146,7 @@ class Worker(anyio.AsyncContextManagerMixin):
                 group.start_soon(pulse)
                 await in_thread(lambda: asyncio.run(self._poll(client, context, portal)))
 
-    async def _attempt(self, attempt: Attempt) -> bool:
+    async def _attempt(self, attempt: Attempt) -> bool | None:
         if self._stopping.is_set():
             return True
         self._attempts.add(attempt)
@@ -172,7 +172,7 @@ class Worker(anyio.AsyncContextManagerMixin):
         self, client: Client, name: str, context: WorkerContext, portal: BlockingPortal
     ) -> Any:
         @activity.defn(name=ACTIVITY)
-        async def attempt(run_id: str) -> bool:
+        async def attempt(run_id: str) -> bool | None:
             try:
                 return await self._supervised(client, name, run_id, context, portal)
             except Exception as error:
@@ -200,7 +200,7 @@ class Worker(anyio.AsyncContextManagerMixin):
 
     async def _supervised(
         self, client: Client, name: str, run_id: str, context: WorkerContext, portal: BlockingPortal
-    ) -> bool:
+    ) -> bool | None:
         info = activity.info()
         assert info.heartbeat_timeout
         takeover, began = info.heartbeat_timeout.total_seconds(), time.monotonic()
@@ -210,8 +210,10 @@ class Worker(anyio.AsyncContextManagerMixin):
             return True
         attempt = Attempt(context, name, run_id, takeover, began)
 
-        async def outcome() -> bool:
-            started: Callable[[], Future[bool]] = partial(portal.start_task_soon, self._attempt, attempt)
+        async def outcome() -> bool | None:
+            started: Callable[[], Future[bool | None]] = partial(
+                portal.start_task_soon, self._attempt, attempt
+            )
             return await asyncio.wrap_future(await asyncio.to_thread(started))
 
         work, promoting = asyncio.create_task(outcome()), asyncio.create_task(_promote(client, info))

@@ -15,6 +15,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 
 WORKFLOW, ACTIVITY, SIGNAL = "rolecall-run-1", "rolecall-attempt-1", "wake"
 GAVE_UP = "GaveUp"
+_TURN_WAIT = 0.5  # seconds
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -28,19 +29,21 @@ class Supervisor:
 
     @workflow.run
     async def run(self, run_id: str, takeover: float) -> None:
-        again = False
+        again: bool | None = False
         while True:
             self._woken = False
-            again = await self._attempt(run_id, takeover, urgent=again)
-            if not (again or self._woken):
+            again = await self._attempt(run_id, takeover, urgent=bool(again))
+            if again is None:  # an earlier turn of its session is under way
+                await asyncio.sleep(_TURN_WAIT)
+            elif not (again or self._woken):
                 return
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(args=[run_id, takeover])
 
-    async def _attempt(self, run_id: str, takeover: float, *, urgent: bool) -> bool:
+    async def _attempt(self, run_id: str, takeover: float, *, urgent: bool) -> bool | None:
         """Whether another is needed. Temporal retries it only once a worker has raised its priority."""
         try:
-            again: bool = await workflow.execute_activity(
+            again: bool | None = await workflow.execute_activity(
                 ACTIVITY,
                 run_id,
                 start_to_close_timeout=timedelta(days=365),

@@ -66,7 +66,7 @@ def test_a_long_chat_keeps_its_prompt_and_its_stored_turns_small(cli, server):
     assert "Line 5:" not in cli("export", "last").out
 
 
-def test_a_role_of_ones_own_keeps_its_state_and_a_team_is_refused(cli, write):
+def test_a_role_of_ones_own_keeps_its_state_and_so_does_a_team(cli, write):
     write(
         "mine.py",
         """
@@ -84,7 +84,8 @@ def test_a_role_of_ones_own_keeps_its_state_and_a_team_is_refused(cli, write):
     )
     assert cli("chat", "mine.py:counter", "--session", "s", "--no-memory", stdin="a\nb\n").out == "1\n2\n"
     assert cli("chat", "--session", "s", stdin="c\n/new\nd\n").out == "3\n1\n"
-    assert cli("chat", "mine.py:team").code == 2
+    assert cli("chat", "mine.py:team", "--session", "t", stdin="a\nb\n").out == "1\n2\n"
+    assert cli("chat", "--session", "t", stdin="c\n").out == "3\n"
 
 
 def test_a_version_1_session_still_goes_on_and_a_newer_one_is_refused(cli, server):

@@ -79,7 +79,7 @@ async def test_a_run_of_another_target_is_never_started(store):
 
 
 def test_an_order_from_a_newer_release_is_refused(store):
-    store.put_answer("r", "@3", {"version": 2})
+    store.put_answer("r", "@3", {"version": 3})
     with pytest.raises(JournalError, match="Upgrade"):
         read_state(store, store.info("r"))
 

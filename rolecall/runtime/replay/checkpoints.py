@@ -13,10 +13,10 @@ from typing import Any
 from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec, Unstorable, is_setup
 from rolecall.journal.events import Event, in_force
-from rolecall.journal.patches import patched
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.replay.changes import Changes
-from rolecall.runtime.replay.parts import Member, Parts
+from rolecall.runtime.replay.folding import fold
+from rolecall.runtime.replay.parts import Member, Parts, is_newcomer
 from rolecall.runtime.replay.refill import refilled
 from rolecall.runtime.replay.state_codecs import RecordCodec
 from rolecall.runtime.replay.stored_fields import RECIPE, State, StoredFields, differing, held
@@ -26,7 +26,6 @@ from rolecall.runtime.status import Activity
 from rolecall.runtime.target import Target
 
 _SMALL_TEAM = 32
-_NEWCOMERS = ("(made ", "(outside ")  # how the label starts of a part that the target was not built with
 
 
 class Checkpointer:
@@ -35,14 +34,14 @@ class Checkpointer:
     def __init__(self, target: Target, codec: Codec, log: EventLog, activity: Activity, deps: object) -> None:
         self._target, self.codec, self._log, self._activity = target, codec, log, activity
         self._first_parts, self.parts = target.parts(), Parts()
-        self._fields, self._records = StoredFields(self.parts, codec), RecordCodec(codec)
-        self.watcher = FieldWatcher(self.parts, self._fields, codec.secrets)
-        self.changes = Changes(self.parts, self._fields, self.watcher, self._records)
+        self.fields, self._records = StoredFields(self.parts, codec), RecordCodec(codec)
+        self.watcher = FieldWatcher(self.parts, self.fields, codec.secrets)
+        self.changes = Changes(self.parts, self.fields, self.watcher, self._records)
         self._lists: dict[tuple[str, str], tuple[list[Any], int]] = {}
         self._redo: dict[tuple[int, str], dict[str, Any]] = {}  # by seq and label
         self._last = -math.inf  # the seq of the last checkpoint
         self._has_warned = False
-        self._fields.survey(self._first_parts, deps)
+        self.fields.survey(self._first_parts, deps)
         self._wiring = {label: part.wiring() for label, part in self.parts.built.items()}
         for part in list(self.parts.built.values()):
             if (env := part.environment()) and not self.parts.find(env.owner):
@@ -63,13 +62,13 @@ class Checkpointer:
             if member.has_firm_label or member.held:
                 return member
             return self.add_made(place, part, member.call, member.recipe)
-        member = self.parts.add(self._fields.label_from_outside(part) or f"(outside {place})", part)
+        member = self.parts.add(self.fields.label_from_outside(part) or f"(outside {place})", part)
         self.watcher.start_watching(member.label)
         self.changes.store_whole(member.label)
         return member
 
     def part(self, label: str) -> Part[Any] | None:
-        return self._fields.part(label)
+        return self.fields.part(label)
 
     def require_storable(self, value: Any, what: str) -> None:
         try:
@@ -77,10 +76,11 @@ class Checkpointer:
         except (Unstorable, RecursionError) as error:
             raise Unstorable(f"{what} cannot be stored in the journal: it holds {held(error)}.") from None
 
-    def checkpoint(self, *, final: bool = False) -> None:
+    def checkpoint(self, *, final: bool = False, fields_only: bool = False) -> None:
         """Write what changed. If that cannot be done, the last checkpoint serves, and more code runs again.
 
-        A `final` one gives a finished run's state, and is no place to go on from.
+        A `final` one gives a finished run's state, and is no place to go on from. In a run that has stopped
+        in mid-turn the memories are half written, so there it can be of `fields_only`.
         """
         since, size = len(self._log.events) - 1 - self._last, len(self.parts.built)
         # It looks at every part, so a large team takes fewer, and its cost for each event stays flat.
@@ -89,26 +89,27 @@ class Checkpointer:
         if not final and self._last >= 0 and self._is_rewired():
             return
         self.watcher.look(thorough=True)
-        parts = {label: member.held for label, member in self.parts.members.items() if member.held}
+        parts = self.parts.held()
         if not final and self._last >= 0 and len(self.parts.members) > size:
             return  # only the code that brought the newcomers in can do so again exactly
         try:
-            for (label, name), error in self._fields.unstorable.items():
+            for (label, name), error in self.fields.unstorable.items():
                 if label in parts and name in parts[label].own_fields():
                     raise error
-            records, lists = self._record_changes(parts)
+            records, lists = self._record_changes({} if fields_only else parts)
         except (Unstorable, RecursionError) as error:
             if self._last < 0:
                 raise
             return self._warn(f"{error} Until then, a resume starts further back, and gives no final state.")
-        now, known = self.watcher.seen, self._fields.known
+        now, known = self.watcher.seen, self.fields.known
         changed = [field for label in parts for field in differing(label, known.get(label, {}), now[label])]
-        state = self._fields.write(now, changed)
+        state = self.fields.write(now, changed)
         for label, changes in records.items():
             state.setdefault(label, {}).update(changes)
         self._lists = lists
         self.changes.all_written()
-        data = {"state": state, "final": True} if final else {"state": state}
+        flags = {"final": final, "fields_only": fields_only}
+        data = {"state": state} | {name: True for name, is_set in flags.items() if is_set}
         self._last = self._log.emit("checkpoint", "", "", data).seq
 
     def whole_state(self) -> State:
@@ -149,7 +150,7 @@ class Checkpointer:
     def redo_changes(self, seq: int, label: str) -> None:
         changes = self._redo.pop((seq, label), {})
         rebound = [name for other, name in self._log.events[seq].data.get("rebound", ()) if other == label]
-        self._fields.assign(label, {n: v for n, v in changes.items() if not n.startswith("@")}, rebound)
+        self.fields.assign(label, {n: v for n, v in changes.items() if not n.startswith("@")}, rebound)
         self.watcher.touched.add(label)
         for name, patch in changes.items():
             if name.startswith("@") and (part := self.part(label)):
@@ -167,14 +168,23 @@ class Checkpointer:
 
     def restore(self, events: list[Event], upto: Event, *, may_be_used: bool) -> None:
         """Put the target in the state of the checkpoint `upto`. With `may_be_used`, it is not taken to be fresh."""
-        folded, at_checkpoint, records = self._fold(events, upto)
-        built, fields = self.parts.built, self._fields
-        if missing := [label for label in folded if label not in built and not label.startswith(_NEWCOMERS)]:
+        stored = fold(events, upto)
+        folded, at_checkpoint, records, self._redo = (
+            stored.fields,
+            stored.at_checkpoint,
+            stored.records,
+            stored.later,
+        )
+        for event in in_force(events):
+            if event.kind == "turn_started" and event.seq < upto.seq and "/" not in event.key:
+                self._activity.turns_begun[event.role] = int(event.key.rpartition("#")[2])
+        built, fields = self.parts.built, self.fields
+        if missing := [label for label in folded if label not in built and not is_newcomer(label)]:
             raise JournalError(
                 f"The run has {', '.join(sorted(missing))}, and this target has {', '.join(built)}. "
                 "Build the target as it was built for that run."
             )
-        fields.recipes = {label: stored[RECIPE] for label, stored in folded.items() if RECIPE in stored}
+        fields.recipes = {label: own[RECIPE] for label, own in folded.items() if RECIPE in own}
         fields.is_quiet = "final" in upto.data
         used = may_be_used or any(record for part in built.values() for record in part.records().values())
         for label in [*(label for label in at_checkpoint if RECIPE in at_checkpoint[label]), *built]:
@@ -191,37 +201,11 @@ class Checkpointer:
             fields.written.update((label, name) for name in folded.get(label, ()) if known[name] is not ...)
         self._last = upto.seq
 
-    def _fold(self, events: list[Event], upto: Event) -> tuple[State, State, State]:
-        """The fields after all events; the fields at the checkpoint; and the records at the checkpoint.
-
-        A field's patch builds on the one before it, so those of events that were set aside count too.
-        Records take only the patches of the checkpoints in force.
-        """
-        folded: State = {}
-        records: State = {}
-        standing = {event.seq for event in in_force(events) if event.seq <= upto.seq}
-        for event in events:
-            for label, changes in event.data.get("state", {}).items():
-                fields = folded.setdefault(label, {})
-                for name, patch in changes.items():
-                    if not name.startswith("@"):
-                        fields[name] = ... if patch is None else patched(fields.get(name), patch)
-                    elif event.kind == "checkpoint" and event.seq in standing:
-                        record = records.setdefault(label, {}).setdefault(name[1:], [])
-                        record[0 if patch[0] == "=" else len(record) :] = patch[1]
-                if event.seq > upto.seq and event.kind != "checkpoint":
-                    self._redo[event.seq, label] = {name: fields.get(name, changes[name]) for name in changes}
-            if event.kind == "turn_started" and event.seq in standing and "/" not in event.key:
-                self._activity.turns_begun[event.role] = int(event.key.rpartition("#")[2])
-            if event is upto:
-                at_checkpoint = {label: dict(fields) for label, fields in folded.items()}
-        return folded, at_checkpoint, records
-
     def _forget(self, label: str, stored: dict[str, Any]) -> None:
         """A target that has run before may have changed what the checkpoint leaves at its default."""
         part = self.parts.built[label]
         own, declared = part.own_fields().copy(), type(part.owner).model_fields
-        for name in own.keys() & self._fields.encode(label).keys() - stored.keys():
+        for name in own.keys() & self.fields.encode(label).keys() - stored.keys():
             if name in declared and not declared[name].is_required():
                 default = declared[name].get_default()
                 if declared[name].default_factory is None and not is_setup(own[name]):

@@ -31,7 +31,10 @@ class Member:
 
 
 class Parts:
-    def __init__(self) -> None:
+    """A part's set-up counts as the code's when it is added. With `keeps_setup`, as it was in its last run."""
+
+    def __init__(self, *, keeps_setup: bool = False) -> None:
+        self._keeps_setup = keeps_setup
         self.members: dict[str, Member] = {}
         self.built: dict[str, Part[Any]] = {}  # those that the target was built with
         self.gone: deque[Member] = deque()  # to be removed. The garbage collector adds to this at any time.
@@ -48,7 +51,8 @@ class Parts:
         self._by_id[id(part.owner)] = self._by_id[id(part.anchor)] = member
         if call:
             self._by_call.setdefault(call, []).append(member)
-        part.remember_setup()
+        if not (self._keeps_setup and part.anchor.knows_setup):
+            part.remember_setup()
         return member
 
     def add_built(self, label: str, part: Part[Any]) -> None:
@@ -74,6 +78,10 @@ class Parts:
     def get(self, label: str) -> Part[Any] | None:
         return self.members[label].part if label in self.members else None
 
+    def held(self) -> dict[str, Part[Any]]:
+        """The parts whose whole state is stored."""
+        return {label: member.held for label, member in self.members.items() if member.held}
+
     def named(self, name: str) -> Part[Any] | None:
         parts = (member.part for member in self.members.values())
         return next((part for part in parts if part and part.name == name), None)
@@ -82,3 +90,8 @@ class Parts:
 def outlives(member: Member, call: str) -> bool:
     """Whether a member was there before a call, or is kept after it."""
     return bool(member.held) or not (member.call and is_under(member.call, call))
+
+
+def is_newcomer(label: str) -> bool:
+    """Whether a label is that of a part which the target was not built with."""
+    return label.startswith(("(made ", "(outside "))

@@ -41,6 +41,8 @@ class FieldCodec(Codec):
 
     def encode_setup(self, value: Any) -> Any:
         if id(value) not in self._labels:
+            if label := self._keep(value):
+                return {"$": "setup", "v": label}
             if self.sealed:
                 return self._encode_new(value)
             name = f"{type(value).__name__}:{getattr(value, 'name', None) or getattr(value, '__name__', '')}"
@@ -50,8 +52,6 @@ class FieldCodec(Codec):
         return {"$": "setup", "v": self._labels[id(value)]}
 
     def _encode_new(self, value: Any) -> Any:
-        if label := self._keep(value):
-            return {"$": "setup", "v": label}
         if isinstance(value, type):
             return {"$": "class", "v": self.label_class(value)}
         if isinstance(value, MethodType) and isinstance(value.__self__, Stateful):

@@ -27,7 +27,7 @@ RECIPE = "(made)"  # stands among the fields of a role that has to be made again
 
 class StoredFields:
     def __init__(self, parts: Parts, codec: Codec) -> None:
-        self._parts, self._codec = parts, codec
+        self.parts, self.codec = parts, codec
         self._fields = FieldCodec(codec, self._keep, self._find)
         self.known: State = {}  # the fields as the journal has them, or as the code builds them
         self.written: set[Field] = set()
@@ -38,11 +38,11 @@ class StoredFields:
 
     def survey(self, built: dict[str, Part[Any]], deps: object) -> None:
         """Take in the target's parts, the roles and teams that their fields hold, and what their code can reach."""
-        parts, labels = self._parts, list(built)
+        parts, labels = self.parts, list(built)
         for label, part in built.items():
             parts.add_built(label, part)
             self._fields.encode_setup(part.owner)
-            self._codec.secrets.update(keys_in(part.all_state()))
+            self.codec.secrets.update(keys_in(part.all_state()))
         looked_at = len(self._fields.by_label)
         for label in labels:
             own, declared = parts.built[label].own_fields(), type(parts.built[label].owner).model_fields
@@ -58,7 +58,7 @@ class StoredFields:
                         parts.add_built(f"{name}/{inner_label}", inner)
                         labels.append(f"{name}/{inner_label}")
                         self._fields.encode_setup(inner.owner)
-                        self._codec.secrets.update(keys_in(inner.all_state()))
+                        self.codec.secrets.update(keys_in(inner.all_state()))
                 looked_at += 1
         for error in self.unstorable.values():
             raise error
@@ -66,10 +66,10 @@ class StoredFields:
         self._fields.sealed = True
 
     def _survey_code(self, deps: object) -> None:
-        code = [item for part in self._parts.built.values() for item in part.code()]
+        code = [item for part in self.parts.built.values() for item in part.code()]
         modules = {str(getattr(item, "__module__", "")) for item in (*code, type(deps))} - {"builtins"}
         self._fields.modules = modules = {name for name in modules if not name.startswith("rolecall.")}
-        private = (value for part in self._parts.built.values() for value in part.hidden_state().values())
+        private = (value for part in self.parts.built.values() for value in part.hidden_state().values())
         for found in reachable_setup([*code, deps, *private], modules):
             self._fields.encode_setup(found)
 
@@ -80,21 +80,21 @@ class StoredFields:
 
     def part(self, label: str) -> Part[Any] | None:
         """A member, or else such a role from outside, which then becomes one."""
-        if (part := self._parts.get(label)) or not label.startswith("(outside "):
+        if (part := self.parts.get(label)) or not label.startswith("(outside "):
             return part
         found = self._fields.by_label.get(label.removeprefix("(outside ")[:-1])
         if isinstance(found, Stateful):
-            return self._parts.add(label, found.__rolecall_part__()).part
+            return self.parts.add(label, found.__rolecall_part__()).part
         return None
 
     def encode(self, label: str) -> dict[str, Any]:
         """A field that cannot be stored is left out, and is listed in `unstorable`."""
-        member = self._parts.members[label]
+        member = self.parts.members[label]
         if (part := member.part) is None:
             return {}
         fields = {name: self._fields.encode_leniently(value) for name, value in part.settings().items()}
         for name, value in part.own_fields().items():
-            if isinstance(value, str) and (value in self._codec.secrets or is_key_name(name)):
+            if isinstance(value, str) and (value in self.codec.secrets or is_key_name(name)):
                 continue
             try:
                 fields[name] = self._fields.encode(value)
@@ -136,7 +136,7 @@ class StoredFields:
             self._find(label)
         if (part := self.part(label)) is None:
             return
-        scrub, settings = self._codec.scrub, part.settings()
+        scrub, settings = self.codec.scrub, part.settings()
         for name, encoded in fields.items():
             old = getattr(part.owner, name, None)
             if name in part.setting_names and name not in part.own_fields():
@@ -148,13 +148,20 @@ class StoredFields:
                     self._restore_setting(part, name, refilled(old, new, scrub) if type(old) is str else new)
             elif encoded is ...:
                 (part.owner.__pydantic_extra__ or {}).pop(name, None)
-            elif name != RECIPE and not self._holds(part, name, encoded):
+            elif name != RECIPE and not (name in part.own_fields() and self.holds(old, encoded)):
                 new = self._fields.decode(encoded)
                 set_field(part.owner, name, new if name in rebound else refilled(old, new, scrub))
 
-    def _holds(self, part: Part[Any], name: str, encoded: Any) -> bool:
-        with suppress(Unstorable, RecursionError, KeyError):
-            return same(self._fields.encode(part.own_fields()[name]), encoded)
+    def refill(self, part: Part[Any], name: str, new: Any) -> None:
+        set_field(part.owner, name, refilled(getattr(part.owner, name, None), new, self.codec.scrub))
+
+    def decode(self, encoded: Any) -> Any:
+        """Set-up that the target lacks reads as `Lost`."""
+        return self._fields.decode_leniently(encoded)
+
+    def holds(self, value: Any, encoded: Any) -> bool:
+        with suppress(Unstorable, RecursionError):
+            return same(self._fields.encode(value), encoded)
         return False
 
     def _restore_setting(self, part: Part[Any], name: str, value: Any) -> None:
@@ -166,7 +173,7 @@ class StoredFields:
 
     def _keep(self, value: object) -> str | None:
         """The stored state refers to a role that was made in mid-run, so all of that role is stored too."""
-        member = self._parts.find(value)
+        member = self.parts.find(value)
         if member is None or member.recipe is None or not is_runnable(value):
             return None
         if not member.held:
@@ -179,7 +186,7 @@ class StoredFields:
 
     def _find(self, label: str) -> Any:
         """A role that was made in mid-run. It is made again if the code that made it is skipped."""
-        if part := self._parts.get(label):
+        if part := self.parts.get(label):
             self._keep(part.owner)
             return part.owner
         if label not in self.recipes:
@@ -188,7 +195,7 @@ class StoredFields:
         if not (is_runnable_class(recipe["class"]) and issubclass(recipe["class"], Stateful)):
             return None
         part = contextvars.Context().run(_made_again, recipe).__rolecall_part__()  # outside the current scope
-        self._parts.add(label, part, recipe=recipe).held = part
+        self.parts.add(label, part, recipe=recipe).held = part
         part.remember_setup(blank=True)
         return part.owner
 

@@ -1,0 +1,1 @@
+"""Sessions: conversations that last, each a series of runs in a journal."""

@@ -1,0 +1,60 @@
+"""Carries a conversation from the run of one turn to the target of the next."""
+
+from __future__ import annotations
+
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import Data, Event
+from rolecall.journal.patches import same
+from rolecall.limits import StopReason
+from rolecall.runtime.replay.folding import fold
+from rolecall.runtime.replay.rewind import has_ended
+from rolecall.runtime.replay.state_codecs import RecordCodec
+from rolecall.runtime.replay.stored_fields import StoredFields
+from rolecall.runtime.result import RunResult, all_events
+from rolecall.runtime.sessions.snapshot import PartSnapshot, Snapshot, drop_summarised, load
+from rolecall.runtime.state import Unfinished
+
+
+def carry_over(previous: RunResult | None, codec: Codec, kind: str, fields: StoredFields) -> Data:
+    """Give a new run's target what the previous turn left. Returns what `load` does.
+
+    None of the previous turn's code is run, so this also closes a turn that today's code could not resume.
+    """
+    if previous is None:
+        return load(Snapshot(kind, {}), kind, fields)
+    checkpoints = [e for e in previous.events if e.kind == "checkpoint" and "fields_only" not in e.data]
+    has_called_tools = any(event.kind == "tool_call" for event in previous.events)
+    has_spoken = any(message.sent_from for message in previous.messages)
+    # Its message would make every later turn fail in the same way, or else its sender is about to repeat it.
+    is_left_out = previous.stop is StopReason.blocked or (
+        previous.stop is StopReason.error and not (has_ended(previous) or has_called_tools or has_spoken)
+    )
+    checkpoint = checkpoints[0 if is_left_out else -1]
+    events = all_events(previous)[: checkpoint.seq + 1 if is_left_out and not has_called_tools else None]
+    facts = load(_snapshot(events, checkpoint, codec), kind, fields)
+
+    parts = fields.parts.held().values()
+    if not (has_ended(previous) and "final" in checkpoint.data):
+        later = [event for event in previous.events if event.seq > checkpoint.seq]
+        unfinished = Unfinished(later, {part.name for part in parts} - {""}, keeps_messages=not is_left_out)
+        for part in parts:
+            part.close_turn(unfinished)
+    drop_summarised(parts)
+    return facts
+
+
+def _snapshot(events: list[Event], checkpoint: Event, codec: Codec) -> Snapshot:
+    """The records are those of the checkpoint, and each field has the last value that was stored."""
+    folded, facts, decode = fold(events, checkpoint), events[0].data.get("fields"), RecordCodec(codec).decode
+    first = fold(events, next(event for event in events if event.kind == "checkpoint")).at_checkpoint
+    parts = {}
+    for label in dict.fromkeys([*(role["name"] for role in events[0].target["roles"]), *folded.fields]):
+        fields = {name: value for name, value in folded.fields.get(label, {}).items() if value is not ...}
+        known, at_start = (facts or {}).get(label, {}), first.get(label, {})
+        parts[label] = PartSnapshot(
+            fields,
+            {name: decode(record) for name, record in folded.records.get(label, {}).items()},
+            None if facts is None else known.get("types", {}),
+            [name for name in known.get("untouched", ()) if same(at_start.get(name, ...), fields.get(name))],
+        )
+    return Snapshot(events[0].target["kind"], parts)
