@@ -21,6 +21,7 @@ __all__ = [
     "Event",
     "Executor",
     "FinalAnswer",
+    "GroupChat",
     "Hook",
     "JournalError",
     "Limits",
@@ -79,7 +80,7 @@ __all__ = [
 _HOMES = {
     "actions": ["Action", "Cache", "FinalAnswer", "Tool", "UserRequirement", "tool"],
     "memory": ["LongTermMemory"],
-    "environment": ["Environment", "Team"],
+    "environment": ["Environment", "GroupChat", "Team"],
     "errors": [
         "Blocked",
         "ContextOverflow",
@@ -132,7 +133,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from rolecall.actions import Action, Cache, FinalAnswer, Tool, UserRequirement, tool
-    from rolecall.environment import Environment, Team
+    from rolecall.environment import Environment, GroupChat, Team
     from rolecall.errors import (
         Blocked,
         ConfigError,

@@ -39,6 +39,7 @@ class ToolOptions(TypedDict, total=False):
     approval: bool | str
     idempotent: bool
     fallback: Callable[..., Any] | None
+    ends_turn: bool | Callable[[Any], Any]
 
 
 class Tool(Action, StaticGeneric[P, R]):
@@ -52,6 +53,7 @@ class Tool(Action, StaticGeneric[P, R]):
     approval: bool | str = False
     idempotent: bool = False
     fallback: Tool | None = None
+    ends_turn: bool | Callable[[Any], Any] = Field(default=False, repr=False)
 
     @classmethod
     def from_schema(
@@ -128,6 +130,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     `timeout` is in seconds for each try, and `retries` the number of further tries, with backoff.
     `fallback` is called with the same arguments if they all fail. With `approval` (True, or the reason)
     a person is asked first. An `idempotent` tool is safe to repeat when its outcome is unknown.
+    With `ends_turn`, its result is the role's answer, with no further model call. A function there makes the
+    answer from the result, and None is silence.
     """
     if function is None:
         return lambda function: tool(function, **options)

@@ -8,6 +8,8 @@ import os
 from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import emit
 from rolecall.environment import Team
+from rolecall.environment.wiring import Finding
+from rolecall.roles import Role
 from rolecall.sops import SOP
 from rolecall.sops.definition import ready
 from rolecall.sops.faults import SOPError
@@ -33,6 +35,12 @@ def _check(spec: str) -> int:
     except SOPError as error:
         emit(str(error))
         return 1
-    findings = target.check() if isinstance(target, Team) else []
+    findings = target.check() if isinstance(target, Team) else _handoff_faults(target)
     emit("\n".join(f"{spec}: {finding}" for finding in findings) or f"{spec}: no faults found.")
     return int(any(finding.certain for finding in findings))
+
+
+def _handoff_faults(target: object) -> list[Finding]:
+    """What a role that runs alone watches does not matter."""
+    findings = Team([target]).check() if isinstance(target, Role) else []
+    return [finding for finding in findings if finding.kind.endswith("_handoff")]

@@ -57,6 +57,8 @@ def _count(number: int, noun: str) -> str:
 
 def _message(event: Event) -> Line:
     message = event.message
+    if "handoff" in event.data:
+        return Line("handoff", message.content)
     if message.send_to:
         return Line("private", f"to {', '.join(sorted(message.send_to))}: {message.content}", "italic")
     if event.data.get("result"):

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Container, Iterable
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import ConfigDict, Field
 
 from rolecall.actions.tool import Tool
-from rolecall.environment.router import Router
+from rolecall.environment.coordinator import Coordinator
+from rolecall.environment.router import Progress, Router
 from rolecall.environment.target import TeamTarget
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
 from rolecall.messages import Message
 from rolecall.roles.actor import RoleActor
-from rolecall.roles.memory import is_summarised
+from rolecall.roles.handoffs import handoff_group
+from rolecall.roles.memory import (
+    copy_of,
+    drop_summarised,
+    is_summarised,
+    memory_records,
+    patch_memory,
+    restore_memory,
+)
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role
 from rolecall.runtime.copying import Clones
@@ -82,18 +92,22 @@ class Environment(Stateful):
         return self.router.is_idle
 
     def add_roles(self, roles: Iterable[Role]) -> None:
-        """Add all of the roles, or none."""
+        """Add all of the roles, or none. Those in their `handoffs` come with them."""
         new: dict[str, Role] = {}
         for role in roles:
             if not isinstance(role, Role):
                 raise ConfigError(
                     f"Expected a Role, and got {role!r}.{' Add ().' if isinstance(role, type) else ''}"
                 )
+            if self.roles.get(role.name) is role and self.router.waits_for_handoff(role.name):
+                continue
             if role.name in new or role.name in self.roles:
                 raise ConfigError(f'Two roles are named "{role.name}". Give each its own name=.')
             if role.rc.active_run is not None and role.rc.env is not None:
                 raise ConfigError(f"{role.name} is at work in another team. Hire {role.name}.clone().")
             new[role.name] = role
+        for role in [role for role in new.values() if role.rc.handoffs]:
+            new |= {name: to for name, to in handoff_group(role).items() if name not in (*new, *self.roles)}
         for role in new.values():
             role.rc.env = self
         self.roles.update(new)
@@ -122,7 +136,7 @@ class Environment(Stateful):
 
     async def run(self, **options: Unpack[RunOptions]) -> RunResult:
         """Let the roles work on what has been published, until all is quiet."""
-        return await run(TeamTarget("Team", router_of(self)), **options)
+        return await run(TeamTarget("Team", Coordinator(router_of(self))), **options)
 
     def __rolecall_part__(self) -> Part[Any]:
         return EnvironmentPart(self)
@@ -199,23 +213,33 @@ class EnvironmentPart(Part[Environment]):
 
     def records(self) -> Records:
         router = self.owner.router
-        return {"history": router.history, "echoes": [[name, *row] for name, row in router.echoes.items()]}
+        return memory_records(router.moderators_memory) | {
+            "history": router.history,
+            "echoes": [[name, *row] for name, row in router.echoes.items()],
+            "progress": [] if router.progress == Progress() else list(astuple(router.progress)),
+        }
 
     def restore_records(self, records: Records) -> None:
         router = self.owner.router
         router.history = records.get("history", [])
         router.echoes = {name: row for name, *row in records.get("echoes", ())}
+        router.progress = Progress(*records.get("progress", ()))
+        restore_memory(router.moderators_memory, records)
         router.seqs = dict.fromkeys((message.id for message in router.history), -1)
 
     def patch_record(self, name: str, start: int, items: list[Any]) -> None:
         router = self.owner.router
         if name == "echoes":
             router.echoes = {name: row for name, *row in items}
-            return
-        router.history = router.history if start else []
-        router.history[start:] = items
-        for message in items:
-            router.seqs.setdefault(message.id, -1)
+        elif name == "progress":
+            router.progress = Progress(*items)
+        elif name == "history":
+            router.history = router.history if start else []
+            router.history[start:] = items
+            for message in items:
+                router.seqs.setdefault(message.id, -1)
+        else:
+            patch_memory(router.moderators_memory, name, start, items)
 
     def receive(self, event: Event) -> None:
         self.owner.router.publish_again(event)
@@ -225,7 +249,7 @@ class EnvironmentPart(Part[Environment]):
         router.history = [m for each in router.history if (m := new if each.id == old.id else each)]
 
     def take_over(self, records: Records) -> None:
-        self.restore_records(records | {"echoes": []})
+        self.restore_records(records | {"echoes": [], "progress": []})
 
     def set_messages_aside(self) -> Callable[[], None]:
         router = self.owner.router
@@ -242,6 +266,7 @@ class EnvironmentPart(Part[Environment]):
         roles, router = self.owner.roles.values(), self.owner.router
         memories = [role.rc.memory for role in roles]
         if all(role.memory_tokens for role in roles) and any(map(is_summarised, memories)):
+            drop_summarised(router.moderators_memory)
             known = [message for message in router.history if any(message in memory for memory in memories)]
             self.restore_records(self.records() | {"history": known})
 
@@ -258,3 +283,4 @@ class EnvironmentPart(Part[Environment]):
         if as_it_is:
             clone.router.initial_state = router.initial_state
             EnvironmentPart(clone).restore_records({"history": list(router.history)})
+            clone.router.moderators_memory = copy_of(router.moderators_memory)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from rolecall.environment.routing import Route, Routes
 from rolecall.errors import ConfigError, OutputError
@@ -29,6 +30,24 @@ from rolecall.runtime.timeouts import TimedOut, within
 Accept = Callable[[Message], object]
 
 
+class TeamRules(Protocol):
+    """What a Team adds to who watches what."""
+
+    def reroute(self, message: Message, route: Route) -> Route: ...
+
+    def ends(self, message: Message) -> bool: ...
+
+
+@dataclass
+class Progress:
+    """How far a team has got with its task. All but `is_over` is for a GroupChat."""
+
+    is_over: bool = False
+    speaker: str = ""  # the latest
+    spoke_at: int = 0  # the length of the history when it was chosen
+    silences: int = 0  # turns in a row that ended without a message
+
+
 class Router(Routes):
     """All that the framework keeps and does for one Environment."""
 
@@ -40,6 +59,9 @@ class Router(Routes):
         self.seqs: dict[str, int] = {}  # of each message in the history, by id; -1 if it is not of this run
         self.on_message: Callable[[Message], None] | None = None  # if the Environment overrides it
         self._on_message_thread = 0
+        self.rules: TeamRules | None = None  # those of the Team that last ran it
+        self.progress = Progress()
+        self.moderators_memory = Memory()  # of the model that chooses a GroupChat's speakers
 
         # For the length of a run.
         self.team_scope: Scope | None = None  # the scope in which the team is running
@@ -60,6 +82,13 @@ class Router(Routes):
 
     def has(self, message: Message) -> bool:
         return message.id in self.seqs
+
+    def seq_of(self, message: Message) -> int:
+        return self.seqs[message.id]
+
+    def route(self, message: Message, speaker: str) -> Route:
+        route = super().route(message, speaker)
+        return self.rules.reroute(message, route) if self.rules else route
 
     def wake(self, role: Stateful) -> None:
         if self.on_wake and self.team_scope and isinstance(role, Role):
@@ -90,10 +119,13 @@ class Router(Routes):
             facts |= delivery_facts(
                 scope, self.part, is_read=bool(self.on_message), quiet=not deliver, follows=follows
             )
+            if self.team_scope and self.rules and not self.progress.is_over and self.rules.ends(message):
+                facts["ends"] = True
             event = record_message(
                 scope, message, round=scope.round, **(route.facts() if deliver else {}), **facts
             )
             seq, message = event.seq, cast(Message, event.message)
+            self.progress.is_over |= "ends" in event.data
             # A resumed run has delivered it already, and is now calling its tool again.
             if self.seqs.get(message.id) == seq:
                 skip_follow_ups(scope)
@@ -103,6 +135,7 @@ class Router(Routes):
 
     def publish_again(self, event: Event) -> None:
         message = event.message
+        self.progress.is_over |= "ends" in event.data
         if self.seqs.get(message.id) != event.seq:
             route = None if "quiet" in event.data else self.route(message, "")
             self._spread(message, route, event.seq, event.data.get("round", 0))

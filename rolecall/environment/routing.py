@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rolecall.actions.action import FinalAnswer
 from rolecall.errors import ConfigError, suggest
-from rolecall.messages import NOBODY, Message
-from rolecall.roles.fields import watch_lists
+from rolecall.messages import NOBODY, USER_REQUIREMENT, Message
+from rolecall.roles.fields import handoff_names, watch_lists
+from rolecall.roles.handoffs import handoff_group, holder_of
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.role import Role
 from rolecall.runtime.state import Anchor
@@ -35,6 +37,10 @@ def labels(message: Message) -> tuple[str, ...]:
     return (message.cause_by, message.sent_from, *message.cause_types)
 
 
+def is_from_user(message: Message) -> bool:
+    return message.cause_by == USER_REQUIREMENT and not message.sent_from
+
+
 class Routes(Anchor):
     """An environment's roles, with an index of who watches what."""
 
@@ -43,10 +49,32 @@ class Routes(Anchor):
         self.roles: dict[str, Role] = {}
         self.on_wake: Callable[[Role], None] | None = None  # set while a scheduler runs
         self._index: dict[str, list[tuple[Role, int]]] | None = None
+        self._receivers: set[str] | None = None
 
     def rewire(self) -> None:
         """Call when the roles, or what one of them watches, have changed."""
-        self._index = None
+        self._index = self._receivers = None
+
+    def waits_for_handoff(self, name: str) -> bool:
+        """Whether another role is the way in to this one. Of roles that hand over in a circle, the first is."""
+        if self._receivers is None:
+            senders = [role for role in self.roles.values() if role.rc.handoffs]
+            named = {name for role in senders for name in handoff_names(role)}
+            self._receivers = set()
+            for role in sorted(senders, key=lambda role: role.name in named):
+                if role.name not in self._receivers:
+                    self._receivers |= handoff_group(role).keys() - {role.name}
+        return name in self._receivers
+
+    def watchers_of(self, role: Role) -> list[Role]:
+        """The other roles that the answer of a role's model wakes."""
+        index = self._build_index() if self._index is None else self._index
+        found = (
+            entry for label in (role.name, *FinalAnswer.__watched_as__) for entry in index.get(label, ())
+        )
+        return list(
+            dict.fromkeys(other for other, interest in found if interest != LISTEN and other is not role)
+        )
 
     def _build_index(self) -> dict[str, list[tuple[Role, int]]]:
         index: dict[str, list[tuple[Role, int]]] = {}
@@ -82,6 +110,12 @@ class Routes(Anchor):
                         or label == role.name == message.sent_from != message.cause_by
                     ):
                         interests[role] = max(interest, interests.get(role, LISTEN))
+        if is_from_user(message) and not message.send_to:
+            for role in [
+                role for role, interest in interests.items() if role.rc.handed_to and interest == WATCH
+            ]:
+                del interests[role]
+                interests[holder_of(role, self.roles)] = WATCH
         route = Route([], [], [])
         for role, interest in interests.items():
             if interest == LISTEN or not message.wake:

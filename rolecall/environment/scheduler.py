@@ -9,11 +9,14 @@ from functools import partial
 
 import anyio.lowlevel
 
+from rolecall.environment.coordinator import Coordinator
 from rolecall.environment.echoes import is_echo
-from rolecall.environment.router import Accept, Router
+from rolecall.environment.moderator import Moderator
+from rolecall.environment.router import Accept
 from rolecall.limits import StopReason, layered
 from rolecall.messages import Message
 from rolecall.roles.actor import input_guards
+from rolecall.roles.handoffs import hand_over, receiver_of, with_handoffs
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import publish_answer
 from rolecall.roles.part import RolePart
@@ -24,7 +27,8 @@ from rolecall.runtime.hooks import hooks_for
 from rolecall.runtime.membership import take_part
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.screening import screen_input
-from rolecall.runtime.tasks import TaskGroup
+from rolecall.runtime.spans import rejoin
+from rolecall.runtime.tasks import Suspended, TaskGroup
 
 
 class Scheduler:
@@ -33,8 +37,9 @@ class Scheduler:
     Starting a task costs more than a turn, so a task that ends a turn goes on with the first role it woke.
     """
 
-    def __init__(self, router: Router, readers: Callable[[Message], Sequence[Guard]]) -> None:
-        self._router, self._readers, self._scope = router, readers, current_scope()
+    def __init__(self, coordinator: Coordinator, readers: Callable[[Message], Sequence[Guard]]) -> None:
+        self._coordinator, self._router = coordinator, coordinator.router
+        self._readers, self._scope = readers, current_scope()
         self._turns: Counter[str] = Counter() if self._scope.key else self._scope.run.activity.turns_begun
         self._busy: set[Role] = set()  # queued or in a turn
         self._follow_on: list[Role] | None = None  # while a turn is ending: where the first role woken goes
@@ -45,19 +50,30 @@ class Scheduler:
 
     async def run(self, *, tolerate_errors: bool) -> StopReason | None:
         router = self._router
-        router.on_wake, router.screen, router.team_scope = self._wake, self._screen, self._scope
-        router.tolerates_errors = tolerate_errors
+        router.screen, router.team_scope, router.tolerates_errors = self._screen, self._scope, tolerate_errors
         try:
             async with TaskGroup() as self._tasks:
-                for role in list(router.roles.values()):
-                    self._wake(role)
+                if isinstance(self._coordinator, Moderator):
+                    self._tasks.start(self._one_at_a_time, self._coordinator)
+                else:
+                    router.on_wake = self._wake
+                    for role in list(router.roles.values()):
+                        self._wake(role)
                 await wait_for_deliveries(self._scope)
+        except Suspended:
+            if not (router.progress.is_over and self._scope.run.only_waits_for_answers):
+                raise
+            self._scope.run.give_up(self._scope.key)  # the work has ended, so nobody needs those answers
         finally:
             router.on_wake = router.screen = router.team_scope = None
             router.awaited.clear()
             for part in self._hired:
                 part.release()
             self._report_unscreened()
+        if router.progress.is_over:
+            for role in router.roles.values():
+                role.rc.inbox.quieten()
+            return None
         return StopReason.max_rounds if self._out_of_rounds else None
 
     def _report_unscreened(self) -> None:
@@ -68,7 +84,8 @@ class Scheduler:
             run.log.emit("note", "", self._scope.key_of(f"unsent:{message.id}"), {"text": text})
 
     def _wake(self, role: Role) -> None:
-        if role in self._busy or (round := role.rc.inbox.waking_round()) is None:
+        is_over = self._router.progress.is_over
+        if is_over or role in self._busy or (round := role.rc.inbox.waking_round()) is None:
             return
         team, own = self._scope.limits, role.limits
         own = own and layered(team, own, self._scope.caller_limits)
@@ -82,19 +99,11 @@ class Scheduler:
             self._tasks.start(self._work, role)
 
     async def _work(self, role: Role) -> None:
-        team_scope, queue = self._scope, [role]
+        queue = [role]
         while queue:
             role = queue.pop()
-            if role.rc.active_run is not team_scope.run and (part := RolePart(role)).claim(team_scope.run):
-                self._hired.append(part)
-                take_part(team_scope, part)
-            self._turns[role.name] += 1
-            scope = team_scope.branch(team_scope.key_of(f"{role.name}#{self._turns[role.name]}"))
-            publish = partial(self._publish, role, scope, queue)
             try:
-                await take_turn(
-                    role, scope, publish=publish, tolerate=Exception if self._router.tolerates_errors else ()
-                )
+                await self._take_turn(role, queue)
             except BaseException:
                 for other in queue:
                     self._tasks.start(self._work, other)
@@ -105,11 +114,44 @@ class Scheduler:
             self._follow_on = None
             await anyio.lowlevel.checkpoint()
 
-    def _publish(self, role: Role, scope: Scope, queue: list[Role], message: Message) -> Message:
+    async def _one_at_a_time(self, moderator: Moderator) -> None:
+        while True:
+            number = self._turns.total() + 1
+            with self._scope.branch(self._scope.key_of(f"(speaker {number})")) as scope:
+                await rejoin(scope)  # so that a resumed run has had the same messages from outside by now
+                if moderator.has_ended():
+                    return
+                if number > (scope.limits.max_rounds or math.inf):
+                    self._out_of_rounds = True
+                    return
+                if (role := await moderator.next_speaker(number)) is None:
+                    return
+            await self._take_turn(role, [])
+
+    async def _take_turn(self, role: Role, queue: list[Role]) -> None:
+        """The first role that its answer wakes is put in the `queue`."""
+        team_scope = self._scope
+        if role.rc.active_run is not team_scope.run and (part := RolePart(role)).claim(team_scope.run):
+            self._hired.append(part)
+            take_part(team_scope, part)
+        self._turns[role.name] += 1
+        scope = team_scope.branch(team_scope.key_of(f"{role.name}#{self._turns[role.name]}"))
+        await take_turn(
+            role,
+            scope,
+            publish=partial(self._publish, role, scope, queue),
+            tolerate=Exception if self._router.tolerates_errors else (),
+            briefing=lambda: with_handoffs(self._coordinator.briefing(role), role, self._router.roles),
+        )
+
+    def _publish(self, role: Role, scope: Scope, queue: list[Role], message: Message) -> Message | None:
+        if receiver := receiver_of(role, message):
+            return hand_over(role, self._router.roles[receiver], message, self._router)
         if is_echo(self._router, role, message, scope.limits.max_repeats):
             text = "it keeps giving the same reply to the same message"
             Turn(role).cut_short(StopReason.repetition, text=text)
             message = message.model_copy(update={"wake": False})
+            self._router.progress.is_over |= isinstance(self._coordinator, Moderator)
         self._follow_on = queue
         try:
             return publish_answer(role, message)

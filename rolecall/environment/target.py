@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rolecall.environment.router import Router
-from rolecall.environment.routing import labels
+from rolecall.environment.collaboration import FINISH, REQUEST, RESPONSE
+from rolecall.environment.coordinator import Coordinator
+from rolecall.environment.moderator import Moderator
+from rolecall.environment.router import Progress, Router
+from rolecall.environment.routing import is_from_user, labels
 from rolecall.environment.scheduler import Scheduler
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, Event
@@ -15,6 +18,7 @@ from rolecall.limits import Limits, StopReason
 from rolecall.messages import Message, with_new_id
 from rolecall.roles.actor import input_guards
 from rolecall.roles.fields import describe_role, watch_lists
+from rolecall.roles.handoffs import handoff_group
 from rolecall.roles.part import RolePart
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.scope import current_scope
@@ -27,13 +31,17 @@ class TeamTarget(Target):
     """`result` names the roles or causes whose last message is the answer."""
 
     name: str
-    router: Router
+    coordinator: Coordinator
     result: Sequence[str] = ()
     limits: Limits | None = None
     hooks: Sequence[object] = ()
     tolerates_errors: bool = False
     default_task: Message | None = None
     on_begin: Callable[[], None] | None = None
+
+    @property
+    def router(self) -> Router:
+        return self.coordinator.router
 
     def __rolecall_target__(self) -> Target:
         return self
@@ -43,11 +51,13 @@ class TeamTarget(Target):
         return {"(environment)": self.router.part, **{name: RolePart(role) for name, role in roles}}
 
     def describe(self) -> Data:
-        return {
-            "kind": "team",
-            "name": self.name,
-            "roles": list(map(describe_role, self.router.roles.values())),
-        }
+        roles = list(map(describe_role, self.router.roles.values()))
+        led = {"collaborate": self.coordinator.collaborate, "group_chat": self._is_chat}
+        return {"kind": "team", "name": self.name, "roles": roles} | {how: True for how in led if led[how]}
+
+    @property
+    def _is_chat(self) -> bool:
+        return isinstance(self.coordinator, Moderator)
 
     def prepare(self, task: Message | None) -> Message | None:
         router = self.router
@@ -56,7 +66,9 @@ class TeamTarget(Target):
             raise ConfigError("The team has no roles. Hire some first.")
         if router.team_scope:
             raise ConfigError("This team is already running. Run team.clone() beside it.")
+        router.rules = self.coordinator
         has_work = any(role.rc.inbox.waking_round() is not None for role in router.roles.values())
+        has_work |= self._is_chat and bool(task or router.history)
         if task is None and not has_work:
             raise ConfigError("The team has nothing to do: give it a task.")
         # An environment's `on_message` may answer the first message with others of its own.
@@ -75,29 +87,43 @@ class TeamTarget(Target):
         )
 
     def readers(self, message: Message) -> Sequence[Guard]:
-        return [
-            guard
-            for roles in self.router.route(message, "")
-            for role in roles
-            for guard in input_guards(role)
-        ]
+        """A role that has handed the conversation on still guards the way in."""
+        reached = [role for roles in self.router.route(message, "") for role in roles]
+        if is_from_user(message):
+            told = self.coordinator.introduces_roles
+            reached += [role for role in self.router.roles.values() if told or role.rc.handed_to]
+        return [guard for role in dict.fromkeys(reached) for guard in input_guards(role)]
 
     def begin(self, task: Message | None) -> None:
         if self.on_begin:
             self.on_begin()
         current_scope().round = 0  # also when it runs inside another team's turn
+        self.router.rules, self.router.progress = self.coordinator, Progress()
+        if self._is_chat:
+            self.router.progress.spoke_at = len(self.router.history)
         if task is not None:
+            self.coordinator.task_id = task.id
             self.router.send(task)
-            if self.router.is_idle:
+            if self.router.is_idle and not self._is_chat:
                 raise self._wakes_nobody(task)
 
     async def perform(self, task: Message | None) -> StopReason | None:
-        return await Scheduler(self.router, self.readers).run(tolerate_errors=self.tolerates_errors)
+        self.router.rules, self.coordinator.task_id = self.coordinator, task.id if task else ""
+        return await Scheduler(self.coordinator, self.readers).run(tolerate_errors=self.tolerates_errors)
 
     def reply(self, events: list[Event]) -> Message | None:
-        for event in reversed(events):
-            if event.kind == "message" and (self.result or event.role in self.router.roles):
-                message: Message = event.message
-                if not self.result or not set(self.result).isdisjoint(labels(message)):
-                    return message
+        """What came after the message that ended the work does not count, nor does work that is passed on."""
+        roles, said = self.router.roles, [event for event in events if event.kind == "message"]
+        end = next((index for index, event in enumerate(said) if "ends" in event.data), len(said))
+        wanted = {
+            *self.result,
+            *(to for name in self.result if name in roles for to in handoff_group(roles[name])),
+        }
+        for event in reversed(said[: end + 1]):
+            message: Message = event.message
+            if "handoff" in event.data or message.cause_by in (REQUEST, RESPONSE):
+                continue
+            is_wanted = not wanted.isdisjoint(labels(message)) if wanted else event.role in roles
+            if is_wanted or ("ends" in event.data and (message.cause_by == FINISH or not wanted)):
+                return message
         return None

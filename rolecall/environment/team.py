@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from rolecall.actions.action import watched_names
 from rolecall.bases import Setup
+from rolecall.environment.coordinator import Coordinator, Until
 from rolecall.environment.environment import Environment, router_of
 from rolecall.environment.target import TeamTarget
 from rolecall.errors import ConfigError
@@ -29,9 +31,14 @@ class Team(Setup):
 
     `investment` is `max_cost` in US dollars. The answer is the last message of a role, or the last from
     `result`, a role or a cause. With `on_error="continue"`, a role's failure ends only its turn.
+
+    With `collaborate`, each role is told the task and its teammates, and its model can send them messages,
+    stay silent, and finish. `until` ends the run at the first message for which it is true.
     """
 
     hooks: Sequence[Hook] = ()
+    __until: Until | None = None  # private, since a subclass may have attributes of these names
+    __collaborate = False
 
     def __init__(
         self,
@@ -44,7 +51,12 @@ class Team(Setup):
         on_error: Literal["stop", "continue"] = "stop",
         name: str = "",
         hooks: Sequence[Hook] | None = None,
+        collaborate: bool = False,
+        until: Until | None = None,
     ) -> None:
+        if until is not None and (not callable(until) or inspect.iscoroutinefunction(until)):
+            raise ConfigError(f"until= takes a plain function of a message, not {until!r}.")
+        self.__until, self.__collaborate = until, bool(collaborate)
         if on_error not in ("stop", "continue"):
             raise ConfigError(f'on_error is "stop" or "continue", not {on_error!r}.')
         self.env = Environment() if env is None else env
@@ -90,7 +102,7 @@ class Team(Setup):
         """Faults in the wiring, found without a model call. A run does not enforce them."""
         from rolecall.environment.wiring import check  # it imports planning, which is slow
 
-        return check(router_of(self.env), self.result, self.__project)
+        return check(self.__rolecall_coordinator__(), self.result, self.__project)
 
     def clone(self) -> Self:
         """A team with the same set-up and no past."""
@@ -112,12 +124,20 @@ class Team(Setup):
 
         load_state(self.__rolecall_target__(), data)
 
+    def __rolecall_coordinator__(self) -> Coordinator:
+        return Coordinator(router_of(self.env), self.__until, collaborate=self.__collaborate)
+
     def __rolecall_target__(self) -> Target:
         budget = None if self.investment is None else Limits(max_cost=self.investment)
         limits = layered(self.limits, budget) if budget else self.limits
         hooks = hooks_attribute(self.hooks)
         target = TeamTarget(
-            self.name, router_of(self.env), self.result, limits, hooks, self.on_error == "continue"
+            self.name,
+            self.__rolecall_coordinator__(),
+            self.result,
+            limits,
+            hooks,
+            self.on_error == "continue",
         )
         target.default_task, target.on_begin = self.__project, self.__forget_project
         return target

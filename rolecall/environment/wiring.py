@@ -8,12 +8,17 @@ from typing import Literal
 
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.actions.tool import Tool
+from rolecall.environment.coordinator import Coordinator
+from rolecall.environment.moderator import Moderator
 from rolecall.environment.router import Router
 from rolecall.errors import suggest
 from rolecall.messages import USER_REQUIREMENT, Message
 from rolecall.roles.fields import has_tools, watch_lists
+from rolecall.roles.handoffs import handoff_group, unknown_handoffs
+from rolecall.roles.modes.named import mode_of
 from rolecall.roles.modes.planning.mode import job_of
 from rolecall.roles.modes.planning.planner import MakePlan
+from rolecall.roles.modes.react.mode import ReAct
 from rolecall.roles.role import Role
 
 
@@ -21,7 +26,7 @@ from rolecall.roles.role import Role
 class Finding:
     """A fault in a team's wiring. One that is not `certain` depends on what custom code does."""
 
-    kind: Literal["unproduced", "unreachable"]
+    kind: Literal["unproduced", "unreachable", "unknown_handoff", "unused_handoff"]
     role: str
     text: str
     certain: bool = True
@@ -42,8 +47,17 @@ def produces(role: Role) -> set[str]:
         *planned,
         *(name for action in plain for name in (action.name, *action.__watched_as__)),
     }
-    chooses = role.mode != "by_order" and (len(plain) != 1 or has_tools(role) or role.mode != "react")
-    return names.union(FinalAnswer.__watched_as__) if chooses and not planned else names
+    answers = role.mode != "by_order" and (len(plain) != 1 or has_tools(role) or role.mode != "react")
+    return names.union(FinalAnswer.__watched_as__) if answers and not planned else names
+
+
+def chooses(role: Role) -> bool:
+    """Whether its model is offered the tools that come with a turn, as far as its mode shows."""
+    mode = mode_of(role.mode)
+    if not isinstance(mode, ReAct):
+        return not type(mode).__module__.startswith("rolecall.")
+    has_one_action = len(role.actions) == 1 and mode.style == "react" and not has_tools(role)
+    return mode.style in ("react", "act_only") and not has_one_action and not role.is_human
 
 
 def is_custom(role: Role) -> bool:
@@ -52,13 +66,17 @@ def is_custom(role: Role) -> bool:
     return any(name in vars(cls) for cls in own for name in ("_think", "_act", "_react"))
 
 
-def check(router: Router, result: Sequence[str], task: Message | None) -> list[Finding]:
-    roles = router.roles
+def check(coordinator: Coordinator, result: Sequence[str], task: Message | None) -> list[Finding]:
+    router, roles = coordinator.router, coordinator.router.roles
     produced = {name: produces(role) for name, role in roles.items()}
     anywhere = {USER_REQUIREMENT}.union(*produced.values())
     relay = ["the environment"] if router.on_message else []
     custom = [name for name, role in roles.items() if is_custom(role)]
     awake = _reachable(router, task, produced)
+    if isinstance(coordinator, Moderator) or (
+        coordinator.collaborate and any(chooses(roles[n]) for n in awake)
+    ):
+        awake = set(roles)  # a model can call on any of them
 
     def finding(
         kind: Literal["unproduced", "unreachable"], role: str, text: str, authors: list[str]
@@ -75,6 +93,10 @@ def check(router: Router, result: Sequence[str], task: Message | None) -> list[F
             if cause not in anywhere:
                 text = f"{name} watches {cause}, which no role produces.{suggest(cause, anywhere)}"
                 findings.append(finding("unproduced", name, text, custom + relay))
+        findings += [Finding("unknown_handoff", name, text) for text in unknown_handoffs(role, roles)]
+        if role.rc.handoffs and not (chooses(role) or name in custom):
+            text = f"{name} has handoffs, but in its mode no model chooses tools, so it never makes one."
+            findings.append(Finding("unused_handoff", name, text))
         if name not in awake:
             text = f"Nothing can wake {name}, unless a message is addressed to it."
             findings.append(
@@ -99,6 +121,7 @@ def _reachable(router: Router, task: Message | None, produced: dict[str, set[str
             for watched, joined, _ in [watch_lists(role)]
             if said.intersection(watched) or (joined and said.issuperset(joined))
         }
+        woken |= {to for name in awake for to in handoff_group(router.roles[name])} - awake
         if not woken:
             return awake
         awake |= woken

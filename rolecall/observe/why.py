@@ -68,7 +68,9 @@ class _RoleHistory:
         self.step_events = {(e.graph, e.step): e for e in events if "step" in e.data and "graph" in e.data}
         self.own_steps = [key for key, step in self.steps.items() if step.get("role") == name]
         targets = (e.target for e in events if e.kind in ("run_started", "joined"))
-        self.in_team = any(t["kind"] == "team" and name in (r["name"] for r in t["roles"]) for t in targets)
+        teams = [t for t in targets if t["kind"] == "team" and name in (r["name"] for r in t["roles"])]
+        self.in_chat = any("group_chat" in team for team in teams)
+        self.in_team = bool(teams) and not self.in_chat  # one in which messages wake those who watch them
 
     def lines(self) -> Iterator[str]:
         count = len(self.turns)
@@ -81,6 +83,7 @@ class _RoleHistory:
             yield f"{self.name} {'acted' if worked else 'did not act'}."
         reasons = [
             *self._subscriptions(),
+            *self._handoffs(),
             *_abridged(map(self._turn, self.turns), "turns"),
             *_abridged(map(self._step, self.own_steps), "steps"),
             *self._unread(),
@@ -92,6 +95,8 @@ class _RoleHistory:
         yield from (f"- {reason}" for reason in reasons)
 
     def _subscriptions(self) -> Iterator[str]:
+        if self.in_chat:
+            yield f"It is in a group chat, and {'was' if self.turns else 'was never'} chosen to speak."
         if self.in_team:
             verbs = {"watch": "watches", "watch_all": "waits for all of", "listen": "only listens to"}
             parts = [
@@ -99,16 +104,33 @@ class _RoleHistory:
             ]
             yield f"It {'; it '.join(parts) or 'wakes only when addressed'}."
 
+    def _handoffs(self) -> Iterator[str]:
+        senders = [
+            name for name, profile in self.profiles.items() if self.name in profile.get("handoffs", ())
+        ]
+        if senders and not self.turns:
+            yield f"{', '.join(senders)} can hand the conversation to it, and did not."
+        if receivers := self.profile.get("handoffs"):
+            yield f"It can hand the conversation to {', '.join(receivers)}."
+        task = next((event for event in self.messages if not event.role), None)
+        holders = _routed_to(task, "woke") if task and receivers and not self.turns else []
+        if len(holders) == 1 and self.name not in holders:
+            yield f"The user's message went to {holders[0]}, which has the conversation."
+
     def _turn(self, turn: Event) -> str:
         news = [self.by_id[each] for each in turn.news if each in self.by_id]
         asked = any(self.name in _routed_to(event, "asked") for event in news)
         cause = ", ".join(_shown(event.message) for event in news[:3]) + ", and more" * (len(news) > 3)
         start = f"was {'asked' if asked else 'woken by'} {cause}" if news else "was given work directly"
+        if handoff := next((event for event in news if "handoff" in event.data), None):
+            start = f"was handed the conversation by {handoff.role}"
         end = self.ends.get(turn.key)
         outcome = [_trouble(event) for event in self.troubles if is_under(event.key, turn.key)][-1:]
         if end is None:
             outcome.append("the turn did not finish")
-        elif reply := self.by_id.get(end.reply):
+        elif (reply := self.by_id.get(end.reply)) and "handoff" in reply.data:
+            outcome.append(f"it handed the conversation to {reply.woke[0]}")
+        elif reply:
             outcome.append(f'it said "{brief(reply.message.content, 50)}"')
         elif not outcome:
             outcome.append("it ended the turn without a message")
@@ -198,6 +220,8 @@ class _RoleHistory:
         marks = [
             event for event in self.events if event.kind in ("run_started", "run_resumed", "run_finished")
         ]
+        for last in (event for event in self.messages if "ends" in event.data):
+            yield f"{_shown(last.message)} ended the team's work."
         if marks and marks[-1].kind != "run_finished":
             yield "The run has not ended."
         elif marks and marks[-1].data.get("early"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import anyio
 
@@ -35,7 +35,13 @@ class MessageRouter(Protocol):
 
     def send(self, message: Message) -> Message: ...
 
-    def publish(self, message: Message, scope: Scope | None, *, deliver: bool = True) -> Message: ...
+    def publish(
+        self, message: Message, scope: Scope | None, *, deliver: bool = True, **facts: Any
+    ) -> Message: ...
+
+    def seq_of(self, message: Message) -> int: ...
+
+    def waits_for_handoff(self, name: str) -> bool: ...
 
     def has(self, message: Message) -> bool: ...
 
@@ -72,11 +78,25 @@ class RoleEnvironment(Protocol):
     def __getattr__(self, name: str) -> Any: ...
 
 
+class Briefing(NamedTuple):
+    """What a role gets for one turn from its team, or from the roles that it can hand over to."""
+
+    text: str = ""  # goes after its system prompt
+    tools: tuple[Action, ...] = ()  # for a model that chooses its steps
+    about_tools: str = ""  # goes with them
+    handoffs: tuple[str, ...] = ()  # the names that it may hand the conversation to
+    is_over: Callable[[], bool] | None = None  # whether the team's work has ended meanwhile
+
+
+NO_BRIEFING = Briefing()
+
+
 @dataclass(slots=True)
 class TurnState:
     """What lasts for one turn."""
 
     output: Any = None  # the type of its answer
+    briefing: Briefing = NO_BRIEFING
     remembered_before: int = 0  # the length of the memory when it began
     unobserved: list[Message] = field(default_factory=list)  # the news, until `_observe` takes it
     published: dict[str, Message] = field(default_factory=dict)  # by id
@@ -99,6 +119,8 @@ class RoleContext(Anchor):
 
         # The rest is the framework's.
         self.inbox = Inbox()
+        self.handoffs: list[Any] | None = None  # roles and names; None if it was never given any
+        self.handed_to = ""  # the role that it last gave the conversation to, until it gets that back
         self.turn_state: TurnState | None = None
         self.turn_lock: anyio.Semaphore | None = None
         self.is_suspended = False  # its turn is paused, so it can take no other in this process

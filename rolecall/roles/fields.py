@@ -13,10 +13,11 @@ from rolecall.actions.toolset import NO_TOOLS, Toolset, connected
 from rolecall.journal.events import Data
 from rolecall.limits import Limits
 from rolecall.llm.base import INHERITED, LLM
-from rolecall.messages import USER_REQUIREMENT
+from rolecall.messages import USER_REQUIREMENT, names_of
 from rolecall.roles.context import RoleContext
 from rolecall.roles.modes.react.prompts import PROMPTS
 from rolecall.runtime.state import Stateful
+from rolecall.text import brief
 
 
 class RoleFields(Stateful):
@@ -49,13 +50,28 @@ class RoleFields(Stateful):
 def watch_lists(role: RoleFields) -> tuple[list[str], list[str], list[str]]:
     """The names in `watch`, `watch_all` and `listen`."""
     joined = watched_names(role.watch_all)
-    watched = [USER_REQUIREMENT] if role.watch is None and not joined else watched_names(role.watch)
+    watched, router = watched_names(role.watch), role.rc.router
+    if role.watch is None and not joined and not (router and router.waits_for_handoff(role.name)):
+        watched = [USER_REQUIREMENT]
     return watched, joined, watched_names(role.listen)
 
 
 def describe_role(role: RoleFields) -> Data:
     lists = dict(zip(("watch", "watch_all", "listen"), watch_lists(role), strict=True))
-    return {"name": role.name, "profile": role.profile, **lists}
+    handoffs = {"handoffs": handoff_names(role)} if role.rc.handoffs else {}
+    return {"name": role.name, "profile": role.profile, **lists, **handoffs}
+
+
+def handoff_names(role: RoleFields) -> list[str]:
+    return list(dict.fromkeys(names_of(role.rc.handoffs)))
+
+
+def summary_of_role(role: RoleFields) -> str:
+    """What other roles' models are told about one."""
+    about = "; ".join(
+        filter(None, (role.profile if role.profile != role.name else "", role.goal or role.desc))
+    )
+    return f"{role.name} ({brief(about, 300)})" if about else role.name
 
 
 def language_of(role: RoleFields) -> str:
@@ -85,15 +101,17 @@ def flat_tools(role: RoleFields) -> list[Tool | ToolSource]:
 
 def has_tools(role: RoleFields) -> bool:
     given = (role.tools or role.long_term) and flat_tools(role)
-    return bool(given) or any(isinstance(action, Tool) for action in role.actions)
+    return bool(given or role.rc.handoffs) or any(isinstance(action, Tool) for action in role.actions)
 
 
 async def toolset_of(role: RoleFields, *, with_actions: bool) -> Toolset:
     """What the role can offer a model now. This connects to its tool servers."""
-    if not (role.tools or role.actions or role.long_term):
+    briefed = role.rc.turn_state.briefing.tools if role.rc.turn_state and with_actions else ()
+    if not (role.tools or role.actions or role.long_term or briefed):
         return NO_TOOLS
     cache, items = role.rc.tool_cache, flat_tools(role)
     offered = [*await connected(items), *(a for a in role.actions if with_actions or isinstance(a, Tool))]
+    offered += [tool for tool in briefed if all(tool.name != own.name for own in offered)]
     if list(map(id, cache.toolset.offered.values())) != list(map(id, offered)):
         cache.toolset = Toolset(offered, role.name)
         if any(isinstance(item, ToolSource) for item in items):  # their tools were not known until now

@@ -57,6 +57,10 @@ class Inbox:
             self.items = [item._replace(seq=-1, round=0) for item in self.items]
             self.joining = [item._replace(seq=-1, round=0) for item in self.joining]
 
+    def quieten(self) -> None:
+        """What is here is to be remembered, and to wake the role no more."""
+        self.items = [item._replace(wakes=False) for item in self.items]
+
     def replace(self, old: Message, new: Message | None) -> None:
         def swapped(message: Message) -> list[Message]:
             return [message] if message.id != old.id else [new] if new else []

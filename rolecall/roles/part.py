@@ -10,11 +10,12 @@ from typing import Any
 from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event
-from rolecall.messages import Message
+from rolecall.messages import Message, name_of
 from rolecall.redaction import secrets_of
 from rolecall.roles.closing import close_turn
 from rolecall.roles.context import RoleContext
 from rolecall.roles.fields import RoleFields, flat_tools
+from rolecall.roles.handoffs import handoff_group
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.memory import copy_of, drop_summarised, memory_records, patch_memory, restore_memory
 from rolecall.roles.stored_setup import SETTING_NAMES, changed_setup, copied, restore_setup, setup_of
@@ -39,7 +40,7 @@ class RolePart(Part[RoleFields]):
         return self.owner.rc
 
     def copy_as_it_is(self) -> Any:
-        return clone_parts([self], as_it_is=True)[id(self.owner)]
+        return clone_parts(map(RolePart, handoff_group(self.owner).values()), as_it_is=True)[id(self.owner)]
 
     def environment(self) -> Part[Any] | None:
         router = self.owner.rc.router
@@ -93,15 +94,24 @@ class RolePart(Part[RoleFields]):
         )
 
     def records(self) -> Records:
-        return memory_records(self.owner.rc.memory) | self.owner.rc.inbox.records()
+        rc = self.owner.rc
+        return (
+            memory_records(rc.memory)
+            | rc.inbox.records()
+            | {"handed_to": [rc.handed_to] if rc.handed_to else []}
+        )
 
     def restore_records(self, records: Records) -> None:
         self.owner.rc.inbox.items = []  # or reading `memory` would take from it
         restore_memory(self.owner.rc.memory, records)
         self.owner.rc.inbox.restore(records)
+        self.patch_record("handed_to", 0, records.get("handed_to", []))
 
     def patch_record(self, name: str, start: int, items: list[Any]) -> None:
         rc = self.owner.rc
+        if name == "handed_to":
+            rc.handed_to = items[0] if items else ""
+            return None
         if name in ("inbox", "joining"):
             return rc.inbox.restore(rc.inbox.records() | {name: items})
         if not rc.turn_state:  # as the role had when the patch was made
@@ -163,12 +173,16 @@ class RolePart(Part[RoleFields]):
         for name in ("permissions", "system_prompt"):
             set_field(clone, name, copy_data(role.__dict__[name], clones))
         clone.watch, clone.watch_all, clone.listen = map(copy.copy, (role.watch, role.watch_all, role.listen))
+        if role.rc.handoffs is not None:
+            group = handoff_group(role)
+            clone.rc.handoffs = [clones.get(id(group.get(name_of(to))), to) for to in role.rc.handoffs]
         if clone.tools == role.tools:  # then their schemas need not be made again
             clone.rc.tool_cache = copy.copy(role.rc.tool_cache)
         self.copy_state(clone, None if as_it_is else role.rc.initial_state, clones)
         if as_it_is:
             clone.rc.memory, clone.rc.initial_state = copy_of(role.rc.memory), role.rc.initial_state
             clone.rc.inbox.restore(role.rc.inbox.records())
+            clone.rc.handed_to = role.rc.handed_to
         if holds_hooks(hooks := self.all_state().get("hooks")):
             set_field(clone, "hooks", copy.copy(hooks))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Unpack
 
 from rolecall.actions.action import FinalAnswer
@@ -11,7 +10,7 @@ from rolecall.actions.tool import Tool
 from rolecall.errors import ConfigError, RunError
 from rolecall.messages import Message, names_of
 from rolecall.roles.acting import checked_todo, is_traced, run_todo, stops_at_max_steps
-from rolecall.roles.context import TurnState
+from rolecall.roles.context import Briefing, TurnState
 from rolecall.roles.delegate import delegate_tool
 from rolecall.roles.memory import remember
 from rolecall.roles.modes.named import policy_for
@@ -33,9 +32,10 @@ async def take_turn(
     *,
     asked: Message | None = None,
     output: Any = None,
-    publish: Callable[[Message], Message] | None = None,
+    publish: Callable[[Message], Message | None] | None = None,
     alone: bool = False,
     tolerate: Tolerated = (),
+    briefing: Callable[[], Briefing] = Briefing,
 ) -> TurnState:
     """Give a role one turn, on its inbox or on what it is `asked`."""
 
@@ -44,7 +44,7 @@ async def take_turn(
             return None
         return as_own_message(role, await role._react())
 
-    async with OpenTurn(role, scope, asked, output, alone, tolerate) as turn:
+    async with OpenTurn(role, scope, asked, output, alone, tolerate, briefing) as turn:
         if answer := await turn.answer(observe_think_act):
             try:
                 turn.state.reply = publish(answer) if publish else publish_answer(role, answer)
@@ -176,4 +176,4 @@ class Role(RoleSetup[Out]):
         load_state(self.__rolecall_target__(), data)
 
     def __rolecall_target__(self) -> Target[Out]:
-        return RoleTarget(self, partial(take_turn, self, alone=True))
+        return RoleTarget(self, take_turn)

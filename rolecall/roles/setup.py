@@ -17,6 +17,7 @@ from rolecall.limits import Limits
 from rolecall.llm.asking import output_for
 from rolecall.llm.base import INHERITED, LLM
 from rolecall.roles.fields import RoleFields, flat_tools, watch_lists
+from rolecall.roles.handoffs import checked_handoffs, handoff_group
 from rolecall.roles.modes.named import ModeName, RoleReactMode, mode_of
 from rolecall.roles.modes.turn import Mode
 from rolecall.roles.part import RolePart
@@ -24,7 +25,7 @@ from rolecall.runtime.actor import Permissions
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook, checked_hooks, holds_hooks
 from rolecall.runtime.membership import clone_parts, note_assignment, note_made
-from rolecall.runtime.state import Part, note_if_given, set_field, take_recipe
+from rolecall.runtime.state import Part, is_assigned_by, note_if_given, set_field, take_recipe
 from rolecall.runtime.target import Out
 
 if TYPE_CHECKING:
@@ -59,10 +60,12 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 
     `watch`, `watch_all` and `listen` take Action classes, instances, roles or names. `output` is the type
     of the answer. `memory_tokens` bounds the history in the prompt, and `long_term` is a `LongTermMemory`.
+    `handoffs` lists the roles, or their names, that its model may give the conversation to.
     """
 
     if TYPE_CHECKING:
         hooks: Any
+        handoffs: Any
 
         def __init__(
             self,
@@ -88,6 +91,7 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             is_human: bool = ...,
             memory_tokens: int | None = None,
             long_term: LongTermMemory | None = None,
+            handoffs: Sequence[RoleFields | str] | None = None,
             **fields: Any,
         ) -> None: ...
 
@@ -98,11 +102,13 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             if fields.get("llm", INHERITED) is None:
                 del fields["llm"]
             acts, mode = fields.pop("max_react_loop", None), fields.pop("react_mode", None)
+            handoffs = fields.pop("handoffs", None) if _takes_handoffs(self, fields.get("handoffs")) else None
             super().__init__(**fields, **({} if name is None else {"name": name}))
             acts = acts or self.__dict__.get("max_react_loop")  # a subclass may declare it
             self.name = self.name or self.profile or type(self).__name__
             self._set_react_mode(mode or self.mode, acts or self.rc.max_react_loop)
             self.set_actions(self.actions)
+            self.rc.handoffs = None if handoffs is None else checked_handoffs(self, handoffs)
             _check(self)
             if recipe:
                 RolePart(self).note_arguments(recipe)
@@ -112,6 +118,8 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             # `hooks` is not a declared field, so that a subclass can have an attribute of that name.
             if name == "hooks" and "hooks" not in type(self).model_fields:
                 return self.__pydantic_extra__.setdefault("hooks", [])
+            if name == "handoffs" and "rc" in self.__dict__ and self.rc.handoffs is not None:
+                return self.rc.handoffs
             return super().__getattr__(name)
 
         def __class_getitem__(cls, arguments):
@@ -119,7 +127,10 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             return super().__class_getitem__(arguments) if is_users_generic else GenericAlias(cls, arguments)
 
         def __setattr__(self, name, value):
-            super().__setattr__(name, value)
+            if name == "handoffs" and _assigns_handoffs(self, value):
+                self.rc.handoffs = checked_handoffs(self, value)
+            else:
+                super().__setattr__(name, value)
             _apply_change(self, name, value)
             note_assignment(self, name, value)
             if name not in RolePart.framework_fields:
@@ -152,15 +163,27 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
         return f"{self.name}({self.profile})" if self.profile else self.name
 
     def clone(self) -> Self:
-        """A role with the same set-up and no past."""
-        return cast(Self, clone_parts([RolePart(self)])[id(self)])
+        """A role with the same set-up and no past. The roles that it can hand over to are cloned with it."""
+        return cast(Self, clone_parts(map(RolePart, handoff_group(self).values()))[id(self)])
 
     def __rolecall_part__(self) -> Part[Any]:
         return RolePart(self)
 
 
+def _takes_handoffs(role: RoleFields, value: object) -> bool:
+    """`handoffs` is not a declared field, so that a subclass can have an attribute of that name."""
+    is_declared = "handoffs" in type(role).model_fields or hasattr(type(role), "handoffs")
+    return not is_declared and isinstance(value, list | tuple | RoleFields | str)
+
+
+def _assigns_handoffs(role: RoleFields, value: object) -> bool:
+    """A role that was given none may be keeping something of its own under that name."""
+    is_its_own = "handoffs" in (role.__pydantic_extra__ or {}) or is_assigned_by(role)
+    return _takes_handoffs(role, value) and (role.rc.handoffs is not None or not is_its_own)
+
+
 def _apply_change(role: RoleFields, name: str, value: object) -> None:
-    if name in ("watch", "watch_all", "listen") and role.rc.router:
+    if name in ("watch", "watch_all", "listen", "handoffs") and role.rc.router:
         role.rc.router.rewire()
     elif name in ("tools", "permissions", "system_prompt"):
         if name == "permissions":
@@ -194,7 +217,11 @@ def _unknown_keywords(extra: dict[str, Any]) -> Iterator[str]:
         if name == "hooks":
             if value and not holds_hooks(value):
                 yield f"{kept}, since it holds no Hook. Subclass Hook, and pass instances."
+        elif name == "handoffs":
+            yield from [f"{kept}, since it is not a list of roles or names."] if value else ()
         elif name in _OTHER_FRAMEWORKS:
             yield f"{kept}, which has no effect. In rolecall that is {_OTHER_FRAMEWORKS[name]}."
-        elif close := get_close_matches(name, [*RoleFields.model_fields, "hooks"], n=1, cutoff=0.85):
+        elif close := get_close_matches(
+            name, [*RoleFields.model_fields, "hooks", "handoffs"], n=1, cutoff=0.85
+        ):
             yield f"{kept}. Did you mean {close[0]}=?"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,11 +19,19 @@ from rolecall.graph.references import StepError, fitted, render
 from rolecall.limits import StopReason
 from rolecall.messages import Message
 from rolecall.roles.actor import act_as
-from rolecall.roles.context import RoleContext
-from rolecall.roles.memory import Memory, work_so_far
+from rolecall.roles.context import NO_BRIEFING, Briefing, RoleContext, TurnState
+from rolecall.roles.handoffs import (
+    goes_in_circles,
+    handoff_group,
+    receiver_of,
+    said_in_the_open,
+    with_handoffs,
+)
+from rolecall.roles.memory import Memory, remember, work_so_far
 from rolecall.roles.part import RolePart
 from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.cleanup import unless_paused
+from rolecall.runtime.deliveries import record_message
 from rolecall.runtime.membership import dismiss, note_assignment, note_made, take_part
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.state import set_field
@@ -102,31 +112,90 @@ class StepRunner:
         The copy has this `memory`. What it assigns to the role's own fields goes back to the
         role. None is silence. If the turn is stopped, `keep_work` gets the calls that it had made, as text.
         """
+        group = {} if self._replannable else handoff_group(role)
+        memories, first = {role.name: memory}, role
+        for _ in range(current_scope().limits.max_rounds or sys.maxsize):
+            turn = _StepTurn(role, prompt, memories[role.name], group)
+            try:
+                state = await self._take(turn, publish, overrides if role is first else {}, keep_work, output)
+            except OutputError as error:
+                if not self._replannable:
+                    raise
+                return Failed(str(error))
+            if not (turn.receiver and state.reply):
+                return _outcome(role, state)
+            role, prompt = group[turn.receiver], state.reply
+            memories.setdefault(role.name, Memory()).add_batch(turn.conversation)
+        return Failed(f"{first.name}'s step was handed on too often.", StopReason.max_rounds)
+
+    async def _take(
+        self,
+        turn: _StepTurn,
+        publish: Callable[[Message], Message],
+        overrides: Mapping[str, Any],
+        keep_work: Callable[[str], None],
+        output: Any,
+    ) -> TurnState:
         await self.wait_for_next_turn()
-        scope = current_scope().branch()
+        scope, role = current_scope().branch(), turn.role
         scope.in_step = True
         take_part(scope, RolePart(role))
-        worker, before = _step_copy(role, memory, overrides), RolePart(role).all_state()
+        worker, before = _step_copy(role, turn.memory, overrides), RolePart(role).all_state()
         note_made(RolePart(worker))
         role.rc.step_copies.append(worker)
-        turn = None
+        state = None
         try:
-            turn = await take_turn(worker, scope, asked=prompt, output=output, publish=publish)
-        except OutputError as error:
-            if not self._replannable:
-                raise
-            return Failed(str(error))
+            state = await take_turn(
+                worker,
+                scope,
+                asked=turn.prompt,
+                output=output,
+                publish=partial(turn.publish, worker, publish),
+                briefing=turn.briefing,
+            )
         finally:
             role.rc.step_copies.remove(worker)
-            if (turn is None or turn.cut) and (work := work_so_far(prompt, memory, role.name)):
+            if (state is None or state.cut) and (work := work_so_far(turn.prompt, turn.memory, role.name)):
                 keep_work(work)
             unless_paused(scope.run, scope.key, partial(_hand_back, worker, role, before))
             dismiss(scope, [worker])
-        if turn.cut is None:
-            return turn.reply
-        has_answer = turn.reply and turn.cut is StopReason.max_steps
-        so_far = f" Its best answer so far: {turn.reply.content}" if turn.reply and has_answer else ""
-        return Failed(f"{role.name} was stopped ({turn.cut.value}).{so_far}", turn.cut)
+        return state
+
+
+@dataclass
+class _StepTurn:
+    """One role's turn at a step. It may hand the step to another of the `group`, for that step alone."""
+
+    role: Role
+    prompt: Message
+    memory: Memory
+    group: Mapping[str, Role]
+    receiver: str | None = None
+    conversation: Sequence[Message] = ()  # what the receiver is to know
+
+    def briefing(self) -> Briefing:
+        return with_handoffs(NO_BRIEFING, self.role, self.group) if self.group else NO_BRIEFING
+
+    def publish(self, worker: Role, publish: Callable[[Message], Message], answer: Message) -> Message | None:
+        if (receiver := receiver_of(worker, answer)) is None:
+            return publish(answer)
+        if goes_in_circles(worker, answer):
+            return None
+        self.receiver, self.conversation = receiver, said_in_the_open(self.memory, answer)
+        scope, passed = current_scope(), [message.id for message in self.conversation]
+        handoff: Message = record_message(
+            scope, answer, round=scope.round, woke=[receiver], handoff=passed
+        ).message
+        remember(self.memory, handoff)
+        return handoff
+
+
+def _outcome(role: Role, turn: TurnState) -> Message | Failed | None:
+    if turn.cut is None:
+        return turn.reply
+    has_answer = turn.reply and turn.cut is StopReason.max_steps
+    so_far = f" Its best answer so far: {turn.reply.content}" if turn.reply and has_answer else ""
+    return Failed(f"{role.name} was stopped ({turn.cut.value}).{so_far}", turn.cut)
 
 
 def _hand_back(worker: Role, role: Role, before: Mapping[str, Any]) -> None:

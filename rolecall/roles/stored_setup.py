@@ -14,21 +14,23 @@ from rolecall.actions.action import watched_names
 from rolecall.actions.tool import Tool, ToolSource, flatten, tool
 from rolecall.errors import ConfigError, ToolError
 from rolecall.journal.events import Data
-from rolecall.roles.fields import RoleFields
+from rolecall.messages import name_of
+from rolecall.roles.fields import RoleFields, handoff_names
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.state import Lost, set_field
 
 _FIELDS = tuple(name for name in RoleFields.model_fields if name != "rc")
 _values_of = itemgetter(*_FIELDS)
-_ACTS = "(max_react_loop)"
-SETTING_NAMES = frozenset({*_FIELDS, "hooks", _ACTS})
-_TOOL_OPTIONS = ("timeout", "retries", "approval", "idempotent")
+_ACTS, _HANDOFFS = "(max_react_loop)", "(handoffs)"
+SETTING_NAMES = frozenset({*_FIELDS, "hooks", _ACTS, _HANDOFFS})
+_TOOL_OPTIONS = ("timeout", "retries", "approval", "idempotent", "ends_turn")
 
 
 def setup_of(role: RoleFields) -> Data:
     setup = dict(zip(_FIELDS, _values_of(role.__dict__), strict=True))
     hooks = role.__dict__.get("hooks") or (role.__pydantic_extra__ or {}).get("hooks")
     setup["hooks"], setup[_ACTS] = hooks if hooks and holds_hooks(hooks) else None, role.rc.max_react_loop
+    setup[_HANDOFFS] = role.rc.handoffs
     return setup
 
 
@@ -47,6 +49,8 @@ def changed_setup(role: RoleFields) -> Data:
         changed.pop("hooks", None)  # if there is such an attribute, it is now one of the role's own fields
     for name in changed.keys() & {"watch", "watch_all", "listen"}:
         changed[name] = changed[name] and watched_names(changed[name])
+    if changed.get(_HANDOFFS):
+        changed[_HANDOFFS] = handoff_names(role)
     if "tools" in changed:
         known, own = _first_tools(role), _tools_in(role, now["tools"])
         changed["tools"] = [_encode_tool(item, known) for item in own]
@@ -68,6 +72,13 @@ def restore_setup(role: RoleFields, name: str, value: Any) -> list[str]:
         return [f"{role.name}'s new {name}"]
     if name == _ACTS:
         role.rc.max_react_loop = value
+    elif name == _HANDOFFS:
+        built = {name_of(item): item for item in role.rc.first_setup.get(name) or ()}
+        role.rc.handoffs = value and [
+            built.get(item, item) if isinstance(item, str) else item for item in value
+        ]
+        if role.rc.router:
+            role.rc.router.rewire()
     elif role.model_config.get("frozen"):
         set_field(role, name, value)
     else:

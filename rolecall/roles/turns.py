@@ -13,8 +13,9 @@ from rolecall.errors import Blocked, describe
 from rolecall.limits import StopReason
 from rolecall.messages import Message, with_new_id
 from rolecall.roles.actor import act_as
-from rolecall.roles.context import TurnState
+from rolecall.roles.context import Briefing, TurnState
 from rolecall.roles.fields import RoleFields
+from rolecall.roles.handoffs import receiver_of
 from rolecall.roles.memory import forget_since
 from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.turn import Turn
@@ -51,11 +52,13 @@ class OpenTurn:
         output: Any,
         alone: bool,
         tolerate: Tolerated,
+        briefing: Callable[[], Briefing],
     ) -> None:
         self._role, self._scope, self._asked, self._tolerate = role, scope, asked, tolerate
         self._own_limits = act_as(role, scope, alone=alone)
         scope.within_turns = (*scope.within_turns, role.name)
         self._span = TurnSpan(scope)
+        self._briefing = briefing
         self.state = TurnState(output)
 
     async def __aenter__(self) -> Self:
@@ -70,6 +73,7 @@ class OpenTurn:
         try:
             await self._check_last_turn()
             seq = self._span.admit(is_asked=self._asked is not None)
+            self.state.briefing = self._briefing()  # only now, when a resumed run has the same teammates
         except BaseException:
             self._lock.release()
             raise
@@ -123,10 +127,11 @@ class OpenTurn:
 
         async def find_typed() -> Message | None:
             answer = await find()
-            return await with_type(role, answer, state.output) if answer and state.output else answer
+            needs_type = answer and state.output and not receiver_of(role, answer)
+            return await with_type(role, answer, state.output) if answer and needs_type else answer
 
         answer = await self._screen.unchecked_answer(find_typed)
-        if answer is None or not self._screen.applies:
+        if answer is None or receiver_of(role, answer) or not self._screen.applies:
             return answer
         passed = None
         try:

@@ -70,14 +70,26 @@ def take_recipe(owner: Stateful) -> Recipe | None:
     return recipe
 
 
+def _assigning_frame() -> FrameType | None:
+    """The frame of the code that makes the assignment under way."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "__setattr__":
+        frame = frame.f_back
+    while frame and frame.f_code.co_name == "__setattr__":
+        frame = frame.f_back
+    return frame
+
+
+def is_assigned_by(owner: Stateful) -> bool:
+    """Call in `__setattr__`. Whether the assignment is in one of the owner's own methods."""
+    return bool((frame := _assigning_frame()) and frame.f_locals.get("self") is owner)
+
+
 def note_if_given(owner: Stateful, value: object) -> None:
     """Call in `__setattr__`. What other code assigns to a role, and what is global, is not the role's own."""
     if not (objects := list(foreign_objects([value]))):
         return
-    frame: FrameType | None = inspect.currentframe()
-    while frame and frame.f_code.co_name in ("note_if_given", "__setattr__"):
-        frame = frame.f_back
-    if frame and frame.f_locals.get("self") is owner:
+    if is_assigned_by(owner) and (frame := _assigning_frame()):
         outer = (*frame.f_globals.values(), *(frame.f_locals.get(name) for name in frame.f_code.co_freevars))
         objects = [found for found in objects if any(found is other for other in outer)]
     owner.__rolecall_part__().given.update((id(found), found) for found in objects)

@@ -6,13 +6,13 @@ import re
 from typing import TYPE_CHECKING
 
 from rolecall.actions.tool import Tool
+from rolecall.environment import GroupChat, Team
 from rolecall.environment.wiring import produces
 from rolecall.messages import USER_REQUIREMENT
-from rolecall.roles.fields import watch_lists
+from rolecall.roles.fields import handoff_names, watch_lists
 from rolecall.text import brief
 
 if TYPE_CHECKING:
-    from rolecall.environment import Team
     from rolecall.sops.definition import SOPDefinition
 
 
@@ -64,7 +64,10 @@ def _steps(sop: SOPDefinition, prefix: str, indent: str) -> list[str]:
 
 
 def team_diagram(team: Team) -> str:
-    """A solid arrow wakes, a thick one is part of a `watch_all`, and a dotted one only informs."""
+    """A solid arrow wakes, a thick one is part of a `watch_all`, and a dotted one only informs.
+
+    One that ends in a circle is a handoff. The roles of a GroupChat are joined to the chat, whatever they watch.
+    """
     names = {name: f"r{index}" for index, name in enumerate(team.roles)}
     senders: dict[str, list[str]] = {USER_REQUIREMENT: ["user"]}
     lines = ["flowchart LR", '  user(["user"])']
@@ -72,8 +75,14 @@ def team_diagram(team: Team) -> str:
         lines.append(f"  {names[name]}[{_label(name, role.profile if role.profile != name else None)}]")
         for cause in sorted(produces(role)):
             senders.setdefault(cause, []).append(names[name])
+    if is_chat := isinstance(team, GroupChat):
+        lines += [f"  chat(({_label(team.name)}))", "  user --> chat"]
+        lines += [f"  chat <--> {node}" for node in names.values()]
     for name, role in team.roles.items():
-        for causes, arrow in zip(watch_lists(role), ("-->", "==>", "-.->"), strict=True):
+        for receiver in handoff_names(role):
+            node = names.get(receiver, f"h{len(lines)}>{_label(receiver + '?')}]")
+            lines.append(f"  {names[name]} --o|{_label('handoff')}| {node}")
+        for causes, arrow in () if is_chat else zip(watch_lists(role), ("-->", "==>", "-.->"), strict=True):
             for cause in causes:
                 if cause not in senders:
                     senders[cause] = [f"c{len(senders)}"]

@@ -15,6 +15,7 @@ from rolecall.messages import Message, to_message
 from rolecall.roles import Role
 from rolecall.roles.actor import input_guards
 from rolecall.roles.fields import describe_role
+from rolecall.roles.handoffs import handoff_group
 from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.policy import LazyAnswer
 from rolecall.roles.modes.turn import Turn
@@ -38,6 +39,9 @@ class SOPTarget(Target):
         sop = self._sop
         parts: dict[str, Part[Any]] = {"(environment)": router_of(sop.env).part} if sop.env else {}
         parts |= {name: RolePart(role) for name, role in sop.__checked__.roles.items()}
+        for name, role in sop.__checked__.roles.items():
+            receivers = [RolePart(other) for other in handoff_group(role).values()]
+            parts |= {f"{name}/{part.name}": part for part in receivers if part not in parts.values()}
         for step in sop.steps:
             for label, part in SOPTarget(step.sop).parts().items() if step.sop else ():
                 if isinstance(part, RolePart) and part not in parts.values():

@@ -74,8 +74,9 @@ async def assert_resumable(
         raise ConfigError("assert_resumable takes a function that builds the target, such as team.clone.")
     if options.get("journal"):
         raise ConfigError("assert_resumable keeps its runs in a journal of its own, and takes no journal=.")
-    options = checked_options(await with_fresh_llm(options))
+    options = await with_fresh_llm(options)
     with tempfile.TemporaryDirectory() as folder, open_store(journal := Path(folder, "runs.db")) as store:
+        options = checked_options(options | {"journal": journal})
         check = _Check(make_target, options, journal, store, [ignore] if isinstance(ignore, str) else ignore)
         await check.run_whole(task)
         await check.try_every_cut()
@@ -92,7 +93,7 @@ class _Check:
         ignore: Collection[str],
     ) -> None:
         self._make, self._journal, self._store, self._ignore = make, journal, store, ignore
-        self._first_options = RunOptions(on_question=lambda _: Approve()) | options | {"journal": journal}
+        self._first_options = RunOptions(on_question=lambda _: Approve()) | options
         self._options = RunOptions(llm=options.get("llm"), deps=options.get("deps"), hooks=options["hooks"])
         self._before_call: dict[str, Variables] = {}  # in the whole run, by the call's key
 

@@ -69,15 +69,24 @@ class Turn:
         return steps_taken >= current_scope().max_steps
 
     async def tools(self, *, with_actions: bool = False) -> Toolset:
-        """The role's tools as they are now."""
+        """The role's tools as they are now. `with_actions` adds its Actions, its handoffs and its team's tools."""
         return await toolset_of(self.role, with_actions=with_actions)
 
     async def system_prompt(self) -> str:
-        """The role's own, before a mode adds its instructions."""
+        """The role's own and what its team tells it, before a mode adds its instructions."""
         prompt = self.role.system_prompt
         if callable(prompt):
-            return await computed_prompt(current_scope(), prompt)
-        return default_system_prompt(self.role) if prompt is None else str(prompt)
+            prompt = await computed_prompt(current_scope(), prompt)
+        own = default_system_prompt(self.role) if prompt is None else str(prompt)
+        return "\n\n".join(filter(None, (own, self._state.briefing.text)))
+
+    def team_has_finished(self) -> bool:
+        """Whether another role has ended the team's work, so that this turn should make no further call."""
+        is_over = self._state.briefing.is_over
+        stop = {"text": "The team has finished, so this turn stops."}
+        return bool(
+            is_over and current_scope().decide("note", "finished", lambda: stop if is_over() else None)
+        )
 
     def conversation(self, *, without: Message | None = None) -> Chat:
         """All that the role's model has seen, brought up to date. It lasts from turn to turn.

@@ -50,7 +50,8 @@ class StoredFields:
             self.known[label] = {
                 name: value
                 for name, value in self.encode(label).items()
-                if is_setup(own[name]) or (name in declared and same(own[name], declared[name].default))
+                if name in own
+                and (is_setup(own[name]) or (name in declared and same(own[name], declared[name].default)))
             }
             for name, found in list(islice(self._fields.by_label.items(), looked_at, None)):
                 for inner_label, inner in target_of(found).parts().items() if is_runnable(found) else ():

@@ -36,11 +36,20 @@ def carry_over(previous: RunResult | None, codec: Codec, kind: str, fields: Stor
     parts = fields.parts.held().values()
     if not (has_ended(previous) and "final" in checkpoint.data):
         later = [event for event in previous.events if event.seq > checkpoint.seq]
+        later += [] if previous.messages else _unpublished_task(previous.events[0])
         unfinished = Unfinished(later, {part.name for part in parts} - {""}, keeps_messages=not is_left_out)
         for part in parts:
             part.close_turn(unfinished)
     drop_summarised(parts)
     return facts
+
+
+def _unpublished_task(start: Event) -> list[Event]:
+    """The event that the task would have had, in a run that crashed before it was published."""
+    if (task := start.task) is None:
+        return []
+    watchers = [role["name"] for role in start.target["roles"] if task.cause_by in role["watch"]]
+    return [start._replace(kind="message", data={"message": task, "heard": list(task.send_to) or watchers})]
 
 
 def _snapshot(events: list[Event], checkpoint: Event, codec: Codec) -> Snapshot:

@@ -81,7 +81,8 @@ def messages_of(store: Store, session: str) -> list[Message]:
 
 def _messages_in(store: Store, run_id: str) -> list[Any]:
     events = in_force(store.read(run_id, with_past=False))
-    return [event.message for event in events if event.kind == "message" and "stage" not in event.data]
+    published = [event.message for event in events if event.kind == "message" and "stage" not in event.data]
+    return published or [start.task for start in events[:1] if start.task]  # it may have crashed before that
 
 
 def prune_turn(store: Store, session: str, run_id: str) -> None:

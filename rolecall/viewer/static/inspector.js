@@ -25,6 +25,7 @@ const HOW_REACHED = {
   asked: "Asked",
   joining: "Counted towards watch_all of",
   heard: "Heard by",
+  handed: "Passed on by a handoff to",
   needed: "Needed by a step of",
 };
 
@@ -280,6 +281,7 @@ function aboutRole(run, role) {
     ["Watches", about.watch],
     ["Waits for all of", about.watch_all],
     ["Listens to", about.listen],
+    ["Hands over to", about.handoffs],
   ];
   const turns = run.spans.filter((span) => span.role === role && span.type === "turn");
   const turnLink = (span) =>

@@ -2,7 +2,7 @@ import { asText, callText, counted, toneOf } from "./format.js";
 
 // An event in words: a label, its text, and a tone if it calls for attention.
 const EVENT_LABELS = {
-  message: (data) => ["Message", data.message.content],
+  message: (data) => [data.handoff ? "Handoff" : "Message", data.message.content],
   thought: (data) => ["Thought", data.text],
   action: (data) => ["Action", callText(data.name, data.args)],
   observation: (data) => ["Observation", data.text, data.error && "bad"],

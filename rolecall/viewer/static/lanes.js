@@ -152,7 +152,7 @@ function rail(run, lanes, event, busy) {
     busy.map((role) => h("i.busy", { style: { "--at": laneOf(role), ...tint(run, role) } })),
     right > left && h("i.wire", { style: { "--at": left, "--across": right - left } }),
     targets.map(({ lane, how }) =>
-      h(`i.${how === "heard" || how === "joining" ? "ring" : "arrow"}${lane < from ? ".back" : ""}`, {
+      h(`i.${["heard", "joining", "handed"].includes(how) ? "ring" : "arrow"}${lane < from ? ".back" : ""}`, {
         style: { "--at": lane },
       }),
     ),
@@ -176,14 +176,15 @@ export function messageCard(run, event) {
   const { message } = event.data;
   const work = workOf(run, event);
   const own = work?.end?.data.reply === message.id && work.role === event.role;
-  const cause = message.cause_by !== "FinalAnswer" && message.cause_by;
+  const cause = message.cause_by !== "FinalAnswer" && !event.data.handoff && message.cause_by;
   return h(
     "div.said",
     h(
       "div.byline",
       senderName(run, event),
       audience(run, event),
-      event.private && badge("private", "secret"),
+      event.data.handoff ? badge("handoff", "live") : event.private && badge("private", "secret"),
+      event.data.ends && badge("ends the run", "plain"),
       run.unread?.has(event) && badge("not read yet", "plain"),
       cause && h("span.cause", cause),
       h("span.aside", own && `${duration(work.seconds)} · `, `#${event.seq}`),

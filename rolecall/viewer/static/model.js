@@ -53,6 +53,11 @@ function address(run, event) {
   event.from = event.role;
   event.to = REACHED.flatMap((how) => (data[how] ?? []).map((role) => ({ role, how })));
   event.private = Boolean(data.message.send_to?.length);
+  for (const id of data.handoff ?? []) {
+    const [passed, role] = [run.messages.get(id), data.woke[0]];
+    if (passed?.to && passed.from !== role && !passed.to.some((to) => to.role === role))
+      passed.to.push({ role, how: "handed" });
+  }
   let caller = data.stage && run.inside.get(event);
   while (caller && !(isUnder(data.stage, caller.key) && caller.role)) caller = caller.parent;
   if (!caller) return;

@@ -14,6 +14,7 @@ from rolecall.llm.chat import Chat
 from rolecall.llm.replies import Calls, Final, Reading, Retry, read_native, read_text, split_thinking
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelResponse, ToolCall, assistant_message
+from rolecall.roles.context import NO_BRIEFING
 from rolecall.roles.modes.react.prompts import PROMPTS, Prompts
 from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
@@ -26,6 +27,7 @@ class Dialogue:
     def __init__(self, turn: Turn, mode: ReActSettings) -> None:
         self.turn, self.mode, self.prompts = turn, mode, PROMPTS[mode.language]
         self.toolset = NO_TOOLS
+        self.briefing = turn.role.rc.turn_state.briefing if turn.role.rc.turn_state else NO_BRIEFING
         self.output = output_for(turn.output)
         # A type for this turn alone goes beside the question: a new system prompt would miss prefix caches.
         self._own_output = turn.output is turn.role.output
@@ -102,7 +104,8 @@ class Dialogue:
             template = usual if mode.prompt is None else mode.prompt
             examples = [mode.examples] if isinstance(mode.examples, str) else list(mode.examples)
             parts = (
-                await self.turn.system_prompt() if given is None else source[2],
+                source[2] if callable(given) else await self.turn.system_prompt(),
+                self.briefing.about_tools if toolset else "",
                 template and fill(template, tools=toolset.listing, tool_names=", ".join(toolset.offered)),
                 self.output.instructions(mode.language) if self.output and self._own_output else "",
                 "\n\n".join([prompts.examples, *examples]) if examples else "",

@@ -54,6 +54,7 @@ class ReActPolicy(BoundedPolicy):
         self.in_hand: list[int] = []  # those of the current todo
         self.todo: Action | None = None
         self.final: tuple[str, ChatMessage] | None = None  # the answer, and the reply that gave it
+        self.last_word: FinalAnswer | None = None  # the answer of a tool that ends the turn
 
     @cached_property
     def dialogue(self) -> Dialogue:
@@ -73,11 +74,16 @@ class ReActPolicy(BoundedPolicy):
             return LazyAnswer(work=self._persons_answer)
         if not self.started:
             self.started = True
-            if not (self.uses_tools and await self.turn.tools(with_actions=True)):
+            if not (self.uses_tools and await self._has_own_tools()):
                 return LazyAnswer(work=self._models_answer)
         elif self.in_hand:  # an overridden `_think` asks again, and so has turned the last todo down
             self._take_results(["Not done."] * len(self.in_hand))
         return await self._decide()
+
+    async def _has_own_tools(self) -> bool:
+        """Tools that only come with the turn are no reason to ask a model for a role that has its own `_act`."""
+        offered = (await self.turn.tools(with_actions=True)).offered.values()
+        return any(all(action is not tool for tool in self.dialogue.briefing.tools) for action in offered)
 
     async def _persons_answer(self) -> Any:
         chat = self.turn.conversation()
@@ -87,12 +93,23 @@ class ReActPolicy(BoundedPolicy):
         return None if reply == "" else reply
 
     async def _models_answer(self) -> Any:
-        todo = await self._decide()
+        while isinstance(todo := await self._decide(), CallTools):
+            await todo.run()
+            self._take_results(self._texts(todo, None))
         return todo and await todo.run()
 
     async def _decide(self) -> Action | None:
         await self.turn.recall()
-        while not self.queue:
+        while True:
+            if self.last_word:
+                return self.last_word
+            if self.turn.team_has_finished():
+                self.stopped()
+                self.queue.clear()
+                return FinalAnswer()
+            if self.queue:
+                self.todo, self.in_hand = self.queue.popleft()
+                return self.todo
             if self.gave_up:
                 return None
             if self.uses_tools:
@@ -112,8 +129,6 @@ class ReActPolicy(BoundedPolicy):
                     self.dialogue.ask_again(response, reason)
                     if self.unreadable >= _UNREADABLE_IN_A_ROW:
                         self._give_up(f"{self.unreadable} unreadable replies in a row")
-        self.todo, self.in_hand = self.queue.popleft()
-        return self.todo
 
     def _give_up(self, text: str) -> None:
         self.gave_up = True
@@ -160,6 +175,8 @@ class ReActPolicy(BoundedPolicy):
         if isinstance(todo, FinalAnswer):
             if self.final and self.final[0] == (message.content if message else ""):
                 self.turn.conversation(without=message).add(self.final[1])
+            elif self.last_word:  # the conversation has it already, as a call and its result
+                self.turn.conversation(without=message)
             return
         self.actions_run += not isinstance(todo, InternalAction)
         # The result of the turn's last Action is its answer, and so is not shown as an observation.
@@ -180,11 +197,14 @@ class ReActPolicy(BoundedPolicy):
     def _take_results(self, texts: list[str]) -> None:
         """Take the results of the calls in hand. After a reply's last, show them all to the model."""
         self.results.update(zip(self.in_hand, texts, strict=False))
+        self._end_if_called_for()
         self.in_hand = []
         if self.queue:
             return
         (reading, response), prompts = self.reply, self.dialogue.prompts
         results = [self.results.get(index, "") for index in range(len(reading.calls))]
+        if self.last_word:
+            return self.dialogue.add_results(reading, response, results, "")
         count, limit = self.repeats.count(reading.calls, results), self.turn.limits.max_repeats
         warn_at = max(2, limit - 1) if limit else math.inf
         remark = prompts.repeated if count >= warn_at else ""
@@ -193,6 +213,23 @@ class ReActPolicy(BoundedPolicy):
         self.dialogue.add_results(reading, response, results, remark)
         if count > warn_at:
             self._give_up(f"{reading.calls[0].name} gave the same result {count} times")
+
+    def _end_if_called_for(self) -> None:
+        """The first call that succeeds, of a tool with `ends_turn`, gives the turn's answer."""
+        todo, too_late = self.todo, self.dialogue.prompts.too_late
+        if not isinstance(todo, CallTools):
+            return
+        for index, call, result in zip(self.in_hand, todo.calls, todo.outcomes or (), strict=False):
+            if result.error or not (ending := todo.toolset.tools[call.name].ends_turn):
+                continue
+            if self.last_word is None:
+                self.last_word = FinalAnswer(
+                    answer=ending(result.value) if callable(ending) else result.value
+                )
+            elif any(todo.toolset.tools[call.name] is tool for tool in self.dialogue.briefing.tools):
+                self.results[index] = too_late
+        while self.last_word and self.queue:
+            self.results |= dict.fromkeys(self.queue.pop()[1], too_late)
 
     async def _wrap_up(self) -> FinalAnswer | None:
         self.turn.cut_short(StopReason.max_steps, limit=self.steps)

@@ -24,6 +24,7 @@ class Prompts:
     wrap_up: str
     merged: str
     unfinished: str
+    too_late: str
 
 
 _EN_TEXT = """\
@@ -78,6 +79,7 @@ PROMPTS = {
         "Give your best answer from what you know so far.",
         merged="(This result is part of another call's.)",
         unfinished="This call has no result, because the turn was stopped. It may not have run.",
+        too_late="This call had no effect, because an earlier one had ended the turn.",
     ),
     "zh": Prompts(
         native={
@@ -103,5 +105,6 @@ PROMPTS = {
         wrap_up="步数已用完，不要再调用工具。请根据已知信息给出最好的答案。",
         merged="（此结果已并入另一个调用的结果。）",
         unfinished="本轮已中止，这次调用没有结果，可能并未执行。",
+        too_late="这次调用没有生效，因为之前的调用已经结束了本轮。",
     ),
 }

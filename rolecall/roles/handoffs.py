@@ -1,0 +1,172 @@
+"""Handoffs: a role ends its turn by giving the conversation to another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from rolecall.actions.tool import Tool, tool
+from rolecall.errors import ConfigError, suggest
+from rolecall.limits import StopReason
+from rolecall.messages import Message, name_of
+from rolecall.roles.context import Briefing, MessageRouter
+from rolecall.roles.fields import RoleFields, handoff_names, language_of, summary_of_role
+from rolecall.roles.inbox import Delivery
+from rolecall.roles.memory import Memory, remember
+from rolecall.roles.modes.turn import Turn
+from rolecall.runtime.deliveries import record_message
+from rolecall.runtime.scope import current_scope
+
+R = TypeVar("R", bound=RoleFields)
+HANDOFF = "Handoff"  # the cause of the message that makes one
+_WORDING = {
+    "en": {
+        "tool": "Hand the conversation to {receiver}, who then answers the user in your place. This ends your turn. "
+        "They see what was said in the open, but not your tool results or private messages: "
+        "put what they need of those in `note`.",
+        "done": "{sender} has handed the conversation to {receiver}, who now answers the user.",
+        "note": " Note from {sender}: {note}",
+    },
+    "zh": {
+        "tool": "把对话转交给{receiver}，由其代替你回答用户。调用后你的本轮结束。"
+        "对方能看到公开的对话，但看不到你的工具结果和私信：需要告知的内容请写在 `note` 里。",
+        "done": "{sender}已把对话转交给{receiver}，现在由{receiver}回答用户。",
+        "note": "{sender}的备注：{note}",
+    },
+}
+
+
+def checked_handoffs(role: RoleFields, given: Any) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    for item in items:
+        if not isinstance(item, RoleFields | str):
+            hint = " Add ()." if isinstance(item, type) else ""
+            raise ConfigError(f"handoffs= takes a list of roles or their names, not {item!r}.{hint}")
+        if name_of(item) == role.name:
+            raise ConfigError(
+                f"{role.name} cannot hand a conversation to itself. Give each role its own name=."
+            )
+    return items
+
+
+def handoff_group(role: R) -> dict[str, R]:
+    """A role and all that a conversation can pass to from there, by name. A name may be that of a teammate."""
+    group, queue = {role.name: role}, [role]
+    for member in queue:
+        for item in member.rc.handoffs or ():
+            found = member.rc.env.roles.get(name_of(item), item) if member.rc.env is not None else item
+            if isinstance(found, str) or group.get(found.name) is found:
+                continue
+            if found.name in group:
+                raise ConfigError(f'Two roles in {role.name}\'s handoffs are named "{found.name}".')
+            group[found.name] = found
+            queue.append(found)
+    return group
+
+
+def unknown_handoffs(role: RoleFields, roles: Mapping[str, RoleFields]) -> list[str]:
+    return [
+        f'{role.name} has a handoff to "{name}".{suggest(name, roles)} Roles here: {", ".join(roles)}.'
+        for name in handoff_names(role)
+        if name not in roles
+    ]
+
+
+def holder_of(role: R, roles: Mapping[str, R]) -> R:
+    """Who has the conversation that began with a role."""
+    passed = {role.name}
+    while role.rc.handed_to in roles and role.rc.handed_to not in passed:
+        role = roles[role.rc.handed_to]
+        passed.add(role.name)
+    return role
+
+
+def with_handoffs(briefing: Briefing, role: RoleFields, roles: Mapping[str, RoleFields]) -> Briefing:
+    """A turn's briefing, with a tool for each of the role's handoffs."""
+    if not role.rc.handoffs:
+        return briefing
+    for problem in unknown_handoffs(role, roles):
+        raise ConfigError(problem)
+    names, language = handoff_names(role), language_of(role)
+    tools = [_transfer_tool(role.name, name, summary_of_role(roles[name]), language) for name in names]
+    return briefing._replace(tools=(*tools, *briefing.tools), handoffs=tuple(names))
+
+
+@lru_cache(maxsize=1024)  # making a tool's schema takes longer than a turn
+def _transfer_tool(sender: str, receiver: str, summary: str, language: str) -> Tool:
+    wording = _WORDING[language]
+
+    async def transfer(note: str | None = None) -> str:
+        text = wording["done"] + (wording["note"] if note else "")
+        return text.format(sender=sender, receiver=receiver, note=note)
+
+    return tool(
+        transfer,
+        name=f"transfer_to_{'_'.join(receiver.split())}",
+        description=wording["tool"].format(receiver=summary),
+        idempotent=True,
+        ends_turn=lambda text: Message(str(text), cause_by=HANDOFF, send_to=receiver),
+    )
+
+
+def receiver_of(role: RoleFields, answer: Message) -> str | None:
+    """The role that the answer of a turn under way hands the conversation to, if it does."""
+    allowed = role.rc.turn_state.briefing.handoffs if role.rc.turn_state else ()
+    if allowed and answer.cause_by == HANDOFF and len(answer.send_to) == 1:
+        return next((name for name in allowed if name in answer.send_to), None)
+    return None
+
+
+def goes_in_circles(sender: RoleFields, message: Message) -> bool:
+    """Cut the turn short if it would make the same handoff too often, with no word from the user in between."""
+    limit = current_scope().limits.max_repeats
+    since_the_user = takewhile(lambda earlier: earlier.sent_from, reversed(sender.rc.memory.get()))
+    same = [
+        earlier
+        for earlier in since_the_user
+        if (earlier.cause_by, earlier.sent_from, earlier.send_to) == (HANDOFF, sender.name, message.send_to)
+        and earlier.id != message.id
+    ]
+    if is_circle := limit is not None and len(same) + 1 >= max(limit, 2):
+        Turn(sender).cut_short(
+            StopReason.repetition, text=f"the conversation keeps coming back from {min(message.send_to)}"
+        )
+    return is_circle
+
+
+def said_in_the_open(memory: Memory, handoff: Message) -> list[Message]:
+    """What a handoff's receiver learns from the sender's memory: all that is not private, since they last met."""
+
+    def is_new(message: Message) -> bool:
+        is_earlier_handoff = message.cause_by == HANDOFF and message.id != handoff.id
+        return not is_earlier_handoff or handoff.send_to.isdisjoint({message.sent_from, *message.send_to})
+
+    return [message for message in takewhile(is_new, reversed(memory.get())) if not message.send_to][::-1]
+
+
+def hand_over(
+    sender: RoleFields, receiver: RoleFields, message: Message, router: MessageRouter | None
+) -> Message | None:
+    """Publish a handoff and wake the receiver, who reads the conversation first. None if it is not made."""
+    if goes_in_circles(sender, message):
+        return None
+    scope = current_scope()
+    # In a team, the history tells what was said from what the sender only worked out.
+    earlier = [each for each in said_in_the_open(sender.rc.memory, message) if not router or router.has(each)]
+    facts: dict[str, Any] = {"woke": [receiver.name], "handoff": [each.id for each in earlier]}
+    if router:
+        message = router.publish(message, scope, deliver=False, **facts)
+        seq = router.seq_of(message)
+    else:
+        event = record_message(scope, message, round=scope.round, **facts)
+        seq, message = event.seq, event.message
+    remember(sender.rc.memory, message)
+    sender.rc.handed_to, receiver.rc.handed_to = receiver.name, ""
+    news = tuple(each for each in sender.rc.news if not each.send_to)
+    receiver.rc.inbox.items += [Delivery(seq, each, scope.round, False) for each in earlier]
+    receiver.rc.inbox.items.append(Delivery(seq, message, scope.round, True, news))
+    if router:
+        router.wake(receiver)
+    return message
