@@ -194,7 +194,7 @@ async def _verdict(
 ) -> str:
     """Fixed rules are part of the code, and only what a function decides is recorded."""
     rules = rules_for(permissions, tool.name)
-    decide = partial(verdict, rules, PermissionRequest(scope.role, tool.name, checked))
+    decide = partial(verdict, rules, PermissionRequest(scope.role, tool.name, checked, scope.run.deps))
     if any(map(callable, rules)):
         found = await on_record(scope, digest_of(scope, {"name": tool.name, "args": args}), decide)
         found = "deny" if "deny" in rules else found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -25,11 +25,15 @@ _SETS = (
 
 @dataclass(frozen=True, slots=True)
 class PermissionRequest:
-    """What a permissions function decides on. `args` are validated, with their defaults filled in."""
+    """What a permissions function decides on. `args` are validated, with their defaults filled in.
+
+    `deps` is the object given to `run(deps=)`.
+    """
 
     role: str
     name: str
     args: dict[str, Any]
+    deps: Any = field(default=None, repr=False, compare=False)
 
 
 def check_permissions(permissions: Any) -> None:
