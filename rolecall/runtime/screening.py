@@ -2,23 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Protocol, runtime_checkable
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.messages import Message, json_text, output_of, with_text
+from rolecall.model_types import Model, StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.held_events import HeldEvents, SkipToAnswer
 from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
-from rolecall.runtime.hooks import hooks_for
+from rolecall.runtime.hooks import hooks_for, with_hooks
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import leaf_error
 
 
-async def screen_input(scope: Scope, message: Message, guards: Iterable[Guard]) -> Message:
+@runtime_checkable
+class _Reader(Protocol):
+    """A guard that is a role."""
+
+    @property
+    def llm(self) -> Model: ...
+
+
+async def screen_input(scope: Scope, message: Message, guards: Sequence[Guard]) -> Message:
     """The message as the hooks pass it on. If they block it, the run ends."""
-    return await _screen(scope, message, hook_call(scope, "on_input", guards))
+    call = hook_call(scope, "on_input", guards)
+    if call:
+        _ask_as_readers(call.inside, [guard for guard in guards if guard not in scope.guards])
+    return await _screen(scope, message, call)
+
+
+def _ask_as_readers(inside: Scope, readers: Sequence[Guard]) -> None:
+    """No turn has begun, yet a hook's own call may quote the message.
+
+    So it passes the hooks of the message's readers, and goes to the role's own model if only one role reads.
+    """
+    inside.guards = with_hooks(inside.guards, *(reader.hooks for reader in readers))
+    models = [reader.llm for reader in readers if isinstance(reader, _Reader)]
+    if len(models) == 1 and not isinstance(models[0], StandIn):
+        inside.llm = models[0]
 
 
 async def screen_output(scope: Scope, message: Message) -> Message:
