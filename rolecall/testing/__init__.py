@@ -5,20 +5,29 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "assertions": ("assert_message_sent", "assert_never_saw", "assert_stopped", "assert_tools_called"),
+    "conversations": ("Conversation",),
+    "judge": ("Judge", "Verdict", "assert_judged"),
     "ordering": ("OrderingBug", "explore"),
     "reruns": ("rerun",),
     "resumable": ("NotResumable", "assert_resumable"),
     "scripted": ("ScriptedLLM", "ScriptError", "call"),
     "server": ("FakeServer", "Fault"),
+    "simulated_user": ("SimulatedUser",),
+    "simulation": ("simulate",),
     "transcripts": ("transcript",),
 }
 __all__ = [
+    "Conversation",
     "FakeServer",
     "Fault",
+    "Judge",
     "NotResumable",
     "OrderingBug",
     "ScriptError",
     "ScriptedLLM",
+    "SimulatedUser",
+    "Verdict",
+    "assert_judged",
     "assert_message_sent",
     "assert_never_saw",
     "assert_resumable",
@@ -27,6 +36,7 @@ __all__ = [
     "call",
     "explore",
     "rerun",
+    "simulate",
     "transcript",
 ]
 
@@ -37,11 +47,15 @@ if TYPE_CHECKING:
         assert_stopped,
         assert_tools_called,
     )
+    from rolecall.testing.conversations import Conversation
+    from rolecall.testing.judge import Judge, Verdict, assert_judged
     from rolecall.testing.ordering import OrderingBug, explore
     from rolecall.testing.reruns import rerun
     from rolecall.testing.resumable import NotResumable, assert_resumable
     from rolecall.testing.scripted import ScriptedLLM, ScriptError, call
     from rolecall.testing.server import FakeServer, Fault
+    from rolecall.testing.simulated_user import SimulatedUser
+    from rolecall.testing.simulation import simulate
     from rolecall.testing.transcripts import transcript
 else:
 

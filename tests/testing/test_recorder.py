@@ -231,3 +231,45 @@ def test_a_run_recorded_from_a_real_model_replays_with_the_server_off(suite, mod
         model_server.start()
     recorded, replayed = (suite.pytester.path / "said.txt").read_text().split("TRACE")[1:]
     assert recorded == replayed
+
+
+CONVERSATION = """
+from rolecall.testing import SimulatedUser, assert_judged, simulate
+
+def test_talk():
+    async def talk():
+        conversation = await simulate(Role("Clerk", tools=[add]), SimulatedUser("Learn 1 + 2."))
+        assert conversation.satisfied and conversation.messages[1].content == "3"
+        assert (await assert_judged(conversation, "The sum is right.")).reason == "Right."
+    anyio.run(talk)
+"""
+
+
+def test_a_judged_conversation_replays_until_its_rubric_changes(suite):
+    suite.write(CONVERSATION)
+    replies = ["1 + 2?", call("add", a=1, b=2), "3", "[DONE]", {"score": 1, "reason": "Right."}]
+    suite.record(replies).assert_outcomes(passed=1)
+    assert all(f"role: {name}" in suite.files()["test_talk.yaml"] for name in ("User", "Clerk", "Judge"))
+    suite.replay().assert_outcomes(passed=1)
+    suite.write(CONVERSATION.replace("is right", "is explained"))
+    outcome = suite.replay()
+    outcome.assert_outcomes(failed=1)
+    outcome.stdout.fnmatch_lines(["*+*The sum is explained.*"])
+
+
+def test_the_guard_keeps_a_simulated_user_and_a_judge_from_a_real_model(suite, other_process):
+    suite.write("""
+        from rolecall.testing import Judge, SimulatedUser, simulate
+        pytestmark = []
+
+        def test_user():
+            anyio.run(simulate, Role(), SimulatedUser("Say hello."))
+
+        def test_judge():
+            anyio.run(Judge("Be polite.").score, "Hello.")
+    """)
+    before = other_process.requests()
+    outcome = suite.record_from(other_process.url, "scripted")
+    outcome.assert_outcomes(failed=2)
+    outcome.stdout.fnmatch_lines([f"*{name} tried to call a real model*" for name in ("User", "Judge")])
+    assert other_process.requests() == before
