@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -20,11 +22,14 @@ from rolecall.cli.execution import command_for
 from rolecall.cli.questions import TerminalPrompter
 from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import emit_json, emit_table, say, stdout_to_stderr
+from rolecall.decoding import decode, is_binary
 from rolecall.errors import ConfigError
 from rolecall.evals import ModeSummary, Report, evaluate
-from rolecall.evals.report import output_path
+from rolecall.evals.report import MODEL_JUDGED, output_path
+from rolecall.llm.openai_chat import OpenAIChat
 from rolecall.questions import Answer, Question
 from rolecall.specs import TARGET_HELP
+from rolecall.testing.judge import Judge
 from rolecall.text import brief
 
 _AS_GIVEN = ("limit", "concurrency", "trial", "question_column", "answer_column", "encoding", "decimal")
@@ -48,7 +53,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--concurrency", type=count, metavar="N", help="items at once (default: 4)")
     add("--trial", type=count, metavar="N", help="another number measures anew, reusing nothing (default: 1)")
     add("--protocol", choices=("auto", "native", "text"), help="how tools are called, without --target")
-    add("--language", choices=("en", "zh"), help="of the prompts, without --target")
+    add("--language", choices=("en", "zh"), help="of the judge's prompts, and without --target the role's")
+    add = parser.add_argument_group("judge", "A model scores each answer, in place of --scorer.").add_argument
+    add("--rubric", metavar="TEXT", help="what a good answer is like")
+    add("--rubric-file", metavar="FILE", help="the same, from a text file")
+    add("--judge-model", metavar="NAME", help="default: the eval's model")
+    add("--judge-base-url", metavar="URL", help="default: the eval's server")
     add = parser.add_argument_group("data", "For what cannot be told from the file.").add_argument
     add("--question-column", action="append", metavar="NAME", help="repeat it to join several")
     add("--answer-column", metavar="NAME")
@@ -96,13 +106,14 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _keywords(args: argparse.Namespace) -> dict[str, Any]:
-    if args.target and (args.language or args.protocol):
+    judge = _judge(args)
+    if args.target and (args.protocol or (args.language and not judge)):
         raise ConfigError("A target has its own language and protocol. Set them there, with mode=ReAct(...).")
     given = {name: value for name in (*_AS_GIVEN, "language", "protocol") if (value := getattr(args, name))}
     return given | {
         "modes": args.mode and ",".join(args.mode),
         "target": args.target and Factory(args.target).build,
-        "scorer": args.scorer and _scorer(args.scorer),
+        "scorer": judge or (args.scorer and _scorer(args.scorer)),
         "tools": [tool for name in dict.fromkeys(args.tool) for tool in by_name(name)],
         "llm": options.llm_of(args),
         "limits": options.limits_of(args),
@@ -117,6 +128,33 @@ def _scorer(spec: str) -> Any:
     if not callable(found):
         raise ConfigError(f"{spec} is not a function. A scorer is like: def score(answer, expected) -> bool")
     return found
+
+
+def _judge(args: argparse.Namespace) -> Judge | None:
+    has_own_model = args.judge_model or args.judge_base_url
+    if args.rubric is None and args.rubric_file is None:
+        if has_own_model:
+            raise ConfigError("A judge needs a rubric. Give --rubric TEXT or --rubric-file FILE.")
+        return None
+    if args.scorer or (args.rubric is not None and args.rubric_file is not None):
+        raise ConfigError("Give only one of --scorer, --rubric and --rubric-file.")
+    if args.rubric and (os.path.isfile(args.rubric) or re.fullmatch(r"\S+\.(txt|md)", args.rubric)):
+        raise ConfigError(f"--rubric takes the text itself. For a file: --rubric-file {args.rubric}")
+    rubric = _read_rubric(args.rubric_file) if args.rubric is None else args.rubric
+    llm = None
+    if has_own_model:
+        llm = OpenAIChat(args.judge_model or args.model, base_url=args.judge_base_url or args.base_url)
+    return Judge(rubric, llm=llm, language=args.language or "en")
+
+
+def _read_rubric(file: str) -> str:
+    try:
+        text = decode(Path(file).expanduser().read_bytes())
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+    if is_binary(text) or not text.strip():
+        raise ConfigError(f"{file} holds no rubric. Write one in it, and save it as plain text.")
+    return text.replace("\r\n", "\n")
 
 
 @contextmanager
@@ -161,21 +199,30 @@ def _logger() -> Callable[[int, int], None]:
 
 def _print_table(report: Report) -> None:
     modes = report.modes.values()
+    is_judged = report.scorer == MODEL_JUDGED
     columns: dict[str, Callable[[ModeSummary], str]] = {
-        "accuracy": lambda m: f"{m.accuracy:.1%}",
+        MODEL_JUDGED if is_judged else "accuracy": lambda m: f"{m.accuracy:.1%}",
         "95% interval": lambda m: f"{m.interval[0] * 100:.0f}-{m.interval[1]:.0%}",
         "F1": lambda m: f"{m.f1 or 0:.2f}",
         "failed": lambda m: str(m.failed),
         "model calls": lambda m: f"{m.model_calls:,}",
         "tokens": lambda m: f"{m.input_tokens + m.output_tokens:,}",
-        "cost": lambda m: "unknown" if m.cost is None else dollars(m.cost) if m.cost else "$0",
+        "cost": lambda m: _cost(m.cost),
         "time": lambda m: f"{m.seconds:,.1f} s",
+        "judge tokens": lambda m: f"{m.judge_tokens:,}",
+        "judge cost": lambda m: _cost(m.judge_cost),
         "stops": lambda m: ", ".join(f"{stop} {count}" for stop, count in m.stops.items()),
     }
     if report.scorer == "f1" or all(mode.f1 is None for mode in modes):
         del columns["F1"]
+    if not is_judged:
+        del columns["judge tokens"], columns["judge cost"]
     rows = [[label, *(cell(mode) for cell in columns.values())] for label, mode in report.modes.items()]
     emit_table([["mode", *columns], *rows])
+
+
+def _cost(cost: float | None) -> str:
+    return "unknown" if cost is None else dollars(cost) if cost else "$0"
 
 
 def _close(args: argparse.Namespace, report: Report, file: Any) -> None:

@@ -62,7 +62,9 @@ class Dataset:
     def require_answers(self) -> None:
         if not self.answer_column:
             columns = list(self.items[0].fields)
-            raise _no_column(self.name, "answer", columns, ", or score with a function of your own")
+            raise _no_column(
+                self.name, "answer", columns, ", or score with a function of your own or a --rubric"
+            )
         for item in self.items:
             if not item.expected:
                 raise self.problem(

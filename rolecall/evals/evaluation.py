@@ -22,6 +22,7 @@ from rolecall.errors import ConfigError, ModelError, describe
 from rolecall.evals.datasets import Data, Item, load
 from rolecall.evals.digests import digest
 from rolecall.evals.item_runner import ItemRunner, error_of, server_failed
+from rolecall.evals.judging import Judging, require_a_verdict
 from rolecall.evals.report import ItemResult, Report, read_results, summaries, write_results
 from rolecall.evals.scorers import Score, Scorer, scorer_for
 from rolecall.evals.targets import Modes, TargetFactory, modes_for, plain_role
@@ -39,6 +40,7 @@ from rolecall.runtime.result import RunResult
 from rolecall.runtime.storage import opened
 from rolecall.runtime.target import target_of
 from rolecall.runtime.tasks import TaskGroup
+from rolecall.testing.judge import Judge
 
 _FOLDER = Path(".rolecall", "evals")
 
@@ -48,7 +50,7 @@ async def evaluate(
     *,
     modes: Modes = None,
     target: Any = None,
-    scorer: str | Callable[..., Any] | None = None,
+    scorer: str | Callable[..., Any] | Judge | None = None,
     llm: LLM | None = None,
     tools: Sequence[Any] = (),
     limits: Limits | None = None,
@@ -71,9 +73,10 @@ async def evaluate(
     `limits` hold for each item, and `limit` takes the first items only. With a `journal`, the same call
     goes on where an earlier one stopped, and another `trial` measures anew. `language` and `protocol`
     are for the plain role that stands in for a missing `target`. `on_progress` takes (done, total).
+    With a `Judge` as `scorer`, the scores are model-judged and the data needs no answers.
 
     A failed item scores 0. Raises `ConfigError` for bad data or settings, and `ModelError` if the
-    server cannot be used at all.
+    server or the judge cannot be used at all.
     """
     require("limit", limit, int, above=0)
     require("concurrency", concurrency, int, above=0, optional=False)
@@ -81,27 +84,29 @@ async def evaluate(
         raise ConfigError(f'decimal= is "." or ",", not {decimal!r}.')
     asked = [question_column] if isinstance(question_column, str) else question_column
     dataset = load(data, asked, answer_column, encoding)
-    scoring = scorer_for(scorer, dataset, decimal)
+    model = OpenAIChat() if llm is None else llm
+    scoring: Scorer | Judging
+    if isinstance(scorer, Judge):
+        scoring, wants = Judging(scorer, model), ""
+    else:
+        scoring = scorer_for(scorer, dataset, decimal)
+        wants = scoring.wants
     plain = target is None
-    factory = TargetFactory(
-        plain_role(dataset, scoring.wants, language, protocol) if plain else target, tools
-    )
+    factory = TargetFactory(plain_role(dataset, wants, language, protocol) if plain else target, tools)
     sample = await factory.fresh()
     labelled = modes_for(modes, sample, plain=plain)
-    model = OpenAIChat() if llm is None else llm
     options = RunOptions(llm=model, limits=limits, journal=journal, deps=deps, on_question=on_question)
     checked_options(options)
-    if isinstance(model, OpenAIChat):
-        # Load the client now, or that would count as the first mode's time. Missing settings are no error
-        # where the target may have models of its own.
-        with nullcontext() if plain and not fallbacks_of(model) else suppress(ConfigError):
-            server_of(model).prepare()
+    _prepare(model, is_needed=plain)  # a target may have models of its own
+    models = [model]
+    if isinstance(scoring, Judging):
+        _prepare(scoring.model, is_needed=True)
+        models.append(scoring.model)
 
     items = dataset.items[:limit]
     setup = digest(__version__, sample, model, layered(target_of(sample).limits, limits), limits, deps, trial)
     jobs = list(_jobs(items, labelled, setup))
     evaluation = _Evaluation(dataset.name, factory, scoring, len(jobs), on_progress)
-    evaluation.secrets.update(secrets_of(model))
     async with AsyncExitStack() as stack:
         store = None if journal is None else await stack.enter_async_context(opened(journal, create=True))
         if store:
@@ -109,8 +114,10 @@ async def evaluate(
             name = digest([job.run_id for job in jobs], rows, scorer, decimal, dataset.answer_column)
             stem = re.sub(r"[^\w-]+", "-", Path(dataset.name).stem)[:40]
             evaluation.use_results_file(_FOLDER / f"{stem}-{name}.jsonl")
-        await model.attach()  # or the connections would close whenever no item is running
-        stack.push_async_callback(model.detach)
+        for one in models:
+            evaluation.secrets.update(secrets_of(one))
+            await one.attach()  # or the connections would close whenever no item is running
+            stack.push_async_callback(one.detach)
         await evaluation.run(jobs, ItemRunner(store, options), concurrency)
 
     results = [evaluation.results[job.run_id] for job in jobs]
@@ -119,9 +126,19 @@ async def evaluate(
     if evaluation.server_failures == len(jobs):
         raise ModelError(f"The model answered no call, so there is nothing to score. {results[0].error}")
     notes = [*dataset.notes, *_notes(sample, modes, labelled, items)]
+    if isinstance(scoring, Judging):
+        require_a_verdict(results)
+        notes += scoring.notes(dataset, results)
     return Report(
         dataset.name, scoring.name, results, summaries(results), evaluation.reused, evaluation.file, notes
     )
+
+
+def _prepare(model: LLM, *, is_needed: bool) -> None:
+    """Load the client now, or that would count as the first mode's time. Missing settings show here too."""
+    if isinstance(model, OpenAIChat):
+        with nullcontext() if is_needed and not fallbacks_of(model) else suppress(ConfigError):
+            server_of(model).prepare()
 
 
 class _Job(NamedTuple):
@@ -150,11 +167,18 @@ def _notes(sample: Any, asked: Modes, modes: dict[str, Any], items: list[Item]) 
         yield f"There were no tools for {', '.join(acting)}. Add some with --tool."
 
 
+def _failure(run: RunResult) -> str:
+    """Why the run has nothing to score, or "" if it has."""
+    if run.answer is None or run.stop in ("error", "paused", "cancelled"):
+        return error_of(run) or f"It stopped with no answer: {run.stop.value}."
+    return ""
+
+
 @dataclass
 class _Evaluation:
     data: str
     factory: TargetFactory
-    scorer: Scorer
+    scorer: Scorer | Judging
     total: int
     on_progress: Callable[[int, int], Any] | None
     results: dict[str, ItemResult] = field(default_factory=dict)
@@ -193,20 +217,26 @@ class _Evaluation:
             meta = {"eval": {"data": self.data, "item": job.item.id, "mode": job.label}}
             run = await runner.run(job.run_id, partial(self.factory.for_item, job.mode, job.item), meta)
         self.server_failures += server_failed(run) and not run.usage.model_calls
-        result = self.results[job.run_id] = self._result(job, run, *await self._score(job, run))
+        if isinstance(self.scorer, Judging):
+            unscored = self._result(job, run, Score(0.0), _failure(run))
+            result = await self.scorer.judged(unscored, runner, self.secrets)
+        else:
+            result = self._result(job, run, *await self._score(self.scorer, job, run))
+        self.results[job.run_id] = result
         if self.file and result != self.scored.get(job.run_id):
             with self.file.open("ab") as file:
                 file.write(result._to_line())
 
-    async def _score(self, job: _Job, run: RunResult) -> tuple[Score, str]:
+    async def _score(self, scorer: Scorer, job: _Job, run: RunResult) -> tuple[Score, str]:
         """The score, and the error if the item has failed."""
-        if run.answer is None or run.stop in ("error", "paused", "cancelled"):
-            return Score(0.0), error_of(run) or f"It stopped with no answer: {run.stop.value}."
+        if failure := _failure(run):
+            return Score(0.0), failure
+        assert run.answer is not None
         earlier = self.scored.get(job.run_id)
         if earlier and not earlier.error and earlier.answer == self.secrets.scrub(run.answer):
             return Score(earlier.score, earlier.f1, earlier.remark), ""
         try:
-            return await self.scorer.score(run.answer, job.item), ""
+            return await scorer.score(run.answer, job.item), ""
         except ConfigError:
             raise
         except Exception as error:

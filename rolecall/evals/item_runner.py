@@ -51,10 +51,14 @@ class ItemRunner:
             if result and all(event.seq >= stored for event in _setup_errors(result)):
                 return _unless_setup_failed(result)
             # Start again: the stored run holds a set-up error that may be fixed now, or no longer replays.
-            await call_store(self.store, self.store.delete, run_id)
+            await self.forget(run_id)
         target, task = await build()
         result = await _result_of(start(target, task, {**self.options, "run_id": run_id}, meta=meta))
         return _unless_setup_failed(result)
+
+    async def forget(self, run_id: str) -> None:
+        assert self.store
+        await call_store(self.store, self.store.delete, run_id)
 
     async def _events(self, run_id: str) -> list[Event]:
         store = self.store

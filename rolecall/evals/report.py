@@ -17,6 +17,7 @@ from typing import Any
 from rolecall.errors import ConfigError
 
 VERSION = 1
+MODEL_JUDGED = "model-judged"  # the scorer's name, if it is a judge
 
 _Z = 1.959964  # for 95%
 _CELL_CHARS = 32_000  # a spreadsheet's cell holds 32,767
@@ -26,7 +27,10 @@ _AFTER_A_BREAK = re.compile(r"(?<=[;\t])(?=[=+\-@])")
 
 @dataclass(frozen=True)
 class ItemResult:
-    """One item in one mode. `error` says why it failed, and `remark` is the scorer's."""
+    """One item in one mode. `error` says why it failed, and `remark` is the scorer's.
+
+    With a `judge_model`, the score is model-judged. What the judge used is in no other field than its own.
+    """
 
     id: str
     mode: str
@@ -45,9 +49,14 @@ class ItemResult:
     cost: float | None
     seconds: float
     run_id: str
+    judge_model: str = ""
+    judge_calls: int = 0
+    judge_tokens: int = 0
+    judge_cost: float | None = 0.0
+    judge_run_id: str = ""
 
     def _to_line(self) -> bytes:
-        text = json.dumps({"version": VERSION, **asdict(self)}, ensure_ascii=False)
+        text = json.dumps({"version": VERSION, **_record(self, bool(self.judge_model))}, ensure_ascii=False)
         return (re.sub("[\x85\u2028\u2029]", lambda c: f"\\u{ord(c[0]):04x}", text) + "\n").encode(
             errors="replace"
         )
@@ -57,7 +66,8 @@ class ItemResult:
 class ModeSummary:
     """`accuracy` is the mean score of all the items, the `failed` among them. The counts are totals.
 
-    `interval` is Wilson's, at 95%. `cost` is None unless every call had a known price.
+    `interval` is Wilson's, at 95%. `cost` is None unless every call had a known price. What a judge used
+    is counted apart.
     """
 
     items: int
@@ -72,6 +82,9 @@ class ModeSummary:
     cost: float | None
     seconds: float
     stops: dict[str, int]
+    judge_calls: int = 0
+    judge_tokens: int = 0
+    judge_cost: float | None = 0.0
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,9 @@ class Report:
             "version": VERSION,
             "data": self.data,
             "scorer": self.scorer,
-            "modes": {label: asdict(summary) for label, summary in self.modes.items()},
+            "modes": {
+                label: _record(mode, self.scorer == MODEL_JUDGED) for label, mode in self.modes.items()
+            },
             "reused": self.reused,
             "results_file": self.results_file and str(self.results_file),
             "notes": list(self.notes),
@@ -101,6 +116,16 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the results as .jsonl or .csv."""
         write_results(output_path(path), self.results)
+
+
+def _columns(kind: type[ItemResult | ModeSummary], is_judged: bool) -> list[str]:
+    """The judge's fields are written only where there was one."""
+    return [column.name for column in fields(kind) if is_judged or not column.name.startswith("judge_")]
+
+
+def _record(value: ItemResult | ModeSummary, is_judged: bool) -> dict[str, Any]:
+    values = asdict(value)
+    return {name: values[name] for name in _columns(type(value), is_judged)}
 
 
 def summaries(results: Sequence[ItemResult]) -> dict[str, ModeSummary]:
@@ -112,18 +137,24 @@ def _summary(results: list[ItemResult]) -> ModeSummary:
     count = len(results)
     accuracy = math.fsum(result.score for result in results) / count
     overlaps = [result.f1 for result in results if result.f1 is not None]
-    costs = [result.cost for result in results if result.cost is not None]
     counted = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "seconds")
+    counted_for_judge = ("judge_calls", "judge_tokens")
     return ModeSummary(
         items=count,
         accuracy=accuracy,
         interval=wilson(accuracy, count),
         f1=math.fsum(overlaps) / count if overlaps else None,
         failed=sum(bool(result.error) for result in results),
-        cost=math.fsum(costs) if len(costs) == count else None,
+        cost=_total_cost([result.cost for result in results]),
+        judge_cost=_total_cost([result.judge_cost for result in results]),
         stops=dict(Counter(result.stop for result in results).most_common()),
-        **{name: sum(getattr(result, name) for result in results) for name in counted},
+        **{name: sum(getattr(result, name) for result in results) for name in counted + counted_for_judge},
     )
+
+
+def _total_cost(costs: list[float | None]) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return math.fsum(known) if len(known) == len(costs) else None
 
 
 def wilson(mean: float, count: int) -> tuple[float, float]:
@@ -172,8 +203,10 @@ def read_results(path: Path) -> list[ItemResult]:
 def _csv(results: Sequence[ItemResult]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*(column.name for column in fields(ItemResult)), "version"])
-    writer.writerows([*map(_cell, asdict(result).values()), VERSION] for result in results)
+    is_judged = any(result.judge_model for result in results)
+    columns = _columns(ItemResult, is_judged)
+    writer.writerow([*columns, "version"])
+    writer.writerows([*(_cell(getattr(result, name)) for name in columns), VERSION] for result in results)
     return text.getvalue().encode("utf-8-sig", "replace")  # without the mark, Excel takes it for GBK
 
 

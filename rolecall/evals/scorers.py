@@ -163,6 +163,6 @@ def scorer_for(given: str | Callable[..., Any] | None, data: Dataset, decimal: s
     if name not in _BUILT_IN:
         raise ConfigError(
             f"There is no scorer {name!r}.{suggest(str(name), NAMES)} "
-            f"The scorers: {', '.join(NAMES)}, or a function (--scorer file.py:function)."
+            f"The scorers: {', '.join(NAMES)}, a function (--scorer file.py:function), or a judge (--rubric)."
         )
     return _BUILT_IN[name](data, decimal)

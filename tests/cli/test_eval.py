@@ -62,12 +62,42 @@ def test_it_prints_a_table_and_each_result_links_to_its_run(server, capsys):
         (["sums.csv", "--out", "./sums.csv"], "would overwrite the data"),
         (["sums.csv", "--out", "r.xlsx"], ".csv or .jsonl"),
         (["sums.csv", "--tool", "calculator"], 'Did you mean "calculate"'),
+        (["sums.csv", "--judge-model", "big"], "needs a rubric"),
+        (["sums.csv", "--rubric", "Be brief.", "--scorer", "f1"], "only one of"),
+        (["sums.csv", "--rubric", "rubric.md"], "--rubric-file rubric.md"),
+        (["sums.csv", "--rubric", ""], "not empty"),
+        (["sums.csv", "--rubric-file", "nothing.md"], "Cannot read nothing.md"),
     ],
 )
 def test_wrong_usage_is_found_before_any_call(server, capsys, words, said):
     assert main(["eval", *words]) == 2
     assert said in capsys.readouterr().err
     assert not server.requests
+
+
+def test_a_rubric_gives_a_table_that_says_model_judged(server, capsys):
+    Path("tasks.csv").write_text("question\nGreet Ann.\n")
+    server.script(["Hi.", {"score": 0.5, "reason": "Curt."}])
+    assert main(["eval", "tasks.csv", "--mode", "direct", "--rubric", "Be warm.", "--out", "r.jsonl"]) == 0
+    out, err = capsys.readouterr()
+    assert out.split()[:2] == ["mode", "model-judged"] and "judge cost" in out and "50.0%" in out
+    assert "model-judged, by scripted" in err
+    assert main(["show", json.loads(Path("r.jsonl").read_text())["judge_run_id"]]) == 0
+    assert "Curt." in capsys.readouterr().out
+
+
+def test_the_judge_may_have_its_own_server_and_a_rubric_in_a_chinese_file(server, capsys):
+    rubric = "回答必须礼貌，并且给出正确的计算结果。"
+    Path("rubric.txt").write_bytes(rubric.encode("gbk"))
+    server.script(["2"])
+    with FakeServer([{"score": 1, "reason": "正确"}]) as judge:
+        flags = ["--rubric-file", "rubric.txt", "--judge-model", "big", "--judge-base-url", judge.url]
+        flags += ["--target", "rolecall:Role", "--language", "zh", "--limit", "1", "--json"]
+        assert main(["eval", "sums.csv", *flags]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["scorer"], report["modes"]["react"]["judge_calls"]) == ("model-judged", 1)
+    assert f"评分标准：\n{rubric}" in judge.requests[0].body["messages"][0]["content"]
+    assert (judge.requests[0].body["model"], len(server.requests)) == ("big", 1)
 
 
 def test_a_bad_key_or_no_model_prints_the_reason_and_no_score(server, capsys, monkeypatch):
