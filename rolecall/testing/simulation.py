@@ -77,6 +77,7 @@ class _Simulation:
                 shown = prompts.no_answer
             else:
                 return "cut_short", f"The run stopped with no answer: {result.stop.value}."
+            shown += f"\n\n---\n{prompts.what_next}"
 
     async def _build_target(self) -> Any:
         if is_runnable(self.source):

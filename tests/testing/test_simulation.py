@@ -40,7 +40,7 @@ def asked_of(llm, role):
 
 
 def last_shown(llm):
-    return asked_of(llm, "User")[-1][-1]["content"]
+    return asked_of(llm, "User")[-1][-1]["content"].partition("\n\n---")[0]
 
 
 async def test_the_target_remembers_and_the_user_sees_only_answers(llm):
@@ -74,6 +74,7 @@ async def test_the_users_prompts_extend_each_other_also_after_a_useless_reply(la
     prompts = asked_of(llm, "User")
     assert len(prompts) == 5 and all(later[: len(first)] == first for first, later in pairwise(prompts))
     assert word in prompts[0][0]["content"] and "Say {hi}." in prompts[0][0]["content"]
+    assert "[DONE]" not in str(prompts[0]) and "[DONE]" in prompts[2][-1]["content"]
 
 
 @pytest.mark.parametrize(
