@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, EventKind
 from rolecall.llm.prompt_log import PromptLog, text_of
-from rolecall.llm.run_models import attach, model_for
+from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
 from rolecall.messages import json_text
 from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
@@ -103,7 +103,7 @@ async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: 
     data = prompt.add(scope, request)
     if scope.running_hooks:  # it may quote the very text that the hook is there to remove
         data = {"messages": [_HOOKS_PROMPT]}
-    data["model"], estimate = _name_of(model), prompt.tokens
+    data["model"], estimate = name_of_model(model), prompt.tokens
     spending, stream = Spending(scope, model, estimate, request.max_tokens), _TextStream(scope, ahead=True)
 
     async def perform() -> Data:
@@ -150,10 +150,6 @@ def report_attempt(kind: EventKind, **data: Any) -> None:
         scope.emit(kind, f"{scope.last_key()}/{kind}", data)
 
 
-def _name_of(model: Model) -> str:
-    return str(getattr(model, "model", "") or type(model).__name__)
-
-
 def call_id(place: str) -> str:
     """Nine letters and digits, the one shape that every server takes."""
     return short_hash(place, 5)[:9]
@@ -185,7 +181,7 @@ def _fill_in_usage(data: Data, model: Model, estimate: int) -> None:
         data["output_tokens"] = data["output_tokens"] or estimate_tokens(written)
     if data["cost"] is None:
         data["cost"] = model.price(data["input_tokens"], data["output_tokens"])
-    data["model"] = data["model"] or _name_of(model)
+    data["model"] = data["model"] or name_of_model(model)
 
 
 def _response(data: Data) -> ModelResponse:

@@ -7,7 +7,8 @@ import struct
 from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
-from rolecall.runtime.budget import Quote, Reservation, reserve
+from rolecall.runtime.budget import Quote
+from rolecall.runtime.claim import Claim
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, pass_gate_once
 from rolecall.runtime.scope import current_scope
@@ -24,16 +25,14 @@ async def call_embeddings(
 ) -> Vectors:
     """Embed within the run's budget. `embed` gives the vectors, and the tokens that the server counted."""
     scope = current_scope(lambda: texts[0])
-    meters, estimate = [meter for meter in scope.meters if meter.budgeted], sum(map(estimate_tokens, texts))
-    reservation: Reservation | None = None
+    claim, estimate = Claim(scope), sum(map(estimate_tokens, texts))
     vectors: Vectors = []
     result: Data = {}
 
     async def admit() -> None:
-        nonlocal reservation
-        if meters:
+        if claim.is_needed:
             quote = Quote(estimate, ((price(10_000) or 0.0) / 10_000, 0.0), max_reply=1, min_reply=1)
-            reservation = await reserve(meters, lambda: quote, scope.run.status)
+            await claim.reserve(lambda: quote)
 
     async def perform() -> Data:
         nonlocal vectors
@@ -45,9 +44,7 @@ async def call_embeddings(
     try:
         result = await pass_gate_once(scope, Effect("embedding_call", request, perform, digest, admit))
     finally:
-        for meter in meters:
-            if reservation:
-                meter.settle(reservation, result.get("input_tokens", 0), result.get("cost") or 0.0)
+        claim.settle(result.get("input_tokens", 0), result.get("cost") or 0.0)
     return vectors or list(map(_unpacked, result["vectors"]))
 
 

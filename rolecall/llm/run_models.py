@@ -42,6 +42,10 @@ def model_for(scope: Scope, llm: Model | None) -> Model:
     return scope.run.resources.singleton(_RunModels).default
 
 
+def name_of_model(model: Model) -> str:
+    return str(getattr(model, "model", "") or type(model).__name__)
+
+
 async def attach(scope: Scope, model: Model) -> None:
     resources = scope.run.resources
     attached = resources.singleton(_RunModels).attached

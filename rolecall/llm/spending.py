@@ -5,10 +5,10 @@ from __future__ import annotations
 import warnings
 
 from rolecall.journal.events import Data
-from rolecall.limits import StopReason
-from rolecall.llm.run_models import habits_of
+from rolecall.llm.run_models import habits_of, name_of_model
 from rolecall.model_types import Model
-from rolecall.runtime.budget import Quote, Reservation, reserve
+from rolecall.runtime.budget import Quote
+from rolecall.runtime.claim import Claim
 from rolecall.runtime.scope import Scope
 
 _MORE_ROOM = 4  # times the cap that a reply ran into
@@ -19,49 +19,44 @@ class Spending:
 
     def __init__(self, scope: Scope, model: Model, input_tokens: int, max_reply: int | None) -> None:
         self._scope, self._model, self._estimate = scope, model, input_tokens
-        self._meters = [meter for meter in scope.meters if meter.budgeted]
+        self._claim = Claim(scope)
         self._max_reply = max_reply or getattr(model, "max_tokens", None)
-        self._reservation: Reservation | None = None
         self._spent = 0, 0.0
 
     @property
     def reply_cap(self) -> int | None:
-        return self._reservation.reply if self._reservation else None
-
-    @property
-    def _counts_cost(self) -> bool:
-        return any(meter.limits.max_cost is not None for meter in self._meters)
+        return self._claim.reservation.reply if self._claim.reservation else None
 
     async def reserve(self) -> None:
-        if not self._meters:
+        if not self._claim.is_needed:
             return
         habits = habits_of(self._scope, self._model)
-        if habits.prices is None and self._counts_cost:
+        if habits.prices is None and self._claim.counts_cost:
             per_input, per_output = self._model.price(10_000, 0), self._model.price(0, 10_000)
             if per_input is not None and per_output is not None:
                 habits.prices = per_input / 10_000, per_output / 10_000
 
         def quote() -> Quote:
-            quote = Quote(
-                self._estimate + habits.extra_input, habits.prices, self._max_reply or habits.wanted
-            )
+            prices = habits.prices or self._claim.learned_prices(name_of_model(self._model))
+            quote = Quote(self._estimate + habits.extra_input, prices, self._max_reply or habits.wanted)
             quote.min_reply = max(quote.min_reply, habits.long_reply)
             return quote
 
-        self._reservation = await reserve(self._meters, quote, self._scope.run.status)
+        await self._claim.reserve(quote)
 
     def count(self, result: Data) -> Data:
         """Take a new reply's figures. Gives more event data if the budget cut the reply off."""
-        reservation, tokens = self._reservation, result["input_tokens"] + result["output_tokens"]
+        reservation, tokens = self._claim.reservation, result["input_tokens"] + result["output_tokens"]
         if reservation is None:
             return {}
         self._spent, habits = (tokens, result["cost"] or 0.0), habits_of(self._scope, self._model)
         habits.extra_input = max(habits.extra_input, result["input_tokens"] - self._estimate)
         if reservation.reply is not None and result["output_tokens"] > reservation.reply:
             habits.long_reply = max(habits.long_reply, result["output_tokens"])
-        if habits.prices is None and self._counts_cost:
+        if habits.prices is None and self._claim.counts_cost:
             rate = self._spent[1] / max(tokens, 1)
             habits.prices = rate, rate
+            self._claim.share_prices(name_of_model(self._model), habits.prices)
             if result["cost"] is None:
                 self._warn_of_price(result["model"])
         # A budget must never pass off half a reply as the whole.
@@ -82,15 +77,13 @@ class Spending:
         warnings.warn(text, stacklevel=1)
 
     def settle(self) -> None:
-        for meter in self._meters:
-            if self._reservation:
-                meter.settle(self._reservation, *self._spent)
+        self._claim.settle(*self._spent)
 
     def must_ask_again(self, result: Data) -> bool:
         """Act on a result, new or recorded. One that the budget left unfinished stops the run."""
         if "unfinished" in result:
-            self._scope.run.status.halt(StopReason.budget)
-        if self._meters or "capped" in result:
+            self._claim.stop_run()
+        if self._claim.is_needed or "capped" in result:
             habits = habits_of(self._scope, self._model)
             habits.extra_input = max(habits.extra_input, result["input_tokens"] - self._estimate)
             if "capped" in result:

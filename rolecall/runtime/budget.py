@@ -56,12 +56,20 @@ class Meter:
             room = self.limits.max_tokens - self.tokens - sum(r.tokens for r in reserved) - quote.input_tokens
         if self.limits.max_cost is not None:
             left = self.limits.max_cost - self.cost - sum(r.cost for r in reserved)
-            if left <= 0 or (quote.prices is None and reserved):
+            if left <= 0 or (quote.prices is None and with_reserved and self._bars_unpriced_call()):
                 return 0
             if quote.prices:
                 left -= quote.input_tokens * quote.prices[0]
                 room = min(room, left / quote.prices[1] if quote.prices[1] else math.copysign(math.inf, left))
         return room
+
+    def has_room_for(self, quote: Quote, reservation: Reservation) -> bool:
+        """Whether a call can start now, beside those under way."""
+        return self.room(quote, with_reserved=True) >= reservation.tokens - quote.input_tokens
+
+    def _bars_unpriced_call(self) -> bool:
+        """A call whose price is unknown runs alone."""
+        return bool(self._reserved)
 
     async def wait_for_a_call_to_end(self) -> None:
         self._settled = self._settled or anyio.Event()
@@ -76,23 +84,29 @@ class Meter:
             self._settled = None
 
 
+def reservation_for(meters: Sequence[Meter], quote: Quote, longest: int | None = None) -> Reservation | None:
+    """What a call should reserve, or None if it is not affordable even with no other call under way."""
+    most = min(meter.room(quote, with_reserved=False) for meter in meters)
+    if most < min(quote.min_reply, quote.max_reply or quote.min_reply):
+        return None
+    usual = quote.max_reply or max(_USUAL_REPLY, quote.min_reply, min(most / _SHARES, _LONGEST_REPLY))
+    usual = min(usual, longest or usual)
+    reply = int(min(usual, most))
+    per_input, per_output = quote.prices or (0.0, 0.0)
+    tokens, cost = quote.input_tokens + reply, quote.input_tokens * per_input + reply * per_output
+    return Reservation(None if most == math.inf else reply, tokens, cost, most < usual)
+
+
 async def reserve(meters: Sequence[Meter], quoted: Callable[[], Quote], status: Status) -> Reservation:
     """Wait until a call is affordable beside those under way. If it never will be, the run stops."""
     while True:
         status.check()
         quote = quoted()
-        most = min(meter.room(quote, with_reserved=False) for meter in meters)
-        if most < min(quote.min_reply, quote.max_reply or quote.min_reply):
-            status.halt(StopReason.budget)
-        usual = quote.max_reply or max(_USUAL_REPLY, quote.min_reply, min(most / _SHARES, _LONGEST_REPLY))
-        reply = int(min(usual, most))
-        full = next((meter for meter in meters if meter.room(quote, with_reserved=True) < reply), None)
+        reservation = reservation_for(meters, quote) or status.halt(StopReason.budget)
+        full = next((meter for meter in meters if not meter.has_room_for(quote, reservation)), None)
         if full is None:
             break
         await full.wait_for_a_call_to_end()
-    per_input, per_output = quote.prices or (0.0, 0.0)
-    tokens, cost = quote.input_tokens + reply, quote.input_tokens * per_input + reply * per_output
-    reservation = Reservation(None if most == math.inf else reply, tokens, cost, most < usual)
     for meter in meters:
         meter._reserved.append(reservation)
     return reservation
