@@ -155,6 +155,20 @@ async def test_a_stopped_run_goes_on_the_next_day_and_pays_only_for_new_calls(ne
     assert (len(llm.caps), await spent(budget)) == (2, 100)
 
 
+async def test_a_team_that_is_stopped_again_and_again_is_charged_what_it_used(new_budget):
+    def team():
+        return Team([*(Role(name=f"R{n}") for n in range(4)), Role(name="Last", watch="R0")])
+
+    budget = new_budget(max_tokens=250)
+    options = {"journal": "runs.db", "llm": Scripted(max_tokens=90), "budget": budget}
+    result, stops = await run(team(), "go", run_id="r", **options), 0
+    while result.stop == "budget":
+        budget.max_tokens, stops = budget.max_tokens + 150, stops + 1
+        result = await resume(team(), "r", **options)
+    assert result.ok and stops > 1 and await spent(budget) == result.usage.tokens
+    assert (await replay(team(), "r", journal="runs.db")).divergence is None
+
+
 async def test_a_fork_pays_only_for_the_calls_after_its_start(new_budget):
     budget = new_budget(max_tokens=1000)
     options = {"journal": "runs.db", "llm": Scripted(), "budget": budget}
