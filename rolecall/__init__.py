@@ -124,7 +124,7 @@ _HOMES = {
     "runtime.result": ["ActionStep", "Observation", "RunResult", "Thought"],
     "runtime.runner": ["run", "run_sync"],
     "runtime.sessions.stored": ["SessionInfo", "delete_session", "list_sessions", "read_session"],
-    "runtime.shared_budget": ["Budget"],
+    "runtime.budgets.shared": ["Budget"],
     "runtime.streaming": ["stream"],
     "runtime.hooks": ["Hook", "ProceedToModel"],
     "observe.usage": ["Usage"],
@@ -173,6 +173,7 @@ if TYPE_CHECKING:
         RoleReactMode,
         Turn,
     )
+    from rolecall.runtime.budgets.shared import Budget
     from rolecall.runtime.context import RunContext
     from rolecall.runtime.hooks import Hook, ProceedToModel
     from rolecall.runtime.replaying import replay
@@ -180,7 +181,6 @@ if TYPE_CHECKING:
     from rolecall.runtime.resume import fork, resume
     from rolecall.runtime.runner import run, run_sync
     from rolecall.runtime.sessions.stored import SessionInfo, delete_session, list_sessions, read_session
-    from rolecall.runtime.shared_budget import Budget
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
 else:

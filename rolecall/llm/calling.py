@@ -11,6 +11,7 @@ from rolecall.journal.events import Data, EventKind
 from rolecall.llm.prompt_log import PromptLog, text_of
 from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
+from rolecall.llm.text_stream import TextStream
 from rolecall.messages import json_text
 from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
 from rolecall.questions import Reply
@@ -70,7 +71,7 @@ async def _send_through(
             ]
             edited = replace(edited, messages=messages, tools=(), tool_choice=None)
         if streamed:
-            _TextStream(scope).restart()
+            TextStream(scope).restart()
         try:
             result = await _send(current_scope(), llm or callers_llm, edited, digest)
         except Exception as error:
@@ -84,8 +85,8 @@ async def _send_through(
         result = _reply_data(response, "on_model", scope.run.seed + hooks.key)
         if result["content"] != streamed:
             if streamed:
-                _TextStream(scope).restart()
-            _TextStream(scope)(result["content"])
+                TextStream(scope).restart()
+            TextStream(scope)(result["content"])
         return result | ({"withheld_tools": sorted(withheld)} if withheld else {})
 
     result = await hooks.record(job, digest, request=data)
@@ -104,7 +105,7 @@ async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: 
     if scope.running_hooks:  # it may quote the very text that the hook is there to remove
         data = {"messages": [_HOOKS_PROMPT]}
     data["model"], estimate = name_of_model(model), prompt.tokens
-    spending, stream = Spending(scope, model, estimate, request.max_tokens), _TextStream(scope, ahead=True)
+    spending, stream = Spending(scope, model, estimate, request.max_tokens), TextStream(scope, ahead=True)
 
     async def perform() -> Data:
         await attach(scope, model)
@@ -125,23 +126,6 @@ async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: 
     again = spending.must_ask_again(result)
     prompt.key = effect.key
     return await _send(scope, llm, request, digest) if again else result
-
-
-class _TextStream:
-    """Gives listeners a reply's text. `ahead` says that the call has not been made yet."""
-
-    def __init__(self, scope: Scope, *, ahead: bool = False) -> None:
-        # With `on_output` hooks only the answer streams, once it has passed. A hook's own calls never do.
-        self.is_wanted = scope.run.log.wants_text and not scope.held and not scope.running_hooks
-        self._scope = scope
-        self._key = "" if not self.is_wanted else scope.peek_key() if ahead else scope.last_key()
-
-    def __call__(self, text: str, **more: Any) -> None:
-        if self.is_wanted:
-            self._scope.run.log.stream_text(self._scope.role, self._key, {"text": text, **more})
-
-    def restart(self) -> None:
-        self("", restart=True)
 
 
 def report_attempt(kind: EventKind, **data: Any) -> None:

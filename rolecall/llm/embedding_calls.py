@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from rolecall.journal.events import Data
 from rolecall.runtime.budget import Quote
-from rolecall.runtime.claim import Claim
+from rolecall.runtime.budgets.claim import Claim
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, pass_gate_once
 from rolecall.runtime.scope import current_scope

@@ -8,7 +8,7 @@ from rolecall.journal.events import Data
 from rolecall.llm.run_models import habits_of, name_of_model
 from rolecall.model_types import Model
 from rolecall.runtime.budget import Quote
-from rolecall.runtime.claim import Claim
+from rolecall.runtime.budgets.claim import Claim
 from rolecall.runtime.scope import Scope
 
 _MORE_ROOM = 4  # times the cap that a reply ran into

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from rolecall.actions.fulltext import query_terms
+from rolecall.journal.tables import Query
 from rolecall.memory import ranking
-from rolecall.memory.databases import Query, insert, query_in
+from rolecall.memory.databases import insert, query_in
 
 _BLOCK = 8192  # ids in one row of a term's set
 # Reserved terms start with a space, which no real term has. This one lists every memory.

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from rolecall.actions.tool import Tool, tool
 from rolecall.bases import Setup
 from rolecall.errors import ConfigError, JournalError, ModelError, ToolError
-from rolecall.memory.databases import database_at
+from rolecall.journal.tables import database_at
+from rolecall.memory.databases import TABLES
 from rolecall.memory.index import MemoryIndex, Remembered, SignIndex, model_term
 from rolecall.redaction import SecretHolder, secrets_of
 from rolecall.runtime.context import RunContext
@@ -57,7 +58,7 @@ class LongTermMemory(Setup, SecretHolder):
                 'embeddings= takes an Embeddings, such as Embeddings("text-embedding-3-small").'
             )
         _check_count("prompt_tokens", prompt_tokens)
-        self._database = database_at(path_or_url)
+        self._database = database_at(path_or_url, TABLES)
         self._namespace = namespace if callable(namespace) else _checked_name(namespace)
         self._embeddings = embeddings
         self._prompt_tokens = prompt_tokens

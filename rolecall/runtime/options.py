@@ -12,10 +12,10 @@ from rolecall.journal.events import Data
 from rolecall.limits import Limits
 from rolecall.model_types import Model
 from rolecall.questions import Question
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.hooks import Hook, checked_hooks
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.run import Run
-from rolecall.runtime.shared_budget import Budget
 
 Journal = str | os.PathLike[str]
 

@@ -19,6 +19,7 @@ from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of
 from rolecall.questions import Answer, Question, answer_from_json
 from rolecall.runtime.answers import as_answer
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import (
     OnEvent,
@@ -44,7 +45,6 @@ from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended,
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.sessions.queue import refuse_if_closed
-from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
 

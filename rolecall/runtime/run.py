@@ -15,11 +15,11 @@ from rolecall.observe.usage import Usage
 from rolecall.redaction import Secrets
 from rolecall.runtime.answers import Questions
 from rolecall.runtime.budget import Meter
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.keys import Keyring
 from rolecall.runtime.lines import Lines
 from rolecall.runtime.resources import Resources
-from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.status import Activity, Status
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.threads import EventLoop

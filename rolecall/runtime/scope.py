@@ -22,12 +22,12 @@ from rolecall.model_types import Model
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.cleanup import stop_being_handled
 from rolecall.runtime.held_events import HeldEvents
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.keys import keys_in
 from rolecall.runtime.run import Run
-from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.tasks import Suspended, leaf_error
 from rolecall.text import short_hash
 

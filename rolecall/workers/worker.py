@@ -24,9 +24,9 @@ from anyio.from_thread import BlockingPortal
 
 from rolecall.errors import ConfigError, RolecallError, describe
 from rolecall.limits import Limits
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.options import Journal, RunOptions, checked_options, release
-from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.storage import opened
 from rolecall.runtime.target import is_runnable, target_of
 from rolecall.runtime.threads import in_thread

@@ -87,7 +87,7 @@ async def test_a_function_chooses_and_a_resume_keeps_its_choices():
 
     result = await assert_resumable(lambda: GroupChat(members(), speaker=by_chance), "Go.", llm=talk())
     assert (result.stop, len(result.messages)) == ("finished", 5)
-    with pytest.raises(RunError, match='chose "Boo". Did you mean "Bo"'):
+    with pytest.raises(RunError, match=r'chose "Boo". Did you mean "Bo"'):
         await GroupChat(members(), speaker=lambda _: "Boo").run("Go.", llm=talk())
     with pytest.raises(ConfigError, match="speaker= is"):
         GroupChat(members(), speaker="round_robin")
@@ -128,7 +128,7 @@ async def test_it_resumes_after_an_approval_an_outage_and_its_limit():
     llm = ScriptedLLM({"GroupChat": choices, "Bo": [call("book"), "Booked it."], "Ann": ["Good."]})
     options = {"llm": llm, "journal": "runs.db"}
     paused = await run(chat(), "Go.", limits=Limits(max_rounds=2), run_id="r", **options)
-    with pytest.raises(RunError, match="Down."):
+    with pytest.raises(RunError, match="Down"):
         await resume(chat(), "r", answers={paused.pending[0].id: Approve()}, **options)
     assert (await resume(chat(), "r", **options)).stop == "max_rounds"
     result = await resume(chat(), "r", limits=Limits(max_rounds=9), **options)

@@ -92,7 +92,7 @@ async def test_what_a_turn_changed_in_the_set_up_lasts(turn):
 @pytest.mark.parametrize("value, old, new", [(5, int, str), ("5", str, int), (["a"], list[str], list[int])])
 async def test_a_changed_type_is_an_error_that_names_the_field_and_loses_nothing(turn, value, old, new):
     await turn(desk({"total": value}, total=(old, None))(), "First.")
-    with pytest.raises(JournalError, match='Desk .* "total"'):
+    with pytest.raises(JournalError, match=r'Desk .* "total"'):
         await turn(desk(total=(new, None))(), "Lost.")
     seen = await turn(role := desk(total=(old, None))(), "Second.")
     assert role.total == value and seen.endswith("First.\nOk.\nSecond.")

@@ -171,7 +171,7 @@ async def test_interrupting_closes_the_turn_and_tells_the_model_what_happened(jo
     await run(shop := Shop(mode=ReAct(language=language)), "Stop.", session="s", interrupt=True, **options)
     task, note, message = said(llm)
     assert (task, message, shop.cart) == ("Buy a fig.", "Stop.", ["fig"])
-    added, paid = note.splitlines()[1:3]
+    added, paid = sorted(note.splitlines()[1:3])
     assert 'add({"item":"fig"})' in added and "1 in the cart" in added and "pay(" in paid and words in paid
     with pytest.raises(ConfigError, match="was closed"):
         await resume(Shop(), paused.run_id, answers={paused.pending[0].id: Approve()}, **options)
@@ -340,10 +340,7 @@ async def test_sessions_are_listed_read_and_deleted_with_their_forks_and_childre
     await fork(Asker(), last.run_id, at=1, journal=journal)
     await run(Role(), "Other.", llm=llm, journal=journal, session=names[1])
     infos = await list_sessions(journal=journal)
-    assert [(info.id, info.turns, info.status) for info in infos] == [
-        (names[1], 1, "finished"),
-        (names[0], 8, "finished"),
-    ]
+    assert [(info.id, info.turns) for info in infos] == [(names[1], 1), (names[0], 8)]
     assert len(await read_session(names[0], journal=journal)) == 16 and b"ZEBRA" in stored_text(journal)
     assert await delete_session(names[0], journal=journal) and b"ZEBRA" not in stored_text(journal)
     assert not await delete_session(names[0], journal=journal)

@@ -12,7 +12,7 @@ from rolecall import Budget, ConfigError, Hook, Limits, Role, RunError, Team, fo
 from rolecall.llm.embedding_calls import call_embeddings
 from rolecall.testing import ScriptedLLM, call
 from tests.kit import doing
-from tests.runtime.spenders import Scripted, Stalled, ask, at_once, spend_all
+from tests.runtime.budgets.spenders import Scripted, Stalled, ask, at_once, spend_all
 from tests.services import postgres, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.anyio

@@ -11,7 +11,7 @@ from typing import Literal
 
 from rolecall.bases import Setup
 from rolecall.errors import ConfigError
-from rolecall.runtime.ledger import Account, Ledger, MemoryLedger
+from rolecall.runtime.budgets.ledger import Account, Ledger, MemoryLedger
 
 _PERIOD_NAMES = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m"}  # stores hold these
 _LONGEST_NAME = 200
@@ -75,7 +75,7 @@ class Budget(Setup):
     def _ledger(self) -> Ledger:
         if self._own_ledger:
             return self._own_ledger
-        from rolecall.runtime.stored_ledger import ledger_at
+        from rolecall.runtime.budgets.stored_ledger import ledger_at
 
         return ledger_at(self._address)
 
@@ -97,7 +97,9 @@ def _is_amount(value: object) -> bool:
 
 
 def _address_of(store: str | os.PathLike[str], name: str) -> str:
-    from rolecall.runtime.stored_ledger import address_of  # here, so that only a store loads database code
+    from rolecall.runtime.budgets.stored_ledger import (
+        address_of,  # here, so that only a store loads database code
+    )
 
     if not name:
         raise ConfigError('A Budget with a store needs a name to be found by, such as name="acme".')

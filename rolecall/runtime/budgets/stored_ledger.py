@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 from rolecall.errors import RolecallError, describe
 from rolecall.journal.tables import Postgres, Query, SQLite, Tables, database_at
-from rolecall.runtime.ledger import Account, Hold, Ledger, Totals
-from rolecall.runtime.waiting_line import Wakeup
+from rolecall.runtime.budgets.ledger import Account, Hold, Ledger, Totals
+from rolecall.runtime.budgets.waiting_line import Wakeup
 
 T = TypeVar("T")
 

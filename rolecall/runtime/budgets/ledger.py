@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from rolecall.runtime.waiting_line import WaitingLines
+from rolecall.runtime.budgets.waiting_line import WaitingLines
 
 
 class Account(NamedTuple):

@@ -14,8 +14,8 @@ import pytest
 
 from rolecall import Budget, Limits, LongTermMemory, Role, Team, resume, run
 from rolecall.errors import JournalError
-from rolecall.runtime import stored_ledger
-from tests.runtime.spenders import Scripted, Stalled, ask, at_once
+from rolecall.runtime.budgets import stored_ledger
+from tests.runtime.budgets.spenders import Scripted, Stalled, ask, at_once
 from tests.services import postgres, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.anyio

@@ -14,9 +14,9 @@ from rolecall.errors import RolecallError
 from rolecall.limits import GRACE, Limits, StopReason
 from rolecall.observe.usage import Usage
 from rolecall.runtime.budget import Meter, Quote, Reservation, reservation_for, reserve
-from rolecall.runtime.ledger import Account, Hold, Ledger, Totals
+from rolecall.runtime.budgets.ledger import Account, Hold, Ledger, Totals
+from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.scope import Scope
-from rolecall.runtime.shared_budget import Budget
 from rolecall.runtime.tasks import Suspended
 
 # Nothing wakes a waiting call when another process makes room or a period ends, so it looks now and then.
