@@ -27,7 +27,7 @@ MODULES = [
     *(f"rolecall.{name}" for name in ("actions", "roles", "environment", "sops")),
     *(
         f"rolecall.{name}"
-        for name in ("testing", "actions.builtin", "actions.mcp", "evals", "otel", "workers")
+        for name in ("testing", "actions.builtin", "actions.mcp", "evals", "guardrails", "otel", "workers")
     ),
     *(f"rolecall.scenarios.{name}" for name in ("werewolf", "debate", "company", "research")),
 ]

@@ -15,6 +15,7 @@ from tests.slow import slow_after
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SCRIPTS = sorted(EXAMPLES.glob("*.py"))
+DESK = EXAMPLES / "support_desk.py"  # it takes its turns in other processes
 # What the tools or the routing must produce, which the script does not hold.
 SHOWS = {
     "code_team.py": "Stopped: max_rounds, after 4 model calls.",
@@ -24,6 +25,8 @@ SHOWS = {
     "population_four_ways.py": "SOP: 两市人口共 4676 万。 (0 model calls",
     "reflexion.py": "To mend: it names no cause",
     "review_loop.py": "Publish? Tides rise and fall twice",
+    "supervisor.py": "4 copies of Checker worked.\nfigs: 12; plums: 0",
+    "support_desk.py": "on card [card].\nDesk (scripted): [paused] May Billing call refund",
     "weather.py": "<- 77",
 }
 
@@ -54,7 +57,7 @@ def test_an_example_uses_the_configured_model():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [path for path in SCRIPTS if path != DESK], ids=lambda path: path.name)
 def test_every_run_of_an_example_resumes_from_every_event(path, monkeypatch):
     checked = []
 
@@ -78,3 +81,22 @@ async def test_the_shop_of_the_example_suite_resumes_from_every_event():
     shop = runpy.run_path(str(EXAMPLES / "testing" / "shop.py"))
     result = await assert_resumable(shop["make_team"], "One kettle.", llm=ScriptedLLM(lambda request: "SHIP"))
     assert result.answer == "SHIP"
+
+
+@pytest.mark.anyio
+async def test_the_support_desk_is_short_and_resumes_from_every_event():
+    example = runpy.run_path(str(DESK))
+    options = {"llm": ScriptedLLM(example["scripted"]), "hooks": [example["Redact"]("card")], "session": "s"}
+    result = await assert_resumable(example["desk"], example["DEMO"][0], **options)
+    assert result.answer == "I have refunded order 7." and "4111" not in repr(options["llm"].requests)
+    assert len(DESK.read_text(encoding="utf-8").splitlines()) < 80
+
+
+@pytest.mark.slow
+def test_the_support_desk_goes_on_in_new_processes_and_stores_no_card():
+    assert output_of(DESK).splitlines()[2:] == [
+        "Desk (scripted): I have refunded order 7.",
+        "Customer: When will I have it?",
+        "Desk (scripted): Within 3 days.",
+    ]
+    assert b"[card]" in Path("desk.db").read_bytes() and b"4111 1111" not in Path("desk.db").read_bytes()

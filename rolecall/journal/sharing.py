@@ -6,7 +6,9 @@ of its JSON and the key before it, so the last key stands for the whole list, an
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ from rolecall.journal.packing import Damaged, Link, dump, load
 
 _FEWEST, _SMALLEST = 8, 2048  # items and bytes. A shorter list stays in its event.
 _PIECE = 256  # characters
+_WORTH_COMPRESSING = 300  # bytes
+_ZLIB = b"x"  # how compressed data starts, and no JSON does
 _DEEPEST = 10  # steps in a path
 
 
@@ -22,6 +26,19 @@ class Item(NamedTuple):
     key: bytes
     before: bytes | None
     body: bytes
+
+
+def compressed(item: Item) -> Item:
+    """An item as it is stored. Its key stays that of its JSON."""
+    return item._replace(body=zlib.compress(item.body, 1)) if len(item.body) > _WORTH_COMPRESSING else item
+
+
+def _json_of(item: Item) -> bytes:
+    """Empty if it is damaged, which its key then shows."""
+    with suppress(zlib.error):
+        if isinstance(item.body, bytes):
+            return zlib.decompress(item.body) if item.body.startswith(_ZLIB) else item.body
+    return b""
 
 
 def _key_of(before: bytes | None, body: bytes) -> bytes:
@@ -117,11 +134,11 @@ def put_back(event: Event, links: Sequence[Link], fetch: Callable[[bytes], list[
         bodies = []
         while key is not None:
             item = by_key.pop(key, None)
-            if item is None or not isinstance(item.body, bytes) or _key_of(item.before, item.body) != key:
+            if item is None or _key_of(item.before, body := _json_of(item)) != key:
                 raise Damaged(
                     f"part of event {event.seq}, which it shares with other runs, is missing or changed"
                 )
-            bodies.append(item.body)
+            bodies.append(body)
             key = item.before
         holder: Any = event.data
         for step in path[:-1]:

@@ -26,9 +26,9 @@ from rolecall.journal.packing import (
     to_text,
     unseal,
 )
-from rolecall.journal.sharing import Item, Sharer, put_back
+from rolecall.journal.sharing import Item, Sharer, compressed, put_back
 
-_RECENT = 32  # items
+_RECENT = (8, 64)  # items
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +71,8 @@ def _quote(text: str) -> str:
 
 def _share(db: Database, name: bytes, chain: list[Item]) -> None:
     """Store the items that the journal lacks. Most often these are the last few."""
-    for start in (max(len(chain) - _RECENT, 0), 0):
-        if db.put_items(name, chain[start:]):
+    for count in (*_RECENT, len(chain)):
+        if db.put_items(name, list(map(compressed, chain[-count:]))):
             return
 
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from random import Random
 from typing import Any
 
 import anyio
 import trio.testing
 
-from rolecall import RunResult
+from rolecall import Event, RunResult
 from rolecall.journal.events import in_force, is_result
+from rolecall.observe.usage import usage_of
 from rolecall.testing.virtual_time import VirtualLoop
 from tests.random_programs.processes import Mishap, Process, new_id
 from tests.random_programs.programs import Program
-from tests.random_programs.world import OUTAGE
+from tests.random_programs.world import CARD, OUTAGE
 
 MISHAPS: list[Mishap] = ["crash", "crash", "crash", "cancel", "pause", "limit", "outage"]
 
@@ -41,8 +42,14 @@ def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
 
 async def check(seed: int, journal: str) -> None:
     chance, program = Random(f"mishaps {seed}"), Program(seed)
-    whole = Process(seed, journal, new_id())
+    earlier = (
+        Process(seed, journal, new_id(), 50, chance.choice(["none", "pause"])) if program.is_turn else None
+    )
+    if earlier:
+        await earlier.start()
+    whole = Process(seed, journal, new_id(), earlier=earlier)
     await whole.start()
+    await check_guards(whole)
     await check_end([whole])
 
     processes = await interrupted(whole, chance)
@@ -51,6 +58,7 @@ async def check(seed: int, journal: str) -> None:
 
     parent = chance.choice([whole, processes[-1]])
     forked = Process(seed, journal, new_id(), timing=99)
+    forked.state_at_start = whole.state_at_start
     await forked.fork(parent.run_id, chance.randint(0, result_of(parent).events[-1].seq))
     if result_of(forked).stop != "error":  # it may share its parent's outage
         await check_end([forked])
@@ -72,7 +80,10 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
         mishap = chance.choice(mishaps) if number <= 4 else "pause" if number <= 6 else "none"
         at, last = chance.randint(3, max(4, whole.world.ticks // number)), (processes or [None])[-1]
         process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
+        process.earlier = whole.earlier
         await (process.resume(last.result) if last else process.start())
+        if whole.earlier:
+            await check_next_turn(process, whole.state_at_start)
         processes.append(process)
         if process.result and has_ended(process.result):
             return processes
@@ -86,11 +97,40 @@ def has_ended(result: RunResult) -> bool:
 async def check_end(processes: list[Process]) -> None:
     try:
         check_nothing_twice(processes)
-        check_nothing_lost(processes)
+        last = processes[-1]
+        sent = [text for process in processes for text in process.sent]
+        check_nothing_lost(
+            last.program, result_of(last).events, last.program.state(), processes[0].state_at_start
+        )
+        if office := last.program.office:
+            history = Counter(message.content for message in office.history)
+            assert all(history[text] == 1 for text in sent) and office.heard == history.total(), history
         await check_again(processes[-1])
     except Exception as error:
         error.add_note(f"In run {processes[-1].run_id}, after: {[p.mishap for p in processes]}")
         raise
+
+
+async def check_guards(whole: Process) -> None:
+    events = [event for own in whole.stored_runs().values() for event in own]
+    assert not whole.world.has_seen_card and CARD not in repr(events), "A card number got through."
+    if whole.budget:
+        spent = (await whole.budget.balance()).tokens
+        assert spent == usage_of(events).tokens, "The shared budget does not count what was used."
+
+
+async def check_next_turn(last: Process, inherited: dict[str, Any]) -> None:
+    """However a turn has stopped, the next starts with all that its tools did."""
+    later = Process(last.seed, last.journal, new_id(), 60, "cancel", 12, earlier=last)
+    later.program.takes_messages = False
+    await later.start()
+    events, ended = (
+        in_force(last.stored_runs()[last.run_id]),
+        last.result and not last.result.events[-1].early,
+    )
+    if ended:
+        assert_same(last.program.state(), later.state_at_start, "the next turn")
+    check_nothing_lost(last.program, events, later.state_at_start, inherited, is_closed=not ended)
 
 
 async def check_again(last: Process) -> None:
@@ -100,6 +140,9 @@ async def check_again(last: Process) -> None:
         await way(again)
         assert not result_of(again).divergence, result_of(again).divergence
         assert not again.world.effects and not again.world.model_calls, f"The {way.__name__} made calls."
+        assert not (again.budget and (await again.budget.balance()).tokens), (
+            f"The {way.__name__} was charged."
+        )
         assert result_of(again).answer == result_of(last).answer
         assert_same(last.program.state(), again.program.state(), f"the {way.__name__} of the finished run")
 
@@ -124,7 +167,7 @@ def check_nothing_twice(processes: list[Process]) -> None:
     allowed = [*calls.values(), *(q["args"] for q in questions if q["kind"] == "interrupted")]
     done = [effect for process in processes for effect in process.world.effects]
     assert not (carts := [cart for name, cart in done if name == "broken cart"]), carts
-    extra = Counter(token for _, token in done) - Counter(list(args.values())[-1] for args in allowed)
+    extra = Counter(token for _, token in done) - Counter(list(args.values())[-1] for args in allowed if args)
     assert not extra, f"These ran again unasked: {[effect for effect in done if effect[1] in extra]}"
     paid = Counter((run_id, e.key) for run_id, e in events if e.kind == "model_result" and is_result(e))
     assert max(paid.values(), default=1) == 1, "A model call was paid for twice."
@@ -132,30 +175,33 @@ def check_nothing_twice(processes: list[Process]) -> None:
     assert max(children.values(), default=1) == 1, "A child run was started twice."
 
 
-def check_nothing_lost(processes: list[Process]) -> None:
-    """What each finished tool did is in the final state, once, and so is each message from outside."""
-    program, events = processes[-1].program, result_of(processes[-1]).events
+def check_nothing_lost(
+    program: Program,
+    events: list[Event],
+    state: dict[str, Any],
+    inherited: dict[str, Any],
+    *,
+    is_closed: bool = False,
+) -> None:
+    """What each finished tool did is in the state, once, beside what the run `inherited` from earlier turns."""
     succeeded = {e.key for e in events if e.kind == "tool_result" and "error" not in e.data}
     starts = [event for event in events if event.kind == "tool_call"]
-
-    def check_kept(tool: str, kept: Iterable[str]) -> None:
-        own = [event for event in starts if event.name == tool]
+    traces: dict[str, Callable[[dict[str, Any]], list[str]]] = {
+        "note": lambda state: [note for key in state if key.endswith(".notes") for note in state[key]],
+        "book": lambda state: state.get("office.ledger", []),
+        "announce": lambda state: [
+            text.split()[1] for text in state.get("office.history", ()) if text.startswith("announce")
+        ],
+        "hire": lambda state: [
+            key[5:-6] for key in state if key.startswith("Hired") and key.endswith(".notes")
+        ],
+    }
+    for tool, trace in traces.items():
+        own, kept = [e for e in starts if e.name == tool], Counter(trace(state)) - Counter(trace(inherited))
         least = Counter({event.key: event.args["token"] for event in own if event.key in succeeded}.values())
         # A tool has run whole, and yet has no result, if the run was stopped in the hook around it.
-        most = Counter(event.args["token"] for event in own) if program.has_hooks else least
-        assert least <= Counter(kept) <= most, f"{tool} succeeded with {least}, and the state has {kept}."
-
-    state = program.state()
-    check_kept("note", [note for key in state if key.endswith(".notes") for note in state[key]])
-    if office := program.office:
-        history = Counter(state["office.history"])
-        check_kept("book", office.ledger)
-        check_kept(
-            "announce", [text.split()[1] for text in history.elements() if text.startswith("announce")]
-        )
-        check_kept("hire", [name.removeprefix("Hired") for name in office.roles if "Hired" in name])
-        assert all(history[text] == 1 for process in processes for text in process.sent), history
-        assert office.heard == history.total()
+        most = Counter(event.args["token"] for event in own) if program.has_hooks or is_closed else least
+        assert least <= kept <= most, f"{tool} succeeded with {least}, and the state has {kept}."
 
 
 def check_outcome(whole: Process, other: Process, what: str) -> None:

@@ -259,3 +259,15 @@ class Censor(Hook):
 
     async def on_output(self, message: Message, context: Context) -> Message:
         return message.model_copy(update={"content": f"{message.content}!"})
+
+
+def is_last(message: Message) -> bool:
+    return digest(message.content)[0] in "0123"
+
+
+def by_digest(messages: list[Message]) -> str | None:
+    return (
+        [None, "Role0", "Role1", "Role1"][int(digest(messages[-1].content), 16) % 4]
+        if messages[1:]
+        else "Role0"
+    )

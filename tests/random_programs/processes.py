@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import uuid
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import anyio
 
-from rolecall import Event, Limits, Message, RunError, RunResult, fork, replay, resume
+from rolecall import Budget, Event, Limits, Message, RunError, RunResult, fork, replay, resume
 from rolecall.journal.connect import open_store
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
 from rolecall.testing import ScriptedLLM
 from tests.random_programs.programs import Program
-from tests.random_programs.world import OUTAGE, World, answer_to
+from tests.random_programs.world import CARD, OUTAGE, World, answer_to
 
 Mishap = Literal["crash", "cancel", "pause", "limit", "outage", "none"]
 _OUTAGES = [[True], [True] * 100, [True, False, *[True] * 100]]  # brief, lasting, and with a break
@@ -33,21 +34,39 @@ class Process:
     at: int = 0  # the tick of the mishap
     max_steps: int | None = None
     result: RunResult | None = None
+    earlier: Process | None = None  # the turn before this one, if the program is a session's
     sent: list[str] = field(default_factory=list)  # the messages from outside that the run must have
 
     def __post_init__(self) -> None:
         self.program = Program(self.seed)
         self.world = World(self.timing, self.journal if self.program.has_children else None)
+        self.budget = Budget(max_tokens=10**9) if self.program.has_budget else None
+        self.state_at_start: dict[str, Any] = {}
         self._is_over = False
         # How many side effects there were, and how many stored events in each run.
         self._crash: tuple[int, dict[str, int]] | None = None
 
+    @property
+    def turn(self) -> int:
+        return self.earlier.turn + 1 if self.earlier else 0
+
     async def start(self) -> None:
         def seed_it(run: Run) -> None:
-            run.seed = str(self.seed)
+            run.seed = str(self.seed) + "+" * self.turn
 
         options: Any = self._options() | {"run_id": self.run_id}
-        await self._carry(start(self.program.target, "A secret task.", options, adjust=seed_it))
+        if self.program.is_turn:
+            options |= {"session": self.run_id, "interrupt": True}
+        if self.earlier:
+            with open_store(self.journal) as store:
+                info, events = store.info(self.earlier.run_id), store.read(self.earlier.run_id)
+                store.create(new_id(), {"session": self.run_id}, events).release(info and info.status)
+        task = (
+            "A secret task."
+            + f" {CARD}" * ("guardrail hooks" in self.program.features)
+            + " Again." * self.turn
+        )
+        await self._carry(start(self.program.target, task, options, adjust=seed_it))
 
     async def resume(self, after: RunResult | None = None) -> None:
         """It answers every other open question in advance."""
@@ -65,7 +84,10 @@ class Process:
         limits = self.program.limits.model_dump(exclude_unset=True)
         limits["max_tool_calls"] = 1 + self.at % 5 if self.mishap == "limit" else None
         limits["max_steps"] = self.max_steps or limits["max_steps"]
+        if self.budget and self.mishap == "limit":
+            self.budget.max_tokens, limits["max_tool_calls"] = 150 * (self.at % 9), None
         return {
+            "budget": self.budget,
             "journal": self.journal,
             "llm": ScriptedLLM(self.world.scripted_reply),
             "deps": self.world,
@@ -76,6 +98,8 @@ class Process:
         }
 
     def _hear(self, event: Event) -> None:
+        if event.kind == "run_started":
+            self.state_at_start = copy.deepcopy(self.program.state())
         self._is_over |= event.kind == "run_finished"
         if event.kind == "note" and "on_input" in event.text:
             self.sent.clear()  # the sender has been told that it was not taken
@@ -119,10 +143,11 @@ class Process:
         del self.world.effects[effects:]
         with open_store(self.journal) as store:
             for run_id, events in self.stored_runs().items():
+                info = store.info(run_id)
                 if events:
                     store.delete(run_id)
                 if kept := events[: lengths.get(run_id, 0)]:
-                    store.create(run_id, {}, kept).release("crashed")
+                    store.create(run_id, info.meta if info else {}, kept).release("crashed")
         self.result, self.sent = None, []
 
     def stored_runs(self) -> dict[str, list[Event]]:

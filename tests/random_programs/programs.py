@@ -5,8 +5,19 @@ from __future__ import annotations
 from random import Random
 from typing import Any
 
-from rolecall import SOP, Hook, Limits, PlanExecute, Repeat, Role, Step, Team
-from tests.random_programs.parts import Censor, Clerk, Office, Scripted, approve, capped, pay
+from rolecall import SOP, GroupChat, Hook, Limits, PlanExecute, Repeat, Role, Step, Team
+from rolecall.guardrails import BlockByModel, Redact
+from tests.random_programs.parts import (
+    Censor,
+    Clerk,
+    Office,
+    Scripted,
+    approve,
+    by_digest,
+    capped,
+    is_last,
+    pay,
+)
 
 TOOLS = ["pay", "approve", "fail", "hang", "note", "retune", "delegate", "delegate", "subrun"]
 OFFICE_TOOLS = ["book", "announce", "hire"]
@@ -16,7 +27,8 @@ STEPS = ["turn", "tool step", "approval step", "loop", "step timeout", "retries"
 STARTS_RUNS = {"subrun", "make_role", "fall_back"}
 # With any of these, the outcome rightly depends on which call finishes first.
 RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
-RACES |= {"retune", "hire", "for_each", "role timeout", "watched announcer"}
+RACES |= {"retune", "hire", "for_each", "role timeout", "watched announcer", "collaborate", "until"}
+SPEAKERS = {"model speaker": "model", "speakers in order": "in_order", "speaker function": by_digest}
 
 
 class Program:
@@ -24,11 +36,17 @@ class Program:
 
     def __init__(self, seed: int) -> None:
         self._chance = chance = Random(seed)
+        self._second_chance = Random(f"conversations {seed}")  # apart, so that a seed keeps its other choices
         self.features: set[str] = set()
         self.roles: list[Role] = []
         self.kind = self._choose(["role", "team", "team", "team", "sop"])
         self.office = Office() if self.kind == "team" else None
         self.hooks: list[Hook] = [Censor()] if self._has("run's hooks", 0.2) else []
+        if self._also_has("guardrail hooks", 0.12):
+            self.hooks = [Redact(), BlockByModel("Be kind.", on=["input", "tool_result"]), *self.hooks]
+        self.has_budget = self._also_has("shared budget", 0.2)
+        self.is_turn = self.kind != "sop" and self._also_has("session", 0.3)
+        self.receivers: list[Role] = []
         self.limits = Limits(max_rounds=chance.randint(2, 4), max_steps=chance.choice([2, 6]))
         self.takes_messages = self.kind == "team" and self._has("outside messages", 0.4)
         self.target: Role | Team | SOP
@@ -53,7 +71,7 @@ class Program:
     def state(self) -> dict[str, Any]:
         """By `role.field`."""
         state: dict[str, Any] = {}
-        for role in self.office.roles.values() if self.office else self.roles:
+        for role in self.office.roles.values() if self.office else (*self.roles, *self.receivers):
             for name in ("notes", "turns", "turns_ended", "constraints"):
                 state[f"{role.name}.{name}"] = getattr(role, name, None)
             state[f"{role.name}.memory"] = [message.content for message in role.rc.memory.get()]
@@ -71,6 +89,11 @@ class Program:
             self.features.add(feature)
         return is_chosen
 
+    def _also_has(self, feature: str, share: float) -> bool:
+        if is_chosen := self._second_chance.random() < share:
+            self.features.add(feature)
+        return is_chosen
+
     def _team(self) -> Team:
         names = [f"Role{n}" for n in range(self._chance.randint(2, 3))]
         for index, name in enumerate(names):
@@ -80,7 +103,12 @@ class Program:
             if watch[0] in [role.name for role in self.roles if "announce" in (t.name for t in role.tools)]:
                 self.features.add("watched announcer")
             self._role(name, names[index + 1 :], watch=watch, listen=listen)
-        return Team(self.roles, env=self.office)
+        options: dict[str, Any] = {"env": self.office, "collaborate": self._also_has("collaborate", 0.25)}
+        options["until"] = is_last if self._also_has("until", 0.15) else None
+        if not self._also_has("group chat", 0.2):
+            return Team(self.roles, **options)
+        self.features.add(speaker := self._second_chance.choice(list(SPEAKERS)))
+        return GroupChat(self.roles, SPEAKERS[speaker], **options)  # type: ignore[arg-type]
 
     def _role(self, name: str, later: list[str] | None = None, **fields: Any) -> Role:
         chance, names = self._chance, TOOLS + OFFICE_TOOLS * bool(self.office)
@@ -101,6 +129,10 @@ class Program:
         elif kind == "plan":
             prompts = {"planner_prompt": "Plan: {task}", "replanner_prompt": "Replan: {task} {progress}"}
             fields["mode"] = PlanExecute(**prompts, approval=self._has("plan approval", 0.3))  # type: ignore[arg-type]
+        if kind == "react" and self._also_has("handoff", 0.35):
+            kit = self._second_chance.sample(["pay", "approve", "note", "delegate"], 2)
+            self.receivers.append(Clerk(name=f"{name}Desk", kit=kit, handoffs=[name]))
+            fields["handoffs"] = self.receivers[-1:]
         self.roles.append(
             role := (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
         )

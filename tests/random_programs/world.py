@@ -14,6 +14,7 @@ import anyio
 from rolecall import Approve, ModelError, ModelRequest, Question, Refuse, Reply
 from rolecall.testing import call
 
+CARD = "4111 1111 1111 1111"
 OUTAGE = "The model's server is down."
 
 
@@ -31,6 +32,7 @@ class World:
     journal_for_children: str | None = None
     effects: list[tuple[str, str]] = field(default_factory=list)  # a name and a token for each
     model_calls: int = 0
+    has_seen_card: bool = False
     ticks: int = 0
     mishaps: dict[int, Callable[[], None]] = field(default_factory=dict)  # by tick
     outage: Iterator[bool] = field(default_factory=lambda: iter(()))  # whether each next model call fails
@@ -60,11 +62,16 @@ class World:
         said = [(message["role"], message.get("content")) for message in request.messages]
         token = digest(request.role, said)
         self.model_calls += 1
+        self.has_seen_card |= CARD in repr(said)
         await self.delay(token)
         self.tick()
         if next(self.outage, False):
             raise ModelError(OUTAGE)
         chance, tools = Random(token), [spec["function"]["name"] for spec in request.tools]
+        if "You check a text" in repr(said):
+            return "ALLOW"
+        if request.role == "GroupChat":
+            return chance.choice(["Role0", "Role1", "Role1", "Who knows?", "END"])
         if "Replan:" in repr(said):
             return f"FINISH: planned {token}"
         if "Plan:" in repr(said):
@@ -83,7 +90,12 @@ def answer_to(question: Question) -> Approve | Refuse | Reply:
 
 
 def _call(name: str, token: str) -> Any:
-    return call(name, task=token) if name == "delegate" else call(name, token=token)
+    if name == "send_message":
+        return call(name, to=f"Role{int(token, 16) % 3}", text=token)
+    if name == "stay_silent":
+        return call(name)
+    usual = "note" if name.startswith("transfer_to_") else "token"
+    return call(name, **{{"delegate": "task", "finish": "answer"}.get(name, usual): token})
 
 
 def _plan(chance: Random, token: str) -> str:

@@ -177,7 +177,7 @@ class StoredFields:
         member = self.parts.find(value)
         if member is None or member.recipe is None or not is_runnable(value):
             return None
-        if not member.held:
+        if not member.held and self._fields.sealed:  # until then, its class would count as the target's own
             member.held = member.part
             assert member.held
             member.held.remember_setup(blank=True)
