@@ -90,6 +90,12 @@ class Router(Routes):
         route = super().route(message, speaker)
         return self.rules.reroute(message, route) if self.rules else route
 
+    def end_work(self) -> None:
+        """What has not been read by now is only remembered."""
+        self.progress.is_over = True
+        for role in self.roles.values():
+            role.rc.inbox.quieten()
+
     def wake(self, role: Stateful) -> None:
         if self.on_wake and self.team_scope and isinstance(role, Role):
             self.team_scope.run.loop.call(self.on_wake, role)
@@ -125,7 +131,8 @@ class Router(Routes):
                 scope, message, round=scope.round, **(route.facts() if deliver else {}), **facts
             )
             seq, message = event.seq, cast(Message, event.message)
-            self.progress.is_over |= "ends" in event.data
+            if "ends" in event.data:
+                self.end_work()
             # A resumed run has delivered it already, and is now calling its tool again.
             if self.seqs.get(message.id) == seq:
                 skip_follow_ups(scope)
@@ -135,7 +142,8 @@ class Router(Routes):
 
     def publish_again(self, event: Event) -> None:
         message = event.message
-        self.progress.is_over |= "ends" in event.data
+        if "ends" in event.data:
+            self.end_work()
         if self.seqs.get(message.id) != event.seq:
             route = None if "quiet" in event.data else self.route(message, "")
             self._spread(message, route, event.seq, event.data.get("round", 0))

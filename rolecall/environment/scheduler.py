@@ -70,11 +70,7 @@ class Scheduler:
             for part in self._hired:
                 part.release()
             self._report_unscreened()
-        if router.progress.is_over:
-            for role in router.roles.values():
-                role.rc.inbox.quieten()
-            return None
-        return StopReason.max_rounds if self._out_of_rounds else None
+        return StopReason.max_rounds if self._out_of_rounds and not router.progress.is_over else None
 
     def _report_unscreened(self) -> None:
         """Their text may not be stored before the hooks have passed it, so only the sender still has them."""
@@ -84,8 +80,9 @@ class Scheduler:
             run.log.emit("note", "", self._scope.key_of(f"unsent:{message.id}"), {"text": text})
 
     def _wake(self, role: Role) -> None:
-        is_over = self._router.progress.is_over
-        if is_over or role in self._busy or (round := role.rc.inbox.waking_round()) is None:
+        if self._router.progress.is_over:
+            role.rc.inbox.quieten()
+        if role in self._busy or (round := role.rc.inbox.waking_round()) is None:
             return
         team, own = self._scope.limits, role.limits
         own = own and layered(team, own, self._scope.caller_limits)
@@ -151,7 +148,8 @@ class Scheduler:
             text = "it keeps giving the same reply to the same message"
             Turn(role).cut_short(StopReason.repetition, text=text)
             message = message.model_copy(update={"wake": False})
-            self._router.progress.is_over |= isinstance(self._coordinator, Moderator)
+            if isinstance(self._coordinator, Moderator):
+                self._router.end_work()
         self._follow_on = queue
         try:
             return publish_answer(role, message)
