@@ -4,7 +4,7 @@ import pytest
 
 from rolecall.runtime.replay import log
 from tests.random_programs.checks import check_seed
-from tests.random_programs.programs import MOVES, OFFICE_TOOLS, STEPS, TOOLS, Program
+from tests.random_programs.programs import MOVES, OFFICE_TOOLS, SPEAKERS, STEPS, TOOLS, Program
 from tests.services import postgres, postgres_url  # noqa: F401
 from tests.slow import slow_after
 
@@ -24,7 +24,7 @@ def test_a_random_program_on_postgres(seed, postgres_url):  # noqa: F811
 
 
 def test_the_seeds_cover_every_feature():
-    used = set().union(*(Program(seed).features for seed in range(60)))
+    used = set().union(*(Program(seed).features for seed in range(200)))
     assert used >= {
         *TOOLS,
         *OFFICE_TOOLS,
@@ -34,6 +34,13 @@ def test_the_seeds_cover_every_feature():
         "child runs",
         "run's hooks",
         "role's hooks",
+        *SPEAKERS,
+        "session",
+        "handoff",
+        "collaborate",
+        "until",
+        "guardrail hooks",
+        "shared budget",
     }
 
 

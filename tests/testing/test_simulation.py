@@ -212,3 +212,16 @@ async def test_a_real_server_takes_the_users_requests_and_the_judges(model_serve
     assert len(conversation.turns) == 1 and conversation.messages[0].content
     for usage in (conversation.usage, conversation.user_usage, verdict.usage):
         assert usage.output_tokens and not usage.estimated_calls
+
+
+async def test_a_conversation_through_a_stored_session_has_a_fresh_target_each_turn():
+    built = []
+
+    def desk():
+        built.append(Role(name="Triage", handoffs=[Role(name="Billing")]))
+        return built[-1]
+
+    script = {"User": ["I paid twice.", "Order 7.", "[DONE]"], "Triage": [call("transfer_to_Billing")]}
+    llm = ScriptedLLM(script | {"Billing": ["Which order?", "Refunded."]})
+    talk = await simulate(desk, SimulatedUser("Get a refund."), llm=llm, journal="runs.db", session="s")
+    assert talk.satisfied and talk.messages[-1].content == "Refunded." and len(built) == 2

@@ -313,3 +313,17 @@ def test_the_exported_page_works_from_a_file_and_fetches_nothing(page):
     expect(page.locator(".asking")).to_contain_text("May Clerk call pay")
     expect(button(page, "Approve")).to_have_count(0)
     assert [url.rpartition("/")[2] for url in fetched] == ["one.html", "two.html"]
+
+
+def test_a_handoff_shows_with_what_it_passed_on(page, serve):
+    triage = Role(name="Triage", handoffs=[Role(name="Billing")])
+    result = store(triage, "I paid twice.", [call("transfer_to_Billing"), "Refunded."])
+    page.goto(serve())
+    page.locator("a.run-row").click()
+    handoff = page.locator(".lane-row", has_text="has handed the conversation").last
+    expect(handoff.locator(".byline")).to_contain_text("handoff")
+    expect(handoff.locator(".audience")).to_contain_text("Billing")
+    page.locator(".lane-row", has_text=result.messages[0].content).first.click()
+    expect(page.get_by_text("Passed on by a handoff to")).to_be_visible()
+    page.locator(".lane-head").get_by_role("button", name="Triage").click()
+    expect(page.get_by_text("Hands over to")).to_be_visible()
