@@ -35,14 +35,14 @@ PROMPTS = {
         all_hear="One speaks at a time, and everyone hears your reply.",
         about_tools="Saying that you pass work on does nothing: to have another teammate act, call send_message. "
         "Their answer comes later, as a new message, so do not wait for it in this turn. "
-        "Once the user's task is done, call finish. "
+        "Call finish once the user's task is done and no teammate still has a part in it, such as a review. "
         "If you have nothing to add, call stay_silent, and never reply only to thank or agree.",
         send_message="Send a private message to one teammate, who then acts on it. `to` is their name. "
         "They know the user's task but not your work, so put all that they need in `text`.",
         stay_silent="End your turn without a message.",
         finish="End the whole team's work. `answer` is all that the user will see, "
         "so give the complete result itself, and not a remark about it.",
-        sent="Sent to {}. Any answer will come as a new message, after your turn.",
+        sent="Sent to {}. Any answer will come as a new message. To wait for it, call stay_silent.",
         silent="Your turn has ended.",
         unknown_name='You have no teammate "{name}", so nothing was sent. Your teammates: {names}.',
         choose="You lead a group chat that works on the user's task. The members:\n{}\n\n"
@@ -60,13 +60,13 @@ PROMPTS = {
         all_hear="每次只有一人发言，所有人都能看到你的回复。",
         about_tools="只说要转交工作不会有任何效果：要让其他队友行动，请调用 send_message。"
         "对方的答复稍后会作为新消息到来，不要在本轮等待。"
-        "用户的任务完成后，请调用 finish。"
+        "用户的任务已完成，且不再需要任何队友参与（例如审阅）时，请调用 finish。"
         "没有要补充的内容时请调用 stay_silent，不要只为致谢或附和而回复。",
         send_message="给一位队友发私信，对方会据此行动。`to` 是对方的名字。"
         "对方知道用户的任务，但不知道你做过什么，请把所需信息都写在 `text` 里。",
         stay_silent="结束本轮，不发任何消息。",
         finish="结束整个团队的工作。用户只会看到 `answer`，请给出完整的结果本身，而不是对结果的说明。",
-        sent="已发给{}。如有答复，会在你本轮结束后作为新消息到来。",
+        sent="已发给{}。如有答复，会作为新消息到来。要等待答复，请调用 stay_silent。",
         silent="你的本轮已结束。",
         unknown_name="没有名为“{name}”的队友，消息未发送。你的队友：{names}。",
         choose="你主持一个群聊，群聊的目的是完成用户的任务。成员：\n{}\n\n"

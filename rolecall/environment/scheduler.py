@@ -28,7 +28,7 @@ from rolecall.runtime.membership import take_part
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.screening import screen_input
 from rolecall.runtime.spans import rejoin
-from rolecall.runtime.tasks import Suspended, TaskGroup
+from rolecall.runtime.tasks import TaskGroup
 
 
 class Scheduler:
@@ -60,10 +60,6 @@ class Scheduler:
                     for role in list(router.roles.values()):
                         self._wake(role)
                 await wait_for_deliveries(self._scope)
-        except Suspended:
-            if not (router.progress.is_over and self._scope.run.only_waits_for_answers):
-                raise
-            self._scope.run.give_up(self._scope.key)  # the work has ended, so nobody needs those answers
         finally:
             router.on_wake = router.screen = router.team_scope = None
             router.awaited.clear()

@@ -96,12 +96,6 @@ class Run:
             if not waits[task]:
                 del waits[task]
 
-    @property
-    def only_waits_for_answers(self) -> bool:
-        """Whether work that is suspended is so only because nobody has answered its questions."""
-        status = self.status
-        return bool(self.questions.pending) and not (status.halted or status.failure or status.handing_over)
-
     def give_up(self, place: str) -> None:
         """The work at a place has ended, so what was suspended inside it will never go on."""
         activity, pending = self.activity, self.questions.pending

@@ -5,7 +5,7 @@ from itertools import pairwise
 import anyio
 import pytest
 
-from rolecall import SOP, ConfigError, ReAct, Role, Step, Team, replay, run, tool
+from rolecall import SOP, ConfigError, ReAct, Role, Step, Team, replay, resume, run, tool
 from rolecall.testing import ScriptedLLM, assert_never_saw, assert_resumable, call
 from tests.kit import contents, doing, observations, prompt, saying
 
@@ -137,7 +137,7 @@ async def test_after_the_end_a_turn_under_way_makes_no_further_call():
     assert not (await replay(team(), result.run_id, journal="runs.db")).divergence
 
 
-async def test_a_question_that_is_open_at_the_end_is_dropped():
+async def test_a_question_that_is_open_at_the_end_is_still_settled_and_its_turn_then_stops():
     asked = anyio.Event()
 
     @tool(approval=True)
@@ -155,7 +155,11 @@ async def test_a_question_that_is_open_at_the_end_is_dropped():
     result = await team().run(
         "Go.", llm=llm, journal="runs.db", on_event=lambda event: event.kind == "question" and asked.set()
     )
-    assert (result.stop, result.answer, result.pending) == ("finished", "Done.", [])
+    assert (result.stop, result.answer) == ("paused", "Done.")
+    result = await resume(
+        team(), result.run_id, journal="runs.db", llm=llm, answers={result.pending[0].id: False}
+    )
+    assert (result.stop, result.answer, len(llm.requests)) == ("finished", "Done.", 2)
     assert not (await replay(team(), result.run_id, journal="runs.db")).divergence
 
 
