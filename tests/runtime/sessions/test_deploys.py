@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from uuid import UUID, uuid4
 
 import pytest
@@ -14,7 +13,6 @@ from rolecall.testing import ScriptedLLM, call
 from tests.kit import add, contents, doing, prompt
 
 pytestmark = pytest.mark.anyio
-SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.fixture(params=["session", "dump"])
