@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable
 from itertools import takewhile
 
 from rolecall.actions.tool import Tool, tool
@@ -10,22 +11,26 @@ from rolecall.environment.prompts import TeamPrompts
 from rolecall.environment.router import Router
 from rolecall.errors import ToolError
 from rolecall.messages import Message
+from rolecall.roles.memory import place_of
 from rolecall.roles.role import Role
 from rolecall.runtime.context import RunContext
 
 # The causes of the tools' messages. A request is answered to its sender, and a response needs no answer.
 REQUEST, RESPONSE, FINISH = "TeamRequest", "TeamResponse", "TeamFinish"
+_QUESTION = re.compile(r"\?(?!\w)|？")
 
 
-def team_tools(router: Router, prompts: TeamPrompts) -> tuple[Tool, ...]:
+def team_tools(
+    router: Router, prompts: TeamPrompts, waiting_for: Callable[[Role], list[str]]
+) -> tuple[Tool, ...]:
     """They are idempotent, since a resumed run sends no message twice."""
 
     async def send_message(to: str, text: str, context: RunContext) -> str:
         sender, others = router.roles[context.role], [name for name in router.roles if name != context.role]
         if to not in others:
             raise ToolError(prompts.unknown_name.format(name=to, names=", ".join(others)))
-        is_asked = any(m.cause_by == REQUEST and m.sent_from == to for m in sender.rc.news)
-        sender.publish_message(Message(text, cause_by=RESPONSE if is_asked else REQUEST, send_to=to))
+        is_answer = to in waiting_for(sender) and not _QUESTION.search(text)
+        sender.publish_message(Message(text, cause_by=RESPONSE if is_answer else REQUEST, send_to=to))
         return prompts.sent.format(to)
 
     async def stay_silent() -> str:
@@ -44,10 +49,21 @@ def team_tools(router: Router, prompts: TeamPrompts) -> tuple[Tool, ...]:
     )
 
 
-def waiting_for(router: Router, speaker: Role) -> Iterator[Role]:
-    """The roles whose requests woke the speaker, and that it has not responded to in private."""
-    for request in speaker.rc.news if speaker.rc.turn_state else ():
-        if request.cause_by == REQUEST and request.sent_from in router.roles:
-            since = takewhile(request.__ne__, reversed(router.history))
-            if not any(m.sent_from == speaker.name and request.sent_from in m.send_to for m in since):
-                yield router.roles[request.sent_from]
+def open_requests(router: Router, role: Role, task_id: str) -> list[Message]:
+    """The requests about the task that a role has read and has yet to answer, perhaps from earlier turns."""
+    memory, requests, awaited = role.rc.memory, list[Message](), set[str]()
+    since_the_task = list(takewhile(lambda message: message.id != task_id, reversed(router.history)))
+    for message in reversed(since_the_task):
+        if message.sent_from != role.name:
+            if message in memory:
+                awaited.discard(message.sent_from)
+                requests += [message] if message.cause_by == REQUEST else []
+        elif message.cause_by == REQUEST:
+            awaited |= message.send_to
+        elif message.cause_by == RESPONSE:
+            oldest = next((request for request in requests if request.sent_from in message.send_to), None)
+            requests = [request for request in requests if request is not oldest]
+        elif not message.send_to and not awaited and (said_at := place_of(memory, message)) is not None:
+            # A reply answers what had been read by then, unless the role is itself waiting for an answer.
+            requests = [request for request in requests if (place_of(memory, request) or 0) > said_at]
+    return [request for request in requests if role.name in request.send_to]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rolecall.actions.tool import Tool
-from rolecall.environment.collaboration import FINISH, team_tools, waiting_for
+from rolecall.environment.collaboration import FINISH, open_requests, team_tools
 from rolecall.environment.prompts import PROMPTS, TeamPrompts
 from rolecall.environment.router import Router
 from rolecall.environment.routing import Route, is_from_user
@@ -13,6 +13,7 @@ from rolecall.messages import Message
 from rolecall.roles.context import Briefing
 from rolecall.roles.fields import language_of, summary_of_role
 from rolecall.roles.role import Role
+from rolecall.runtime.scope import current_scope
 
 Until = Callable[[Message], object]
 
@@ -31,19 +32,32 @@ class Coordinator:
         return self.collaborate
 
     def ends(self, message: Message) -> bool:
-        is_finish = self.collaborate and message.cause_by == FINISH
-        return is_finish or bool(self.until and self.until(message))
+        if self.collaborate and message.cause_by == FINISH:
+            return True
+        try:
+            return bool(self.until and self.until(message))
+        except Exception as error:
+            current_scope().fail_run(error, "The until= function")
 
     def reroute(self, message: Message, route: Route) -> Route:
         if not self.introduces_roles:
             return route
         roles, woke = self.router.roles, route.woke
         if message.wake and not message.send_to and message.sent_from in roles:
-            woke = list(dict.fromkeys([*woke, *waiting_for(self.router, roles[message.sent_from])]))
+            waiting = [roles[name] for name in self._waiting_for(roles[message.sent_from])]
+            woke = list(dict.fromkeys([*woke, *waiting]))
         is_task = message.id == self.task_id or (is_from_user(message) and not message.send_to)
         joining = [role for role in route.joining if role not in woke]
-        heard = roles.values() if is_task else route.heard
+        heard = list(roles.values()) if is_task else route.heard
+        if message.cause_by == FINISH:  # a session's next message may be about it
+            heard = [role for role in roles.values() if role.name != message.sent_from]
         return Route(woke, joining, [role for role in heard if role not in woke and role not in joining])
+
+    def _waiting_for(self, speaker: Role) -> list[str]:
+        """The names of the roles that wait for its answer."""
+        is_asked = self.collaborate and speaker.rc.turn_state
+        requests = open_requests(self.router, speaker, self.task_id) if is_asked else []
+        return [request.sent_from for request in requests if request.sent_from in self.router.roles]
 
     def briefing(self, role: Role) -> Briefing:
         is_over = self._is_over if self.until or self.collaborate else None
@@ -55,8 +69,9 @@ class Coordinator:
         if not self.collaborate:
             return Briefing(text, is_over=is_over)
         if language not in self._tools:
-            self._tools[language] = team_tools(self.router, prompts)
-        return Briefing(text, self._tools[language], prompts.about_tools, is_over=is_over)
+            self._tools[language] = team_tools(self.router, prompts, self._waiting_for)
+        *_, finish = tools = self._tools[language]
+        return Briefing(text, tools, prompts.about_tools, is_over=is_over, answer_tool=finish)
 
     def audience(self, role: Role, prompts: TeamPrompts) -> str:
         """Who gets the role's replies, in words."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -248,7 +248,7 @@ class EnvironmentPart(Part[Environment]):
         router = self.owner.router
         router.history = [m for each in router.history if (m := new if each.id == old.id else each)]
 
-    def take_over(self, records: Records) -> None:
+    def take_over(self, records: Records, removed: Mapping[str, Records]) -> None:
         self.restore_records(records | {"echoes": [], "progress": []})
 
     def set_messages_aside(self) -> Callable[[], None]:

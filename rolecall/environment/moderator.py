@@ -51,13 +51,16 @@ class Moderator(Coordinator):
     def audience(self, role: Role, prompts: TeamPrompts) -> str:
         return prompts.all_hear
 
+    def count_silence(self) -> None:
+        """Note whether the latest speaker said anything."""
+        progress = self.router.progress
+        if progress.speaker:
+            senders = {message.sent_from for message in self.router.history[progress.spoke_at :]}
+            progress.silences = 0 if progress.speaker in senders else progress.silences + 1
+
     def has_ended(self) -> bool:
-        """It has once all roles have been silent in a row."""
-        progress, history = self.router.progress, self.router.history
-        if not progress.speaker:
-            return progress.is_over
-        said = [message for message in history[progress.spoke_at :] if message.sent_from == progress.speaker]
-        progress.silences = 0 if said else progress.silences + 1
+        """It also has once all roles have been silent in a row."""
+        progress = self.router.progress
         return progress.is_over or progress.silences >= len(self.router.roles)
 
     async def next_speaker(self, round: int) -> Role | None:
@@ -76,15 +79,21 @@ class Moderator(Coordinator):
         await rejoin(scope)  # a message from outside may have come meanwhile
         role = router.named(name, self.name)
         if role.rc.inbox.waking_round() is None:
-            heard = (
-                m
-                for m in reversed(router.history)
-                if not m.send_to or name in m.send_to or m.id == self.task_id
-            )
-            *earlier, last = [next(heard), *takewhile(lambda message: message.sent_from != name, heard)][::-1]
+            *earlier, last = self._news_for(name)
             role.rc.inbox.items.append(Delivery(router.seq_of(last), last, round - 1, True, tuple(earlier)))
         progress.speaker, progress.spoke_at = name, len(router.history)
         return role
+
+    def _news_for(self, name: str) -> list[Message]:
+        """What a role has heard since it spoke, or its own last words if nobody has spoken since."""
+        news: list[Message] = []
+        for message in reversed(self.router.history):
+            if message.send_to and name not in message.send_to and message.id != self.task_id:
+                continue
+            if news and message.sent_from == name:
+                break
+            news.append(message)
+        return news[::-1]
 
     def _called_on(self) -> str | None:
         """A role that has been handed the conversation, or has just been sent a message by name."""

@@ -112,6 +112,7 @@ class Scheduler:
             number = self._turns.total() + 1
             with self._scope.branch(self._scope.key_of(f"(speaker {number})")) as scope:
                 await rejoin(scope)  # so that a resumed run has had the same messages from outside by now
+                moderator.count_silence()
                 if moderator.has_ended():
                     return
                 if number > (scope.limits.max_rounds or math.inf):

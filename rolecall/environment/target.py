@@ -112,18 +112,22 @@ class TeamTarget(Target):
         return await Scheduler(self.coordinator, self.readers).run(tolerate_errors=self.tolerates_errors)
 
     def reply(self, events: list[Event]) -> Message | None:
-        """What came after the message that ended the work does not count, nor does work that is passed on."""
+        """The last message of `result`. Without one, that which ended the work, or else a role's last."""
         roles, said = self.router.roles, [event for event in events if event.kind == "message"]
-        end = next((index for index, event in enumerate(said) if "ends" in event.data), len(said))
-        wanted = {
-            *self.result,
-            *(to for name in self.result if name in roles for to in handoff_group(roles[name])),
-        }
-        for event in reversed(said[: end + 1]):
-            message: Message = event.message
-            if "handoff" in event.data or message.cause_by in (REQUEST, RESPONSE):
-                continue
-            is_wanted = not wanted.isdisjoint(labels(message)) if wanted else event.role in roles
-            if is_wanted or ("ends" in event.data and (message.cause_by == FINISH or not wanted)):
-                return message
-        return None
+        ending = next((event for event in said if "ends" in event.data), None)
+        replies = [e for e in reversed(said) if e is ending or not _passes_work_on(e)]
+        replies = [e for e in replies if ending is None or e.seq <= ending.seq]
+        if not self.result:
+            answer = ending or next((event for event in replies if event.role in roles), None)
+        else:
+            receivers = (to for name in self.result if name in roles for to in handoff_group(roles[name]))
+            wanted = {*self.result, *receivers}
+            finish = ending if ending and ending.message.cause_by == FINISH else None
+            answer = next(
+                (event for event in replies if not wanted.isdisjoint(labels(event.message))), finish
+            )
+        return answer.message if answer else None
+
+
+def _passes_work_on(event: Event) -> bool:
+    return "handoff" in event.data or event.message.cause_by in (REQUEST, RESPONSE)

@@ -53,6 +53,8 @@ _PHONE_LAYOUTS = [
         r"(?:(?:\+|00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}",
         # Landlines with a leading zero, as in China
         r"(?:0[1-9]\d[ -]|\(0\d{2,3}\) ?)\d{3,4}[ -]?\d{4}|0[1-9]\d\d[ -]\d{7,8}",
+        # Chinese landlines with a four-digit area code in groups, or with no separator at all
+        r"0[3-9]\d\d[ -][2-8]\d{2,3}[ -]\d{4}(?![ -]\d{4})|0(?:10|2\d)\d{8}|0[3-9]\d\d[2-8]\d{6,7}",
         # North America
         r"(?:\+?1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}[.-]\d{3}[.-]|[2-9]\d\d \d{3}[ -])\d{4}",
         # With a country code. Where the length is known, a number that follows is left alone.

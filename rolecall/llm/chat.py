@@ -82,6 +82,10 @@ class Chat:
         if reply.strip():
             self.add(assistant_message(reply, echo=echo))
         self.tell(request)
+        self.count_as_replies(start)
+
+    def count_as_replies(self, start: int) -> None:
+        """Have `forget_replies` take out the messages from this index on."""
         self._rejected += self.messages[start:]
 
     def forget_replies(self) -> None:

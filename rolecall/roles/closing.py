@@ -19,6 +19,8 @@ _WORDING = {
         "failed": "- {call} failed: {text}",
         "unknown": "- {call} was started, and may or may not have had its effect.",
         "unapproved": "- {call} did NOT run, because it was not approved.",
+        "back": "- The handoff is undone, and you have the conversation again.",
+        "by_other": "- {role} called {call}, and knows what came of it.",
         "end": "No other tool was run. Do not repeat what has been done.)",
         "nothing": "No tool was run.)",
     },
@@ -28,6 +30,8 @@ _WORDING = {
         "failed": "- {call} 失败：{text}",
         "unknown": "- {call} 已开始执行，但不确定是否生效。",
         "unapproved": "- {call} 未获批准，没有执行。",
+        "back": "- 转交已撤销，对话重新由你负责。",
+        "by_other": "- {role}调用了 {call}，结果只有{role}知道。",
         "end": "除此之外没有执行任何工具。不要重复已经完成的操作。）",
         "nothing": "没有执行任何工具。）",
     },
@@ -39,16 +43,35 @@ def close_turn(role: RoleFields, unfinished: Unfinished) -> None:
     rc, own = role.rc, list(_own_events(role.name, unfinished))
     rc.inbox.take(rc.memory)
     for event in unfinished.messages:
-        if role.name in (event.role, *recipients(event)) or event.data.get("via") == role.name:
+        knows = role.name in (event.role, *recipients(event)) or event.data.get("via") == role.name
+        if knows and "handoff" not in event.data:
             rc.memory.add(event.message)
     wording = _WORDING[language_of(role)]
     lines = [wording[outcome].format(call=call, text=text) for call, outcome, text in _calls(own)]
+    if receivers := _receivers(role.name, unfinished):
+        lines.append(wording["back"])
+        for name in receivers:  # their results stay theirs, but the calls must not be made again
+            made = [
+                call
+                for call, outcome, _ in _calls(list(_own_events(name, unfinished)))
+                if outcome != "unapproved"
+            ]
+            lines += [wording["by_other"].format(role=name, call=call) for call in made]
     open_turns = {e.key for e in own if e.kind == "turn_started"} - {
         e.key for e in own if e.kind == "turn_finished"
     }
     if lines or (open_turns and unfinished.keeps_messages):
         text = "\n".join([wording["start"], *lines, wording["end" if lines else "nothing"]])
         rc.memory.add(Message(text, cause_by="TurnClosed", send_to=role.name))
+
+
+def _receivers(name: str, unfinished: Unfinished) -> list[str]:
+    """The roles that the conversation went on to from this one. A handoff after the stored state does not stand."""
+    holders = [name]
+    for event in unfinished.events:
+        if event.kind == "message" and "handoff" in event.data and event.role in holders:
+            holders += [receiver for receiver in event.message.send_to if receiver not in holders]
+    return holders[1:]
 
 
 def _own_events(name: str, unfinished: Unfinished) -> Iterator[Event]:

@@ -86,6 +86,7 @@ class Briefing(NamedTuple):
     about_tools: str = ""  # goes with them
     handoffs: tuple[str, ...] = ()  # the names that it may hand the conversation to
     is_over: Callable[[], bool] | None = None  # whether the team's work has ended meanwhile
+    answer_tool: Action | None = None  # of the tools, one that only ends the turn with its `answer` argument
 
 
 NO_BRIEFING = Briefing()

@@ -14,10 +14,11 @@ from rolecall.messages import Message, name_of
 from rolecall.roles.context import Briefing, MessageRouter
 from rolecall.roles.fields import RoleFields, handoff_names, language_of, summary_of_role
 from rolecall.roles.inbox import Delivery
-from rolecall.roles.memory import Memory, remember
+from rolecall.roles.memory import Memory, is_summarised, remember
 from rolecall.roles.modes.turn import Turn
 from rolecall.runtime.deliveries import record_message
 from rolecall.runtime.scope import current_scope
+from rolecall.runtime.state import Records
 
 R = TypeVar("R", bound=RoleFields)
 HANDOFF = "Handoff"  # the cause of the message that makes one
@@ -26,12 +27,14 @@ _WORDING = {
         "tool": "Hand the conversation to {receiver}, who then answers the user in your place. This ends your turn. "
         "They see what was said in the open, but not your tool results or private messages: "
         "put what they need of those in `note`.",
+        "summarised": " Nor do they see your summary of the earlier conversation.",
         "done": "{sender} has handed the conversation to {receiver}, who now answers the user.",
         "note": " Note from {sender}: {note}",
     },
     "zh": {
         "tool": "把对话转交给{receiver}，由其代替你回答用户。调用后你的本轮结束。"
         "对方能看到公开的对话，但看不到你的工具结果和私信：需要告知的内容请写在 `note` 里。",
+        "summarised": "对方也看不到你对早先对话的摘要。",
         "done": "{sender}已把对话转交给{receiver}，现在由{receiver}回答用户。",
         "note": "{sender}的备注：{note}",
     },
@@ -90,12 +93,18 @@ def with_handoffs(briefing: Briefing, role: RoleFields, roles: Mapping[str, Role
     for problem in unknown_handoffs(role, roles):
         raise ConfigError(problem)
     names, language = handoff_names(role), language_of(role)
-    tools = [_transfer_tool(role.name, name, summary_of_role(roles[name]), language) for name in names]
+    has_forgotten = is_summarised(
+        role.rc.memory
+    )  # then a session no longer has the early messages to pass on
+    tools = [
+        _transfer_tool(role.name, name, summary_of_role(roles[name]), language, has_forgotten)
+        for name in names
+    ]
     return briefing._replace(tools=(*tools, *briefing.tools), handoffs=tuple(names))
 
 
 @lru_cache(maxsize=1024)  # making a tool's schema takes longer than a turn
-def _transfer_tool(sender: str, receiver: str, summary: str, language: str) -> Tool:
+def _transfer_tool(sender: str, receiver: str, summary: str, language: str, has_forgotten: bool) -> Tool:
     wording = _WORDING[language]
 
     async def transfer(note: str | None = None) -> str:
@@ -105,7 +114,8 @@ def _transfer_tool(sender: str, receiver: str, summary: str, language: str) -> T
     return tool(
         transfer,
         name=f"transfer_to_{'_'.join(receiver.split())}",
-        description=wording["tool"].format(receiver=summary),
+        description=wording["tool"].format(receiver=summary)
+        + (wording["summarised"] if has_forgotten else ""),
         idempotent=True,
         ends_turn=lambda text: Message(str(text), cause_by=HANDOFF, send_to=receiver),
     )
@@ -170,3 +180,11 @@ def hand_over(
     if router:
         router.wake(receiver)
     return message
+
+
+def take_back(role: RoleFields, removed: Mapping[str, Records]) -> None:
+    """If the code no longer has the role that had the conversation, learn what was said to it in the open."""
+    rc, removed = role.rc, dict(removed)
+    while records := removed.pop(rc.handed_to, None):
+        rc.memory.add_batch(message for message in records.get("memory", ()) if not message.send_to)
+        rc.handed_to = next(iter(records.get("handed_to", ())), "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from types import MethodType
 from typing import Any
 
@@ -15,7 +15,7 @@ from rolecall.redaction import secrets_of
 from rolecall.roles.closing import close_turn
 from rolecall.roles.context import RoleContext
 from rolecall.roles.fields import RoleFields, flat_tools
-from rolecall.roles.handoffs import handoff_group
+from rolecall.roles.handoffs import handoff_group, take_back
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.memory import copy_of, drop_summarised, memory_records, patch_memory, restore_memory
 from rolecall.roles.stored_setup import SETTING_NAMES, changed_setup, copied, restore_setup, setup_of
@@ -137,11 +137,12 @@ class RolePart(Part[RoleFields]):
     def replace_message(self, old: Message, new: Message | None) -> None:
         self.owner.rc.inbox.replace(old, new)
 
-    def take_over(self, records: Records) -> None:
+    def take_over(self, records: Records, removed: Mapping[str, Records]) -> None:
         rc = self.owner.rc
         self.restore_records(records)
         rc.inbox.take_quiet(rc._memory)
         rc.inbox.carry_over()
+        take_back(self.owner, removed)
 
     def set_messages_aside(self) -> Callable[[], None]:
         inbox = self.owner.rc.inbox

@@ -79,7 +79,8 @@ class OpenTurn:
             raise
         self._scope.__enter__()
         self._read_inbox(seq)
-        self._screen = OutputScreen(self._scope)
+        answer_tool = self.state.briefing.answer_tool
+        self._screen = OutputScreen(self._scope, answer_tool.name if answer_tool else None)
         self._span.start([message.id for message in self.state.unobserved])
         return self
 

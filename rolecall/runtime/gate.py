@@ -24,7 +24,7 @@ from rolecall.messages import json_text
 from rolecall.redaction import BLANK
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
-from rolecall.runtime.held_events import SkipToAnswer, is_reply
+from rolecall.runtime.held_events import SkipToAnswer
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.lines import parked
 from rolecall.runtime.run import Run
@@ -221,7 +221,7 @@ def _store(scope: Scope, effect: Effect, result: Data) -> None:
     run = scope.run
     if effect.held is None:
         # Changes must be written in order, so those of a reply that is held back wait for a later event.
-        is_ordered = effect.kind in RESULT_KINDS and not (scope.held and is_reply(result))
+        is_ordered = effect.kind in RESULT_KINDS and not (scope.held and scope.held.is_reply(result))
         changes = scope.changes(tentative="error" in result) if is_ordered else {}
         scope.emit(effect.result_kind, effect.key, result | changes)
         run.flush_soon()

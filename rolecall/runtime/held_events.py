@@ -8,7 +8,7 @@ from functools import partial
 from rolecall.journal.events import Data, EventKind, parent_of
 from rolecall.runtime.event_log import EventLog
 
-_REPLY_TEXT = ("content", "reasoning", "echo")
+_REPLY_TEXT = ("content", "reasoning", "echo", "tool_calls")
 
 
 class SkipToAnswer(BaseException):
@@ -24,15 +24,22 @@ class HeldEvents:
     Any other event shows that the turn goes on, and releases them.
     """
 
-    def __init__(self, log: EventLog, role: str, turn_key: str, on_reply: Callable[[], None]) -> None:
+    def __init__(
+        self, log: EventLog, role: str, turn_key: str, on_reply: Callable[[], None], answer_tool: str | None
+    ) -> None:
         self._log, self._role, self._turn_key = log, role, turn_key
-        self._on_reply, self._place = on_reply, turn_key
+        self._on_reply, self._place, self._answer_tool = on_reply, turn_key, answer_tool
         self._events: list[tuple[EventKind, str, Data]] = []
         self._after = 0  # the number of events that the run had when the reply came
 
     @property
     def is_holding(self) -> bool:
         return bool(self._events)
+
+    def is_reply(self, data: Data) -> bool:
+        """Whether event data is a model's reply that calls no tool, except one that gives the answer."""
+        calls = data.get("tool_calls", ())
+        return "finish_reason" in data and all(call["name"] == self._answer_tool for call in calls)
 
     def hold(self, kind: EventKind, key: str, data: Data) -> bool:
         """Take an event that may hold the answer. For any other, release those held and return False."""
@@ -41,12 +48,12 @@ class HeldEvents:
         # Of several concurrent calls, only the last to finish is held.
         if place not in (self._place, self._turn_key):
             self.release()
-        may_hold_answer = kind in ("thought", "observation", "plan") or is_reply(data)
+        may_hold_answer = kind in ("thought", "observation", "plan") or self.is_reply(data)
         if may_hold_answer and (place == self._turn_key or is_own_task):
             self._place = place
             self._events.append((kind, key, data))
             self._log.held[self._turn_key] = partial(self.release, notify=False)
-            if is_reply(data):
+            if self.is_reply(data):
                 self._after = len(self._log.events)
                 self._on_reply()
             return True
@@ -60,20 +67,15 @@ class HeldEvents:
         # A resumed run hands out a reply where it came, since the role's code went on from there.
         late = {"after": self._after} if self._log.recorder and self._after < len(self._log.events) else {}
         for kind, key, data in events:
-            self._log.emit(kind, self._role, key, data | late if is_reply(data) else data, notify=notify)
+            self._log.emit(kind, self._role, key, data | late if self.is_reply(data) else data, notify=notify)
 
     def replace(self, answer: str, passed: str, verdict: Data) -> None:
         """Put the text that the hooks `passed` in place of the `answer`, and drop the reasoning behind it."""
         kept: list[tuple[EventKind, str, Data]] = []
         for kind, key, data in self._events:
-            if is_reply(data):
+            if self.is_reply(data):
                 facts = {name: value for name, value in data.items() if name not in _REPLY_TEXT}
                 kept.append((kind, key, facts | {"content": passed, "replaced": verdict}))
             elif kind == "observation":
                 kept.append((kind, key, data | {"text": data["text"].replace(answer, passed)}))
         self._events = kept
-
-
-def is_reply(data: Data) -> bool:
-    """Whether event data is a model's reply with no tool calls, as it came or as hooks passed it on."""
-    return "finish_reason" in data and "tool_calls" not in data

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, Protocol
 
-from rolecall.errors import Blocked, ConfigError, describe
+from rolecall.errors import Blocked, ConfigError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import RESULT_KINDS, Data
 from rolecall.limits import StopReason
@@ -15,10 +15,9 @@ from rolecall.model_types import StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.deliveries import start_deliveries
-from rolecall.runtime.held_events import SkipToAnswer, is_reply
+from rolecall.runtime.held_events import SkipToAnswer
 from rolecall.runtime.hooks import Hook, hooks_for
 from rolecall.runtime.scope import Scope
-from rolecall.runtime.tasks import Suspended
 
 # A system prompt that is a function is recorded as the hooks are.
 HookName = Literal["on_input", "on_model", "on_tool", "on_output", "system_prompt"]
@@ -151,7 +150,7 @@ class HookCall:
 
         def record(result: Data, tool_key: str = "") -> None:
             # Changes must be written in order, so those of a reply that is held back wait for a later event.
-            if not (scope.held and is_reply(result)):
+            if not (scope.held and scope.held.is_reply(result)):
                 result = result | scope.changes(tentative="error" in result)
             scope.emit("tool_result" if tool_key else "hook_result", tool_key or self.key, result)
 
@@ -172,21 +171,12 @@ class HookCall:
                 result = {"replaced": skip.verdict}
             except Exception as error:
                 if not any(error is known for known in self.call_errors):
-                    self._fail(error)
+                    # A retry or a replanner must not go on without the hook.
+                    scope.fail_run(error, scope.role or self.name)
                 await end(Codec.encode_error(error, scope.secrets))
                 raise
             await end(result)
         return result
-
-    def _fail(self, error: Exception) -> NoReturn:
-        """A fault in a hook's own code ends the run. A retry or a replanner must not go on without the hook."""
-        scope, status = self.scope, self.scope.run.status
-        if scope.held:
-            scope.held.release(notify=False)
-        status.blamed = error, scope.role or self.name
-        scope.note("error", text=describe(error))
-        status.fail(error)
-        raise Suspended
 
 
 async def computed_prompt(scope: Scope, function: Callable[[RunContext], Any]) -> str:

@@ -42,8 +42,7 @@ Work = Callable[[], Awaitable[StopReason | None]]
 def claimed(target: Target, run: Run) -> Iterator[None]:
     """Keep other runs away from the target's roles."""
     taken: list[Part[Any]] = []
-    if run.session:
-        forget_leftovers(target.parts().values())
+    forget_leftovers(target.parts().values())
     try:
         taken.extend(part for part in target.parts().values() if part.claim(run))
         if run.is_stored or not run.status.is_open:  # any other run would hold on to each delegate

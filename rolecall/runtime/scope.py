@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from random import Random
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import anyio
 
+from rolecall.errors import describe
 from rolecall.journal.events import OUTSIDE, Data, Event, EventKind
 from rolecall.limits import Limits
 from rolecall.messages import id_source
@@ -149,6 +150,15 @@ class Scope:
         if self.held:
             self.held.release()
         return self.run.log.emit(kind, self.role, key, data | self.cleanup_facts() | self.changes())
+
+    def fail_run(self, error: Exception, culprit: str) -> NoReturn:
+        """End the run with an error that no retry, `on_error` or role's code can catch."""
+        if self.held:
+            self.held.release(notify=False)
+        self.run.status.blamed = error, culprit
+        self.note("error", text=describe(error))
+        self.run.status.fail(error)
+        raise Suspended
 
     def cleanup_facts(self) -> Data:
         """Event data that marks what code does while it is being stopped."""

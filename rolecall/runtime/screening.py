@@ -59,11 +59,13 @@ async def _screen(scope: Scope, message: Message, call: HookCall | None) -> Mess
 class OutputScreen:
     """Made at the start of a turn, to keep its answer from the events until hooks have passed it."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, answer_tool: str | None) -> None:
         self._scope = scope
         has_hooks = scope.guards and hooks_for("on_output", scope.guards, scope.running_hooks)
         scope.held = self._held = (
-            HeldEvents(scope.run.log, scope.role, scope.key, self._take_snapshot) if has_hooks else None
+            HeldEvents(scope.run.log, scope.role, scope.key, self._take_snapshot, answer_tool)
+            if has_hooks
+            else None
         )
         self._state_at_reply: dict[str, Data] | None = None
         self._recorded_verdict: Data | None = None
@@ -85,10 +87,7 @@ class OutputScreen:
 
     @property
     def applies(self) -> bool:
-        scope = self._scope
-        if self._held or self._recorded_verdict:
-            return True
-        return bool(scope.replay and scope.replay.has_hooks(scope.peek_key("on_output")))
+        return bool(self._recorded_verdict) or _has_output_hooks(self._scope)
 
     async def screen(self, answer: Message) -> Message:
         """The answer as the hooks pass it on."""
@@ -122,6 +121,15 @@ class OutputScreen:
     def release(self, *, notify: bool = True) -> None:
         if self._held:
             self._held.release(notify=notify)
+
+
+def _has_output_hooks(scope: Scope) -> bool:
+    return bool(scope.held or (scope.replay and scope.replay.has_hooks(scope.peek_key("on_output"))))
+
+
+def withholds_answer(scope: Scope) -> bool:
+    """Whether the next call must not be made, since its events would show an answer that hooks have yet to pass."""
+    return _has_output_hooks(scope) and not (scope.replay and scope.replay.starts(scope.peek_key()))
 
 
 async def _through_hooks(call: HookCall, message: Message) -> Data:

@@ -266,8 +266,8 @@ class Part(SecretHolder, ABC, Generic[S]):
         """Replace or remove a message wherever it is held."""
 
     @abstractmethod
-    def take_over(self, records: Records) -> None:
-        """Take the records of an earlier run."""
+    def take_over(self, records: Records, removed: Mapping[str, Records]) -> None:
+        """Take the records of an earlier run. `removed` has those of the roles that the code no longer builds."""
 
     @abstractmethod
     def set_messages_aside(self) -> Callable[[], None]:

@@ -196,6 +196,8 @@ class StoredFields:
         if not (is_runnable_class(recipe["class"]) and issubclass(recipe["class"], Stateful)):
             return None
         part = contextvars.Context().run(_made_again, recipe).__rolecall_part__()  # outside the current scope
+        if recipe.get("name"):
+            set_field(part.owner, "name", recipe["name"])
         self.parts.add(label, part, recipe=recipe).held = part
         part.remember_setup(blank=True)
         return part.owner

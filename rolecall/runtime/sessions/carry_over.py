@@ -23,14 +23,11 @@ def carry_over(previous: RunResult | None, codec: Codec, kind: str, fields: Stor
     if previous is None:
         return load(Snapshot(kind, {}), kind, fields)
     checkpoints = [e for e in previous.events if e.kind == "checkpoint" and "fields_only" not in e.data]
-    has_called_tools = any(event.kind == "tool_call" for event in previous.events)
-    has_spoken = any(message.sent_from for message in previous.messages)
-    # Its message would make every later turn fail in the same way, or else its sender is about to repeat it.
-    is_left_out = previous.stop is StopReason.blocked or (
-        previous.stop is StopReason.error and not (has_ended(previous) or has_called_tools or has_spoken)
-    )
-    checkpoint = checkpoints[0 if is_left_out else -1]
-    events = all_events(previous)[: checkpoint.seq + 1 if is_left_out and not has_called_tools else None]
+    checkpoint, events = checkpoints[-1], all_events(previous)
+    if is_left_out := _is_left_out(previous):
+        checkpoint = checkpoints[0]
+        if not _has_called_tools(previous):  # what tools did to the fields stands
+            events = events[: checkpoint.seq + 1]
     facts = load(_snapshot(events, checkpoint, codec), kind, fields)
 
     parts = fields.parts.held().values()
@@ -42,6 +39,17 @@ def carry_over(previous: RunResult | None, codec: Codec, kind: str, fields: Stor
             part.close_turn(unfinished)
     drop_summarised(parts)
     return facts
+
+
+def _is_left_out(turn: RunResult) -> bool:
+    """Whether its message would make every later turn fail in the same way, or its sender is about to repeat it."""
+    has_spoken = any(message.sent_from for message in turn.messages)
+    has_got_anywhere = has_ended(turn) or _has_called_tools(turn) or has_spoken
+    return turn.stop is StopReason.blocked or (turn.stop is StopReason.error and not has_got_anywhere)
+
+
+def _has_called_tools(turn: RunResult) -> bool:
+    return any(event.kind == "tool_call" for event in turn.events)
 
 
 def _unpublished_task(start: Event) -> list[Event]:

@@ -1,4 +1,4 @@
-"""Keeps one session's state out of another, when the same Role or Team object serves both."""
+"""Keeps one session's state out of any other run, when the same Role or Team object serves both."""
 
 from __future__ import annotations
 

@@ -42,7 +42,10 @@ def load(snapshot: Snapshot, kind: str, fields: StoredFields) -> Data:
     Returns, by label, the `types` and the `untouched` fields for the next snapshot.
     """
     stored = _relabelled(snapshot, kind, fields.parts)
-    fields.recipes.update({label: s.fields[RECIPE] for label, s in stored.items() if RECIPE in s.fields})
+    for label, past in stored.items():
+        if RECIPE in past.fields:  # it needs its name at once, to join its team
+            fields.recipes[label] = past.fields[RECIPE] | {"name": past.fields.get("name")}
+    removed = {label: past.records for label, past in stored.items() if label not in fields.parts.built}
     facts: Data = {}
     # A role that was hired in an earlier turn is made again when a field that holds it is read.
     while waiting := {label: part for label, part in fields.parts.held().items() if label not in facts}:
@@ -55,7 +58,7 @@ def load(snapshot: Snapshot, kind: str, fields: StoredFields) -> Data:
             for name, value in loaded.items():
                 fields.refill(part, name, value)
             if past.records:
-                part.take_over(past.records)
+                part.take_over(past.records, removed)
             untouched = [name for name in part.own_fields() if name not in loaded or name in past.untouched]
             facts[label] = {"types": declared_types(part), "untouched": untouched}
     return {label: known for label, known in facts.items() if any(known.values())}

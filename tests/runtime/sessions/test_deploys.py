@@ -147,6 +147,25 @@ async def test_a_role_that_was_hired_comes_back(turn):
     assert "Help out" in seen and seen.endswith("Doer: One.\nOk.\nDoer: Two.\nOk.\nDoer: Three.")
 
 
+async def test_hired_roles_come_back_though_their_arguments_could_not_be_stored(turn):
+    class Temp(Role):
+        def __init__(self, namer):
+            super().__init__(name=namer(), watch=["Doer"])
+
+    async def hire(role):
+        if len(role.rc.env.roles) == 1:
+            role.rc.env.add_roles([Temp(lambda: "One"), Temp(lambda: "Two")])
+        return "Go."
+
+    for _ in range(3):
+        await turn(team := Team([doing(hire)]))
+    assert {name: len(role.get_memories()) for name, role in team.roles.items()} == {
+        "Doer": 6,
+        "One": 6,
+        "Two": 6,
+    }
+
+
 async def test_load_state_replaces_the_past_and_takes_json_text():
     blank, role = Role().dump_state(), desk({"name_given": "Ann", "goal": "Serve Ann"})()
     await run(role, "I am Ann.", llm=ScriptedLLM(["Hello."]))

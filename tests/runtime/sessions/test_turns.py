@@ -36,7 +36,7 @@ from rolecall import (
 )
 from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, assert_resumable, call
-from tests.kit import assert_calls_have_results, contents, doing, prompt
+from tests.kit import add, assert_calls_have_results, contents, doing, prompt
 
 pytestmark = pytest.mark.anyio
 
@@ -369,3 +369,20 @@ async def test_with_memory_tokens_what_a_turn_loads_stays_bounded(in_a_team):
         await run(target, f"Line {number} " + "word " * 30, llm=llm, journal="runs.db", session="s")
     assert len(role.get_memories()) <= 24 and (not in_a_team or len(target.env.history) <= 24)
     assert len(await read_session("s", journal="runs.db")) == 80
+
+
+async def test_a_plain_run_of_the_same_object_gets_nothing_of_a_session():
+    role, llm = Role(), ScriptedLLM(["Ok.", "Ok."])
+    await run(role, "Bo's secret.", llm=llm, journal="runs.db", session="bo")
+    await run(role, "Hello.", llm=llm)
+    assert [message["content"] for message in llm.requests[-1].messages] == ["Hello."]
+
+
+async def test_a_conversation_moves_from_native_calls_to_the_text_protocol():
+    llm = ScriptedLLM([call(add, a=1, b=2), "3", "Final Answer: Yes."])
+    for protocol in ("native", "text"):
+        role = Role(tools=[add], mode=ReAct(protocol=protocol))
+        await run(role, "Add.", llm=llm, journal="runs.db", session="s")
+    sent = llm.requests[-1].messages
+    assert {"role": "user", "content": "Observation: 3"} in sent
+    assert not any("tool_calls" in message or message["role"] == "tool" for message in sent)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rolecall.actions.tool import wire_name
+from rolecall.actions.action import FinalAnswer
+from rolecall.actions.permissions import permissions_in, rules_for
+from rolecall.actions.tool import Tool, wire_name
 from rolecall.actions.toolset import NO_TOOLS
 from rolecall.errors import ModelSlip, ToolsRejected
 from rolecall.llm.asking import output_for
@@ -18,6 +20,8 @@ from rolecall.roles.context import NO_BRIEFING
 from rolecall.roles.modes.react.prompts import PROMPTS, Prompts
 from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
+from rolecall.runtime.scope import current_scope
+from rolecall.runtime.screening import withholds_answer
 from rolecall.text import clip, fill
 
 
@@ -44,6 +48,8 @@ class Dialogue:
 
     async def ask(self, *, offer_tools: bool = True) -> tuple[Reading, ModelResponse]:
         chat, in_text, output = self.chat, self.in_text, self.output
+        if in_text and not self._asked and any(message["role"] == "tool" for message in chat.messages):
+            self._rewrite_in_text()  # the conversation began under the native protocol
         if not chat.messages or chat.messages[-1]["role"] == "assistant":
             chat.tell(self.prompts.go_on)
         if output and not self._own_output and not self._asked:
@@ -68,7 +74,7 @@ class Dialogue:
                 raise
             self.turn.note("note", text="The server rejects tool calls, so the text protocol is used.")
             chat.in_text = True
-            chat.messages = [_in_text(message, self.prompts) for message in chat.messages]
+            self._rewrite_in_text()
             return await self.ask(offer_tools=offer_tools)
         reading = self._read(response, labelled=(in_text and bool(self.toolset)) or self.mode.style == "cot")
         if isinstance(reading, Retry) and not offering:  # a plain sentence will do
@@ -76,6 +82,9 @@ class Dialogue:
         if reading.thought:
             self.turn.note("thought", text=reading.thought)
         return reading, response
+
+    def _rewrite_in_text(self) -> None:
+        self.chat.messages = [_in_text(message, self.prompts) for message in self.chat.messages]
 
     def _read(self, response: ModelResponse, *, labelled: bool) -> Reading:
         toolbox, language = self.toolset.toolbox, self.mode.language
@@ -120,6 +129,23 @@ class Dialogue:
     def as_answer(self, reading: Final, response: ModelResponse) -> ChatMessage:
         label = self.prompts.final if self.in_text and self.toolset else ""
         return assistant_message(label + reading.text, echo=response.echo)
+
+    def answer_in_call(self, reading: Calls, response: ModelResponse) -> FinalAnswer | None:
+        """Take a reply that only calls the team's `finish` as an answer, if hooks are to see it before any event does.
+
+        It stays a tool call if a permission has a say in it.
+        """
+        scope, tool, [call, *others] = current_scope(), self.briefing.answer_tool, reading.calls
+        if others or not isinstance(tool, Tool) or not withholds_answer(scope):
+            return None
+        is_offered = self.toolset.without(self.chat.withheld_tools).tools.get(call.name) is tool
+        is_allowed = all(rule == "allow" for rule in rules_for(permissions_in(scope), tool.name))
+        if not (is_offered and is_allowed and "answer" in call.args and callable(tool.ends_turn)):
+            return None
+        answer, start = json_text(call.args["answer"]), len(self.chat.messages)
+        self.add_results(reading, response, [answer], "")
+        self.chat.count_as_replies(start)
+        return FinalAnswer(answer=tool.ends_turn(answer))
 
     def add_results(self, reading: Calls, response: ModelResponse, results: list[str], remark: str) -> None:
         """A reply goes into the chat only together with its results, so no call is ever left unanswered."""

@@ -121,7 +121,9 @@ class ReActPolicy(BoundedPolicy):
             self.unreadable = self.unreadable + 1 if isinstance(reading, Retry) else 0
             match reading:
                 case Calls():
-                    self._queue_calls(reading, response)
+                    self.last_word = self.dialogue.answer_in_call(reading, response)
+                    if not self.last_word:
+                        self._queue_calls(reading, response)
                 case Final():
                     if final := self._accept(reading, response):
                         return final
