@@ -127,9 +127,13 @@ def _has_output_hooks(scope: Scope) -> bool:
     return bool(scope.held or (scope.replay and scope.replay.has_hooks(scope.peek_key("on_output"))))
 
 
-def withholds_answer(scope: Scope) -> bool:
-    """Whether the next call must not be made, since its events would show an answer that hooks have yet to pass."""
-    return _has_output_hooks(scope) and not (scope.replay and scope.replay.starts(scope.peek_key()))
+def withholds_answer(scope: Scope, tool: str) -> bool:
+    """Whether to skip the call of a tool that gives the answer, since its events would get ahead of the hooks."""
+    recorded = scope.replay.last_start(scope.peek_key()) if scope.replay else None
+    was_called = (
+        recorded and recorded.kind == "tool_call" and recorded.name == tool
+    )  # before the hooks were added
+    return _has_output_hooks(scope) and not was_called
 
 
 async def _through_hooks(call: HookCall, message: Message) -> Data:

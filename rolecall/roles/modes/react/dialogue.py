@@ -136,7 +136,7 @@ class Dialogue:
         It stays a tool call if a permission has a say in it.
         """
         scope, tool, [call, *others] = current_scope(), self.briefing.answer_tool, reading.calls
-        if others or not isinstance(tool, Tool) or not withholds_answer(scope):
+        if others or not isinstance(tool, Tool) or not withholds_answer(scope, tool.name):
             return None
         is_offered = self.toolset.without(self.chat.withheld_tools).tools.get(call.name) is tool
         is_allowed = all(rule == "allow" for rule in rules_for(permissions_in(scope), tool.name))
