@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import anyio
 
+from rolecall.journal.events import RESULT_KINDS, is_under
 from rolecall.runtime.lines import parked
 from rolecall.runtime.replay.parts import outlives
 from rolecall.runtime.scope import Scope, current_scope
@@ -171,9 +172,19 @@ async def rejoin(scope: Scope, series: Literal["rejoined", "ended"] = "rejoined"
     """
     if not scope.run.is_stored or scope.run.status.over:
         return
-    key, replay = scope.next_key(series), scope.replay
+    key = scope.next_key(series)
     may_be_missing = series == "ended" and "records_ends" not in scope.run.log.events[0].data
-    if may_be_missing and replay and not (replay.drained or replay.has("rejoined", key)):
+    if may_be_missing and _comes_too_late(scope, key):
         return
     await scope.wait_for_order("rejoined", key)
     scope.mark("rejoined", key)
+
+
+def _comes_too_late(scope: Scope, key: str) -> bool:
+    """Whether a resumed run may have gone past this place without the event."""
+    replay = scope.replay
+    if replay is None or replay.has("rejoined", key):
+        return False
+    # A drained log may still hold a call that began later and never finished.
+    latest = next((event for event in reversed(scope.run.log.events) if event.kind in RESULT_KINDS), None)
+    return not replay.drained or (latest is not None and not is_under(latest.key, scope.key))
