@@ -82,6 +82,8 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
         process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
         process.earlier = whole.earlier
         await (process.resume(last.result) if last else process.start())
+        if "unstarted" in process.stored_runs()[process.run_id][0].data:
+            continue  # it stopped in `on_input`, before it had a task, so a new run takes its place
         if whole.earlier:
             await check_next_turn(process, whole.state_at_start)
         processes.append(process)
