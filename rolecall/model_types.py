@@ -79,6 +79,17 @@ class Model(Protocol):
     async def detach(self) -> None: ...
 
 
+def stream_reasoning(on_text: OnText | None, text: str) -> None:
+    """For a provider: pass on a piece of the model's reasoning, if this `on_text` takes any."""
+    if isinstance(on_text, TakesReasoning):
+        on_text.reasoning(text)
+
+
+@runtime_checkable
+class TakesReasoning(Protocol):
+    def reasoning(self, text: str) -> None: ...
+
+
 class StandIn:
     """Marks an `llm` that stands for whichever model serves its role at the time."""
 

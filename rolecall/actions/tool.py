@@ -40,6 +40,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     fallback: Callable[..., Any] | None
     ends_turn: bool | Callable[[Any], Any]
+    sequential: bool
 
 
 class Tool(Action, StaticGeneric[P, R]):
@@ -53,6 +54,7 @@ class Tool(Action, StaticGeneric[P, R]):
     approval: bool | str = False
     idempotent: bool = False
     fallback: Tool | None = None
+    sequential: bool = False
     ends_turn: bool | Callable[[Any], Any] = Field(default=False, repr=False)
 
     @classmethod
