@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from rolecall.actions.portable import DICT_KEYWORDS, LIST_KEYWORDS, SCHEMA_KEYWORDS, portable
+from rolecall.actions.signature import refuse_bound
 from rolecall.errors import ConfigError, ToolError
 from rolecall.llm.replies.coercion import Shape
 from rolecall.text import clip
@@ -27,16 +30,14 @@ _SPELLINGS = {
     "null": "none nonetype",
 }
 _TYPE_NAMES = {word: kind for kind, words in _SPELLINGS.items() for word in (kind, *words.split())}
-# Keywords whose value is one schema, a list of schemas, or schemas by name.
-_SCHEMA_KEYWORDS = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_LIST_KEYWORDS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_DICT_KEYWORDS = ("properties", "patternProperties", "$defs", "definitions")
 # Keywords through which a schema may allow names that "properties" does not list.
 _OPEN_KEYWORDS = {"additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref", "if"}
 
 
 class SchemaSignature:
     """The counterpart of `Signature` for a schema. A schema's defaults are shown to the model, and not filled in."""
+
+    receiver = ""
 
     def __init__(self, schema: Mapping[str, Any], name: str | None = None) -> None:
         if not isinstance(schema, Mapping):
@@ -52,20 +53,34 @@ class SchemaSignature:
             raise ConfigError('This tool\'s schema has no "name". Add one, or pass name=.')
         self.description = str(outer.pop("description", None) or "")
         try:
-            self.schema = _parameters(outer)
+            self._rules = _parameters(outer)
         except ConfigError as error:
             raise ConfigError(f"The schema of the tool {self.name} is not valid: {error}") from None
-        self.names: list[str] = list(self.schema["properties"])
         self.contexts: list[str] = []
-        self._shape = Shape(self.schema, self.schema)
+        self._bound: set[str] = set()
+        self._show(portable(self._rules))
+
+    def _show(self, schema: dict[str, Any]) -> None:
+        """`schema` is what the model is shown, and `_rules` what its arguments are checked by."""
+        self.schema, self.names = schema, list(schema["properties"])
+        self._shape = Shape(schema, schema)
+
+    def without(self, bound: Collection[str]) -> SchemaSignature:
+        """This signature for a function to which these keywords are bound."""
+        if not bound:
+            return self
+        rest = copy.copy(self)
+        rest._bound, rest._rules = {*self._bound, *bound}, _without(self._rules, bound)
+        rest._show(portable(rest._rules))
+        return rest
 
     @cached_property
     def _validator(self) -> Validator:
         from rolecall.actions.validation import Validator  # jsonschema is slow to import.
 
         # The function would not take an unlisted name as a keyword.
-        is_closed = not _OPEN_KEYWORDS & self.schema.keys()
-        return Validator(self.schema | {"additionalProperties": False} if is_closed else self.schema)
+        is_closed = not _OPEN_KEYWORDS & self._rules.keys()
+        return Validator(self._rules | {"additionalProperties": False} if is_closed else self._rules)
 
     def __getstate__(self) -> dict[str, Any]:
         """jsonschema's validators cannot be pickled. A copy makes its own."""
@@ -73,10 +88,11 @@ class SchemaSignature:
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments with their types. Raises `ToolError`."""
+        refuse_bound(args, self._bound)
         properties, required = self.schema["properties"], self.schema.get("required", ())
         # Models write null for what they mean to leave out.
         unset = {key for key in properties if args.get(key, 0) is None and key not in required}
-        unset = {key for key in unset if not self._validator.allows_null(key)}
+        unset = {key for key in unset if not self._validator.allows_null(properties[key])}
         checked: dict[str, Any] = self._shape.coerce({key: args[key] for key in args if key not in unset})
         if problems := self._validator.problems(checked):
             takes = clip(json.dumps(properties, ensure_ascii=False), 2000)
@@ -85,6 +101,21 @@ class SchemaSignature:
 
     def bind(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return [], args
+
+
+def _without(schema: Any, names: Collection[str]) -> Any:
+    """An object's schema, and those of its branches, without some properties."""
+    if not isinstance(schema, dict):
+        return schema
+    rest = dict(schema)
+    for key, value in schema.items():
+        if key == "properties":
+            rest[key] = {name: part for name, part in value.items() if name not in names}
+        elif key == "required":
+            rest[key] = [name for name in value if name not in names]
+        elif key in ("anyOf", "oneOf", "allOf"):
+            rest[key] = [_without(branch, names) for branch in value]
+    return rest
 
 
 def _parameters(outer: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +131,7 @@ def _parameters(outer: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise ConfigError('"parameters" must be a schema such as {"type": "object", "properties": {...}}.')
     if all(isinstance(part, dict) for part in given.values()) and not given.keys() & {
-        *_DICT_KEYWORDS,
+        *DICT_KEYWORDS,
         *_OPEN_KEYWORDS,
     }:
         given = {"properties": given}
@@ -128,7 +159,7 @@ def _normalize(given: Any, path: str) -> Any:
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
     _normalize_type(schema)
-    for keys, kind in ((_DICT_KEYWORDS, dict), ((*_LIST_KEYWORDS, "enum"), list)):
+    for keys, kind in ((DICT_KEYWORDS, dict), ((*LIST_KEYWORDS, "enum"), list)):
         for key in keys:
             if not isinstance(schema.get(key, kind()), kind):
                 raise ConfigError(f"{path}.{key} must be a {kind.__name__}.")
@@ -137,11 +168,11 @@ def _normalize(given: Any, path: str) -> Any:
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)
     for key, value in schema.items():
-        if key in _SCHEMA_KEYWORDS:
+        if key in SCHEMA_KEYWORDS:
             schema[key] = _normalize(value, f"{path}.{key}")
-        elif key in _LIST_KEYWORDS:
+        elif key in LIST_KEYWORDS:
             schema[key] = [_normalize(part, f"{path}.{key}") for part in value]
-        elif key in _DICT_KEYWORDS:
+        elif key in DICT_KEYWORDS:
             schema[key] = {name: _normalize(part, f"{path}.{name}") for name, part in value.items()}
     return schema
 

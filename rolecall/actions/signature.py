@@ -2,71 +2,141 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import json
-import sys
-import types
-import typing
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from rolecall.actions.docstrings import docstring_of, read_docstring
+from rolecall.actions.hints import is_context, texts_in, type_of
+from rolecall.actions.portable import portable
+from rolecall.actions.wrappers import (
+    VARIADIC,
+    bound_keywords,
+    is_defined_in_class,
+    layers_of,
+    names_in,
+    parameters_of,
+    receiver_of,
+)
 from rolecall.errors import ConfigError, ToolError, describe
 from rolecall.llm.asking import problems
 from rolecall.runtime.context import RunContext
 
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-
 
 class Signature:
-    """What a tool takes. Parameters of type `RunContext` are filled in, and hidden from the model."""
+    """What a tool takes. Parameters of type `RunContext` are filled in, and hidden from the model.
+
+    `receiver` is "self" or "cls" if the function is a method that is not bound yet, and else "".
+    """
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._parameters = inspect.signature(function).parameters
-        inner = function.func if isinstance(function, partial) else function
-        self.description, notes = _read_docstring(inspect.getdoc(inner) or "")
-        hints = _hints(inner, name)
-        bound = function.keywords if isinstance(function, partial) else {}
-        self.contexts = [key for key in self._parameters if _is_context(hints.get(key))]
-        self.names = [
-            key
-            for key, parameter in self._parameters.items()
-            if parameter.kind not in _VARIADIC and key not in self.contexts and key not in bound
-        ]
-        # Numbered fields, since a parameter may be called `schema`, `copy` or `_id`.
-        fields: dict[str, Any] = {}
-        for index, key in enumerate(self.names):
-            default, kind = self._parameters[key].default, hints.get(key, Any)
-            described = {"description": notes[key]} if notes.get(key) else {}
-            extras = (default,) if isinstance(default, FieldInfo) else ()
-            annotation = typing.Annotated[kind, *extras, Field(alias=key, **described)]  # type: ignore[valid-type]
-            fields[f"p{index}"] = (
-                annotation if extras or default is inspect.Parameter.empty else (annotation, default)
-            )
-        is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters.values())
-        config = ConfigDict(extra="allow" if is_open else "forbid")
+        layers = layers_of(function)
         try:
-            self._model = create_model(name, __config__=config, **fields)
-            self.schema: dict[str, Any] = _without_titles(self._model.model_json_schema())
-        except PydanticUserError as error:
-            reason = str(error).splitlines()[0]
+            self._parameters = dict(parameters_of(layers))
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"The parameters of the tool {name} cannot be read: {error}.") from None
+        self._name, self._bound = name, bound_keywords(layers)
+        self.receiver = receiver_of(self._parameters, layers)
+        kinds = {
+            key: self._type(parameter, layers)
+            for key, parameter in self._parameters.items()
+            if parameter.kind not in VARIADIC and key not in self._bound
+        }
+        self.contexts = [key for key, kind in kinds.items() if is_context(kind)]
+        self.description, notes = read_docstring(
+            docstring_of(layers), {*kinds, *self._bound, *names_in(layers[-1])}
+        )
+        self._fields = {
+            key: _field(self._parameters[key], kind, notes.get(key))
+            for key, kind in kinds.items()
+            if key not in self.contexts
+        }
+        self._build()
+
+    def _type(self, parameter: inspect.Parameter, layers: list[Any]) -> Any:
+        if parameter.name == self.receiver and is_defined_in_class(layers[-1]):
+            return Any
+        try:
+            return type_of(parameter, layers)
+        except Exception as error:
+            advice = "Import or define it at run time, before the tool and not under `if TYPE_CHECKING`."
+            if not isinstance(error, NameError):
+                advice = 'An annotation is a type. For a description, write Annotated[str, "..."].'
             raise ConfigError(
-                f"The tool {name} has a parameter that a model cannot write: {reason}"
-            ) from error
+                f'The tool {self._name} has an annotation that cannot be found, for "{parameter.name}": '
+                f"{error}. {advice}"
+            ) from None
+
+    def _build(self) -> None:
+        self.names = list(self._fields)
+        try:
+            self._model, schema = self._model_of(self.names)
+        except PydanticUserError:
+            for key in self.names:  # one at a time, to name the one at fault
+                try:
+                    self._model_of([key])
+                except PydanticUserError as error:
+                    raise ConfigError(
+                        f'The tool {self._name} has a parameter that a model cannot write, "{key}": '
+                        f"{error.message.split('. ')[0].rstrip('.')}. "
+                        "Give it another type, bind it with functools.partial, or take it from a RunContext."
+                    ) from error
+            raise
+        self.schema: dict[str, Any] = portable(_without_titles(schema))
+
+    def _model_of(self, names: list[str]) -> tuple[type[BaseModel], dict[str, Any]]:
+        # Numbered fields, since a parameter may be called `schema`, `copy` or `_id`.
+        fields: dict[str, Any] = {f"p{index}": self._fields[key] for index, key in enumerate(names)}
+        is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters.values())
+        model = create_model(
+            self._name, __config__=ConfigDict(extra="allow" if is_open else "forbid"), **fields
+        )
+        return model, model.model_json_schema()
+
+    @cached_property
+    def of_method(self) -> Signature:
+        """This signature once its `receiver` is bound."""
+        bound = copy.copy(self)
+        bound._parameters = {key: p for key, p in self._parameters.items() if key != self.receiver}
+        bound._fields = {key: field for key, field in self._fields.items() if key != self.receiver}
+        bound.receiver = ""
+        bound._build()
+        return bound
 
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments with their types and defaults. Raises `ToolError`."""
         try:
-            checked = self._model.model_validate(args)
+            checked = self._validated(args)
         except ValidationError as error:
             takes = json.dumps(self.schema["properties"], ensure_ascii=False)
             raise ToolError(f"Invalid arguments: {problems(error)}. The parameters: {takes}") from None
         except Exception as error:  # a validator of the user's that trips over the model's value
             raise ToolError(f"Invalid arguments: {describe(error)}") from error
+        refuse_bound(args, self._bound)
         return dict(zip(self.names, checked.__dict__.values(), strict=True)) | (checked.model_extra or {})
+
+    def _validated(self, args: dict[str, Any]) -> BaseModel:
+        """Code passes objects. A model writes JSON, where even a strict type takes a date or an enum as text."""
+        try:
+            return self._model.model_validate(args)
+        except ValidationError as as_objects:
+            try:
+                text = json.dumps(args)
+            except (TypeError, ValueError):
+                raise as_objects from None
+            try:
+                return self._model.model_validate_json(text)
+            except ValidationError as as_json:
+                is_unreadable = as_json.errors()[0]["type"] == "json_invalid"
+                raise (
+                    as_objects if is_unreadable or _faults(as_json) == _faults(as_objects) else as_json
+                ) from None
 
     def bind(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         named = args | {key: RunContext() for key in self.contexts}
@@ -74,46 +144,25 @@ class Signature:
         return positional, named
 
 
-def _is_context(kind: Any) -> bool:
-    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
-    if is_union:
-        return any(map(_is_context, typing.get_args(kind)))
-    return (typing.get_origin(kind) or kind) is RunContext
+def refuse_bound(args: dict[str, Any], bound: Collection[str]) -> None:
+    """Python lets a caller replace a partial's keyword, which may be the id of the signed-in customer."""
+    for key in bound:
+        if key in args:
+            raise ToolError(f"Invalid arguments: {key} is already set, and cannot be changed. Leave it out.")
 
 
-def _hints(function: Any, name: str) -> dict[str, Any]:
-    """Annotations may be strings that name what was local where the tool was made."""
-    target = function if inspect.isroutine(function) else type(function).__call__
-    wanted = {key: kind for key, kind in getattr(target, "__annotations__", {}).items() if key != "return"}
-    holder = types.SimpleNamespace(__annotations__=wanted)
-    names: dict[str, Any] = {}
-    frame: types.FrameType | None = sys._getframe()
-    while True:
-        try:
-            return typing.get_type_hints(
-                holder, getattr(inspect.unwrap(target), "__globals__", {}), names, True
-            )
-        except NameError as error:
-            while frame and error.name not in frame.f_locals:
-                frame = frame.f_back
-            if frame is None or error.name is None:
-                raise ConfigError(
-                    f"The tool {name} has an annotation that cannot be found: {error}."
-                ) from None
-            names[error.name], frame = frame.f_locals[error.name], sys._getframe()
+def _field(parameter: inspect.Parameter, kind: Any, note: str | None) -> Any:
+    """A parameter as `create_model` takes it."""
+    default = parameter.default
+    extras = (default,) if isinstance(default, FieldInfo) else ()
+    texts = dict.fromkeys(filter(None, (note, *texts_in(kind), *(field.description for field in extras))))
+    described: dict[str, Any] = {"description": "\n".join(texts)} if texts else {}
+    annotation = Annotated[kind, *extras, Field(alias=parameter.name, **described)]
+    return annotation if extras or default is parameter.empty else (annotation, default)
 
 
-def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    try:
-        parsed = docstring_parser.parse(text)
-    except docstring_parser.ParseError:
-        return text, {}
-    notes = {parameter.arg_name: parameter.description for parameter in parsed.params}
-    return ((parsed.description or "").strip(), notes) if notes else (text, {})
+def _faults(error: ValidationError) -> list[object]:
+    return [(fault["loc"], fault["type"]) for fault in error.errors()]
 
 
 def _without_titles(schema: Any, is_names: bool = False) -> Any:

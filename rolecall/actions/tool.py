@@ -17,6 +17,7 @@ from rolecall.actions.action import Action
 from rolecall.actions.cache import Cache
 from rolecall.actions.calls import call_tool
 from rolecall.actions.signature import Signature
+from rolecall.actions.wrappers import PassesCallsOn, bound_keywords, hidden_by, is_defined_in_class, layers_of
 from rolecall.bases import Setup, StaticGeneric
 from rolecall.errors import ConfigError
 from rolecall.runtime.lifecycle import in_a_run
@@ -43,7 +44,7 @@ class ToolOptions(TypedDict, total=False):
     sequential: bool
 
 
-class Tool(Action, StaticGeneric[P, R]):
+class Tool(Action, PassesCallsOn, StaticGeneric[P, R]):
     """A function that a model can call. Calling it calls the function; `run` goes through the gate."""
 
     function: Callable[..., Any] = Field(repr=False)
@@ -65,7 +66,9 @@ class Tool(Action, StaticGeneric[P, R]):
         from rolecall.actions.schemas import SchemaSignature
 
         signature = SchemaSignature(schema, options.get("name"))
-        return _make(function, signature.name, signature, options)
+        # A keyword that the schema lists is offered on purpose, so a partial only gives it a default.
+        hidden = bound_keywords(layers_of(function)) - set(signature.names)
+        return _make(function, signature.name, signature.without(hidden), options)
 
     @property
     def description(self) -> str:
@@ -89,11 +92,13 @@ class Tool(Action, StaticGeneric[P, R]):
     def __get__(self, owner: object, kind: Any = None) -> Self: ...
 
     def __get__(self, owner: Any, kind: Any = None) -> Tool:
-        """On a method, the tool of that instance."""
-        if owner is None or self.signature.names[:1] != ["self"]:
+        """On a method, the tool of that instance. On a class method, that of the class."""
+        if self.signature.receiver == "cls":
+            owner = kind or (owner if isinstance(owner, type) else type(owner))
+        if owner is None or not self.signature.receiver:
             return self
         method = MethodType(self.function, owner)
-        return self.model_copy(update={"function": method, "signature": Signature(method, self.name)})
+        return self.model_copy(update={"function": method, "signature": self.signature.of_method})
 
     def __class_getitem__(cls, arguments: Any) -> Any:
         return GenericAlias(cls, arguments)
@@ -137,16 +142,51 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     """
     if function is None:
         return lambda function: tool(function, **options)
+    given: Any = function
+    if isinstance(given, classmethod | staticmethod):
+        return _of_decorated_method(given, options)
     if not callable(function) or isinstance(function, type):
         raise ConfigError(f"@tool takes a function, not {function!r}. A name is given as @tool(name=...).")
     if isinstance(function, Tool):
-        kept: Any = {key: getattr(function, key) for key in ToolOptions.__annotations__}
-        return _make(function.function, function.name, function.signature, kept | options)
-    inner = function.func if isinstance(function, partial) else function
+        return _make(function.function, function.name, function.signature, _options_of(function) | options)
+    layers = layers_of(function)
+    for depth, layer in enumerate(layers):
+        if isinstance(layer, Tool):
+            return _around_tool(function, layer, bound_keywords(layers[:depth]), options)
+    inner = next(layer for layer in layers if not isinstance(layer, partial))
     name = options.get("name") or getattr(inner, "__name__", type(inner).__name__)
     if name == "<lambda>":
         raise ConfigError('A lambda has no name for the model to call. Use tool(lambda ..., name="...").')
+    if not options.keys() & {"name", "description"} and (hidden := hidden_by(inner)):
+        raise ConfigError(
+            f"A decorator hides the name and the parameters of {hidden} behind {name}(*args, **kwargs). "
+            "Put @functools.wraps on that wrapper."
+        )
     return _make(function, name, Signature(function, name), options)
+
+
+def _of_decorated_method(method: Any, options: ToolOptions) -> Any:
+    """`@tool` above `@classmethod` or `@staticmethod`."""
+    made: Tool = tool(method.__func__, **options)
+    if isinstance(method, staticmethod):
+        return staticmethod(made) if made.signature.receiver else made
+    if made.signature.receiver != "cls":
+        raise ConfigError(f'The tool {made.name} is a class method, so name its first parameter "cls".')
+    return made
+
+
+def _around_tool(function: Callable[..., Any], inner: Tool, bound: set[str], options: ToolOptions) -> Tool:
+    """A partial or a decorator around a tool keeps the tool's options, above all its `approval`."""
+    kept = _options_of(inner)
+    if inner.fallback and isinstance(function, partial):
+        kept["fallback"] = partial(inner.fallback, *function.args, **function.keywords)
+    has_schema = not isinstance(inner.signature, Signature)
+    signature = inner.signature.without(bound) if has_schema else Signature(function, inner.name)
+    return _make(function, inner.name, signature, kept | options)
+
+
+def _options_of(made: Tool) -> ToolOptions:
+    return cast(ToolOptions, {key: getattr(made, key) for key in ToolOptions.__annotations__})
 
 
 def _make(function: Callable[..., Any], name: str, signature: Any, options: ToolOptions) -> Tool:
@@ -164,10 +204,16 @@ def _make(function: Callable[..., Any], name: str, signature: Any, options: Tool
 
 def flatten(items: Any) -> list[Tool | ToolSource]:
     """What `tools=` takes, as a flat list: tools, functions, sets of them, and sources."""
-    if isinstance(items, Tool | ToolSource):
+    if isinstance(items, ToolSource):
         return [items]
     if callable(items) and not isinstance(items, type):
-        return [tool(items)]
+        made = items if isinstance(items, Tool) else tool(items)
+        if made.signature.receiver == "self" and is_defined_in_class(made.function):
+            raise ConfigError(
+                f'The tool {made.name} is a method, and a model cannot write its "self". '
+                f"Take it from an instance, as in tools=[instance.{made.name}]."
+            )
+        return [made]
     if isinstance(items, str | type | Action) or not isinstance(items, Iterable):
         hint = " An Action goes in actions=." if isinstance(items, type | Action) else ""
         raise ConfigError(f"tools= takes functions, @tools and sets of tools, not {items!r}.{hint}")

@@ -75,9 +75,8 @@ _Validator = validators.create(
 
 class Validator:
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = json.loads(json.dumps(schema), object_hook=_without_dialect)
         # With its default registry, jsonschema would download a remote `$ref`.
-        self._validator = _Validator(self._schema, registry=Registry())
+        self._validator = _Validator(_without_dialects(schema), registry=Registry())
 
     def problems(self, value: Any) -> list[str]:
         try:
@@ -86,15 +85,19 @@ class Validator:
         except RecursionError:
             return ["the value, or the schema, is nested too deeply"]
 
-    def allows_null(self, name: str) -> bool:
+    def allows_null(self, part: Any) -> bool:
         with suppress(RecursionError):
-            return self._validator.evolve(schema=self._schema["properties"][name]).is_valid(None)
+            return self._validator.evolve(schema=_without_dialects(part)).is_valid(None)
         return False
 
 
-def _without_dialect(part: dict[str, Any]) -> dict[str, Any]:
+def _without_dialects(schema: Any) -> Any:
     """A nested `$schema` would make jsonschema switch to its strict validator for that dialect."""
-    return {key: value for key, value in part.items() if key != "$schema" or not isinstance(value, str)}
+
+    def cleaned(part: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in part.items() if key != "$schema" or not isinstance(value, str)}
+
+    return json.loads(json.dumps(schema), object_hook=cleaned)
 
 
 def _describe(error: Any) -> list[str]:
