@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rolecall.actions.builtin.open_meteo import make_weather, weather
     from rolecall.actions.builtin.retrieval import documents
     from rolecall.actions.builtin.sandbox import SandboxResult, run_sandboxed, sandbox_problem
+    from rolecall.actions.builtin.skill_tools import skills
     from rolecall.actions.builtin.websearch import make_web_search, web_search
     from rolecall.actions.builtin.wiki import make_search_wiki, search_wiki
     from rolecall.actions.tool import Tool
@@ -39,6 +40,7 @@ __all__ = [
     "run_sandboxed",
     "sandbox_problem",
     "search_wiki",
+    "skills",
     "sql",
     "weather",
     "web_search",
@@ -66,6 +68,7 @@ _EXPORTS = {
     "interpreter": ("python", "make_python"),
     "retrieval": ("documents",),
     "sandbox": ("SandboxResult", "run_sandboxed", "sandbox_problem"),
+    "skill_tools": ("skills",),
     "websearch": ("web_search", "make_web_search"),
     "wiki": ("search_wiki", "make_search_wiki"),
 }

@@ -14,7 +14,7 @@ from rolecall.errors import ToolError
 
 MAX_FILE_BYTES = 32 * 2**20
 
-_SKIPPED = {".git", ".hg", ".svn", ".venv", ".rolecall", "node_modules", "__pycache__"}
+SKIPPED = {".git", ".hg", ".svn", ".venv", ".rolecall", "node_modules", "__pycache__"}
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _READ = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -40,7 +40,7 @@ def inside(root: Path, path: str | Path) -> Path:
 def walk(root: Path, start: Path) -> Iterator[Path]:
     """The regular files under `start`, by name. Links to folders are not followed."""
     for folder, folders, names in os.walk(start):
-        folders[:] = sorted(set(folders) - _SKIPPED)
+        folders[:] = sorted(set(folders) - SKIPPED)
         for name in sorted(names):
             with suppress(ToolError, OSError):
                 file = Path(folder, name)
