@@ -15,7 +15,7 @@ import anyio
 from rolecall.actions.builtin.addresses import is_allowed
 from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.builtin.html import to_markdown
-from rolecall.actions.builtin.http import USER_AGENT, failure, network_errors, read_body
+from rolecall.actions.builtin.http import failure, network_errors, read_body, user_agent
 from rolecall.actions.tool import Tool, tool
 from rolecall.decoding import decode, is_binary, is_known
 from rolecall.errors import ToolError
@@ -98,7 +98,7 @@ async def _follow(
 
     cookies = httpx2.Cookies()  # Some sites set one and redirect to the same page.
     for _ in range(MAX_REDIRECTS + 1):
-        headers = {"User-Agent": USER_AGENT, "Accept": "text/html, */*;q=0.8", "Accept-Encoding": "gzip"}
+        headers = {"User-Agent": user_agent(), "Accept": "text/html, */*;q=0.8", "Accept-Encoding": "gzip"}
         request = httpx2.Request("GET", url, headers=headers, cookies=cookies)
         addresses = await _checked_addresses(url, allowed)
         # A bare transport uses no proxy. A new one for each hop checks each name's certificate.

@@ -40,9 +40,9 @@ def files(
     top = Path(root).expanduser().resolve()
     if not top.is_dir():
         raise ConfigError(f"{top} is not a folder. Create it, or give files() another.")
-    writing = threading.Lock()  # Edits in one reply run at once, and neither may undo the other.
+    writing = threading.Lock()  # Two roles may edit at once, and neither may undo the other's work.
 
-    @tool(idempotent=True)
+    @tool(idempotent=True, sequential=True)
     def read_file(path: str, start_line: int = 1, offset: int = 0) -> str:
         """Read a text file.
 
@@ -57,7 +57,7 @@ def files(
             raise ToolError(f'"{path}" ends before line {start_line}.')
         return page(text[starts[-1] :], offset, max_chars)
 
-    @tool(idempotent=True)
+    @tool(idempotent=True, sequential=True)
     def write_file(path: str, content: str) -> str:
         """Create a text file, with its folders, or replace all of one.
 
@@ -69,7 +69,7 @@ def files(
             paths.write(top, path, _encode(content, "utf-8", path))
         return f"Wrote {len(content)} characters to {path}."
 
-    @tool
+    @tool(sequential=True)
     def edit_file(path: str, old: str, new: str, replace_all: bool = False) -> str:
         """Replace a piece of text in a file.
 
@@ -84,7 +84,7 @@ def files(
             paths.write(top, path, data)
         return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
 
-    @tool(idempotent=True)
+    @tool(idempotent=True, sequential=True)
     def list_files(path: str = ".", pattern: str = "*") -> str:
         """List the files in a folder and its subfolders, the nearest first.
 
@@ -95,7 +95,7 @@ def files(
         names = sorted(_names(top, path, pattern), key=lambda name: name.count("/"))
         return _lines(names, max_results) or "No files."
 
-    @tool(idempotent=True)
+    @tool(idempotent=True, sequential=True)
     def search_files(query: str, path: str = ".", pattern: str = "*") -> str:
         """Find the lines that contain some text, in any case. Gives file:line: text.
 

@@ -12,12 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from rolecall.errors import RolecallError, ToolError
 from rolecall.redaction import redact
+from rolecall.runtime.options import release
 
 if TYPE_CHECKING:
     import httpx2
 
-# Wikimedia turns away a library's default name.
-USER_AGENT = "rolecall/0.1 (LLM agent framework)"
 RETRIES = 2
 MAX_WAIT = 5
 MAX_REPLY_BYTES = 5 * 2**20
@@ -27,6 +26,11 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 class Unavailable(RolecallError):
     """A temporary failure. Unlike a ToolError, it is retried."""
+
+
+def user_agent(contact: str | None = None) -> str:
+    """Wikimedia turns away a library's default name, and allows more to an operator whom it can contact."""
+    return f"rolecall/{release()} ({contact or 'LLM agent framework'})"
 
 
 @contextmanager
@@ -75,12 +79,13 @@ async def call(
     params: Mapping[str, str | float] | None = None,
     post: Mapping[str, Any] | None = None,
     key: str | None = None,
+    contact: str | None = None,
     hints: Mapping[int, str] | None = None,
 ) -> Reply:
     """Ask a JSON API. `hints` says what its status codes mean."""
     import httpx2
 
-    headers = {"User-Agent": USER_AGENT} | ({"Authorization": f"Bearer {key}"} if key else {})
+    headers = {"User-Agent": user_agent(contact)} | ({"Authorization": f"Bearer {key}"} if key else {})
     with network_errors(name, timeout):
         # Making a client reads the system's certificates from disk.
         client = await anyio.to_thread.run_sync(

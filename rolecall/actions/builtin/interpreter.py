@@ -44,7 +44,7 @@ def make_python(
     problem = sandbox_problem()
     warning = f"This code would run with no sandbox, and could reach your files and network: {problem}."
 
-    @tool(approval=warning if problem else False)
+    @tool(approval=warning if problem else False, sequential=True)
     async def python(code: str) -> str:
         """Run a Python program and give what it prints. No network; variables do not outlast the call.
 

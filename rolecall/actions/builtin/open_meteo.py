@@ -62,8 +62,8 @@ _COUNTRY_CODES = {"usa": "us", "uk": "gb", "uae": "ae"}
 
 class _Place(BaseModel):
     name: str
-    latitude: float
-    longitude: float
+    latitude: float = 0  # The geocoder writes proto3 JSON, which leaves out a zero.
+    longitude: float = 0
     admin1: str = ""
     admin2: str = ""
     country: str = ""

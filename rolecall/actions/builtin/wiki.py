@@ -16,6 +16,7 @@ from rolecall.settings import setting
 _LANGUAGE = re.compile(r"[a-z]{2,12}(-[a-z]{1,12}){0,2}")
 _CHINESE_VARIANT = re.compile(r"zh-(cn|tw|hk|mo|sg|my|hans|hant)")
 _SCRIPTS = {"ja": "[ぁ-ヺ]", "ko": "[가-힣]", "zh": "[一-鿿]"}
+_NO_CONTACT = "Wikimedia allows more once the user sets MEDIAWIKI_CONTACT to their email address or web page."
 
 
 class _Page(BaseModel):
@@ -40,11 +41,16 @@ def make_search_wiki(
     *,
     language: str | None = None,
     base_url: str | None = None,
+    contact: str | None = None,
     max_results: int = 3,
     max_chars: int = 1500,
     timeout: float = 15,
 ) -> Tool:
-    """A `search_wiki` tool. `base_url` is a wiki's api.php, and may contain `{language}`."""
+    """A `search_wiki` tool. `base_url` is a wiki's api.php, and may contain `{language}`.
+
+    `contact` is your email address or web page. Wikimedia allows few requests without one.
+    """
+    _checked_contact(contact)
     if language and not _LANGUAGE.fullmatch(language.lower()):
         raise ConfigError(f'"{language}" is not a language code, such as en or zh.')
     default_language = language
@@ -71,7 +77,11 @@ def make_search_wiki(
         # Snippets stand in on wikis without the TextExtracts extension.
         params |= {"list": "search", "srsearch": query, "srlimit": max_results, "srprop": "snippet"}
         api = url if url.endswith(".php") else f"{url}/w/api.php"
-        reply = await call("The wiki", api, _Reply, params=params, timeout=timeout)
+        operator = _checked_contact(contact or setting("MEDIAWIKI_CONTACT"))
+        hints = {} if operator else dict.fromkeys((403, 429), _NO_CONTACT)
+        reply = await call(
+            "The wiki", api, _Reply, params=params, timeout=timeout, contact=operator, hints=hints
+        )
         if reply.error:  # MediaWiki sends these with HTTP 200.
             is_temporary = reply.error.get("code") in ("ratelimited", "maxlag", "cirrussearch-too-busy-error")
             raise (Unavailable if is_temporary else ToolError)(f"The wiki refused: {reply.error.get('info')}")
@@ -86,6 +96,15 @@ def make_search_wiki(
         ]
 
     return search_wiki
+
+
+def _checked_contact(contact: str | None) -> str:
+    contact = (contact or "").strip()
+    if contact and not (re.fullmatch(r"[ -~]+", contact) and re.search(r"https?://\S|\S@\S", contact)):
+        raise ConfigError(
+            f"The wiki's contact (MEDIAWIKI_CONTACT) is an email address or a URL, in ASCII, not {contact!r}."
+        )
+    return contact
 
 
 search_wiki = make_search_wiki()

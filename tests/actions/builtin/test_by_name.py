@@ -23,6 +23,10 @@ def test_every_name_gives_its_tools_with_paths_relative_to_the_base():
     assert all(callable(getattr(builtin, name)) for name in builtin.__all__ if name != "NAMES")
 
 
+def test_the_tools_that_share_a_folder_are_sequential():
+    assert [tool.sequential for tool in by_name("files:.") + by_name("python")] == [True] * 6
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [

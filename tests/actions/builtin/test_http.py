@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rolecall.actions.builtin import make_search_wiki, make_weather, make_web_search, web_search
-from rolecall.errors import RolecallError, ToolError
+from rolecall.errors import ConfigError, RolecallError, ToolError
 
 pytestmark = pytest.mark.anyio
 
@@ -41,6 +41,29 @@ async def test_wiki_articles_come_best_first_in_the_language_of_the_query(site):
     assert await search("Nichts", language="de") == []
     with pytest.raises(ToolError, match="not a language code"):
         await search("x", language="a.example/")
+
+
+async def test_a_wiki_is_told_how_to_contact_the_operator(site, monkeypatch):
+    url = site.on("/api.php", {}, status=429, retry_after="30")
+    with pytest.raises(ToolError, match=r"sets MEDIAWIKI_CONTACT.*again in 30 s"):
+        await make_search_wiki(base_url=url)("x")
+    monkeypatch.setenv("MEDIAWIKI_CONTACT", "me@a.example")
+    for contact in (None, "https://a.example/bot"):
+        with pytest.raises(ToolError, match=r"\(HTTP 429\)\. Try again"):
+            await make_search_wiki(base_url=url, contact=contact)("x")
+    told = [request.headers["user-agent"].partition(" ")[2] for request in site.requests]
+    assert told == ["(LLM agent framework)", "(me@a.example)", "(https://a.example/bot)"]
+    for wrong in ("Ann", "李@a.example", "me@a.example\nX: y"):
+        with pytest.raises(ConfigError, match="email address or a URL"):
+            make_search_wiki(contact=wrong)
+
+
+@pytest.mark.parametrize(("given", "zero"), [("latitude", "longitude"), ("longitude", "latitude")])
+async def test_a_coordinate_that_the_geocoder_leaves_out_is_zero(site, given, zero):
+    site.on("/v1/search", {"results": [{"name": "Meridian", given: 51.5}]})
+    site.on("/v1/forecast", FORECAST)
+    assert (await make_weather(base_url=site.url)("Meridian"))["location"] == "Meridian"
+    assert [float(site.requests[-1].query[key]) for key in (given, zero)] == [51.5, 0]
 
 
 async def test_a_wiki_error_sent_with_status_200_is_an_error(site):
