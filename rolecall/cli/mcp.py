@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from rolecall import __version__
+from rolecall.actions.mcp.progress import Report, reporting_progress
 from rolecall.actions.tool import wire_name
 from rolecall.cli import options
 from rolecall.cli.execution import command_for, stored_meta
@@ -103,7 +104,7 @@ class _Service:
         if not isinstance(task, str) or not task.strip():
             return _reply('Give "task": a text that says what to do.', failed=True)
         try:
-            result = await start(await self._factory.build(), task, self._options, meta=self._meta)
+            result = await self._run(task, context.session.report_progress)
         except Exception as error:
             complain(error, self._args)
             so_far = error.result if isinstance(error, RunError) else None
@@ -112,6 +113,11 @@ class _Service:
         if result.ok:
             return _reply(result.answer or "It finished, with no answer.")
         return _reply(self._stopped(result), failed=True)
+
+    async def _run(self, task: str, report: Report) -> RunResult:
+        async with reporting_progress(report) as listener:
+            options: RunOptions = {**self._options, "on_event": listener}
+            return await start(await self._factory.build(), task, options, meta=self._meta)
 
     def _stopped(self, result: RunResult) -> str:
         lines = [f"{self.tool.name} stopped before it finished ({result.stop.value})."]

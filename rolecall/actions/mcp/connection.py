@@ -1,4 +1,4 @@
-"""One run's connection to one server, which reconnects when it is lost."""
+"""A connection to one server, which reconnects when it is lost."""
 
 from __future__ import annotations
 
@@ -17,15 +17,21 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from rolecall.actions.mcp.address import Address, Command, Endpoint, redact_secrets
+from rolecall.actions.mcp.content import Content, content_of
+from rolecall.actions.mcp.lost_state import LostState
 from rolecall.actions.mcp.stdio import StdioTransport
 from rolecall.errors import ConfigError, ToolError
-from rolecall.messages import json_text
+from rolecall.messages import Message
 from rolecall.runtime.tasks import TaskGroup, leaf_error
 from rolecall.text import printable
 
 _SHOWN_OUTPUT = 1500  # characters
 _HINTS = {401: "Check the key in its headers.", 403: "Check the key in its headers.", 404: "Check the URL."}
 _HINTS[405] = "Check the URL. A server with the older SSE transport needs sse=True."
+
+
+class _Refused(Exception):
+    """A call reached the server, and failed there."""
 
 
 class Connection:
@@ -40,17 +46,28 @@ class Connection:
         self._name, self._address, self._group = name, address, group
         self._start_timeout, self._timeout = start_timeout or math.inf, timeout or math.inf
         self._session: _Session | None = None
+        self._sessions = 0  # how many have been started
         self._is_closed = False
+        self.lost_state = LostState(name)
 
     async def tools(self) -> list[types.Tool]:
         return (await self._connected(ConfigError)).tools
 
-    async def call(self, name: str, args: dict[str, Any]) -> str:
-        """The result as text. Every failure is a `ToolError`."""
+    async def call(self, name: str, args: dict[str, Any], known_as: str) -> str | Message:
+        """Call a tool, which roles know by another name if it has a prefix. Every failure is a `ToolError`."""
+        try:
+            content = await self._call(name, args)
+        except _Refused as error:
+            raise ToolError(self.lost_state.notice(known_as, failed=True) + str(error)) from None
+        content.text = self.lost_state.notice(known_as, failed=False) + (content.text or "(no output)")
+        return content.as_result()
+
+    async def _call(self, name: str, args: dict[str, Any]) -> Content:
         # A lone surrogate would fail in the transport, and take the connection with it.
         args = json.loads(json.dumps(args, ensure_ascii=False).encode(errors="replace"))
         for is_last_try in (False, True):
             session = await self._connected(ToolError)
+            self.lost_state.record_call(session.number, may_hold_state=session.may_hold_state)
             try:
                 result = await session.call(name, args, self._timeout)
             except TimeoutError:
@@ -66,12 +83,15 @@ class Connection:
                     continue
                 what = "keeps losing its session."
             except Exception as error:
-                what = f"failed to run {name}: {session.explain(error)}"
+                raise _Refused(
+                    f"The MCP server {self._name} failed to run {name}: {session.explain(error)}"
+                ) from None
             else:
-                text = redact_secrets(_text_of(result), self._address, is_error=bool(result.is_error))
+                content = content_of(result)
+                content.text = redact_secrets(content.text, self._address, is_error=bool(result.is_error))
                 if result.is_error:
-                    raise ToolError(text or f"{name} failed, and gave no reason.")
-                return text or "(no output)"
+                    raise _Refused(content.text or f"{name} failed, and gave no reason.")
+                return content
             break
         raise ToolError(f"The MCP server {self._name} {what}")
 
@@ -82,11 +102,14 @@ class Connection:
 
     async def _connected(self, failure: type[Exception]) -> _Session:
         if self._is_closed:
-            raise failure(f"The connection to the MCP server {self._name} ended with its run.")
+            raise failure(
+                f"The connection to the MCP server {self._name} ended with its run or its `async with`."
+            )
         if self._session is None or not self._session.is_usable:
             if self._session:
                 self._session.end()
-            self._session = _Session(self._address)
+            self._sessions += 1
+            self._session = _Session(self._address, self._sessions)
             self._group.start(self._session.run, self._start_timeout)
         session = self._session
         await session.ready.wait()
@@ -100,8 +123,10 @@ class Connection:
 class _Session:
     """One SDK client. The SDK requires that one task both enters and leaves it, so `run` is that task."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
+    def __init__(self, address: Address, number: int) -> None:
+        self._address, self.number = address, number
+        # Over streamable HTTP, a server that keeps anything for a connection gives it a session id.
+        self.may_hold_state = isinstance(address, Command) or address.sse
         self._scope = anyio.CancelScope()
         self._calls: set[anyio.CancelScope] = set()
         self._stdio: StdioTransport | None = None
@@ -181,6 +206,7 @@ class _Session:
     @asynccontextmanager
     async def _over_http(self, endpoint: Endpoint) -> AsyncIterator[Any]:
         async def note_status(response: httpx2.Response) -> None:
+            self.may_hold_state |= "mcp-session-id" in response.headers
             if response.request.method == "POST":
                 self._http_status = response.status_code if response.is_error else 0
 
@@ -213,30 +239,3 @@ async def _all_tools(client: Client) -> list[types.Tool]:
             break
         cursors.append(page.next_cursor)
     return tools
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    parts = [_part(block) for block in result.content]
-    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
-    if result.structured_content is not None and not has_text:
-        parts.append(json_text(result.structured_content))
-    return "\n".join(filter(None, parts))
-
-
-def _part(block: Any) -> str:
-    match block:
-        case types.TextContent(text=text):
-            return text
-        case types.EmbeddedResource(resource=types.TextResourceContents(uri=uri, text=text)):
-            return f"[{uri}]\n{text}"
-        case types.EmbeddedResource(resource=types.BlobResourceContents(uri=uri, blob=data)):
-            return f"[{uri}, {_size(data)} bytes, not shown]"
-        case types.ResourceLink(uri=uri, name=name, description=description):
-            return f"[{name}: {uri}] {description or ''}".strip()
-        case types.ImageContent() | types.AudioContent():
-            return f"[{block.mime_type}, {_size(block.data)} bytes, not shown]"
-    return f"[{block.type}, not shown]"
-
-
-def _size(base64: str) -> int:
-    return len(base64.rstrip("=")) * 3 // 4

@@ -6,15 +6,17 @@ import os
 import re
 import shlex
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 from rolecall.actions.mcp.address import Address, Command, Endpoint
+from rolecall.actions.mcp.keeping import keep, kept_or_new, let_go
 from rolecall.actions.tool import Tool, ToolSource
 from rolecall.errors import ConfigError, MissingExtra, suggest
+from rolecall.messages import Message
 from rolecall.runtime.tasks import TaskGroup
 from rolecall.runtime.threads import in_thread
 
@@ -29,8 +31,9 @@ Word = str | os.PathLike[str]
 class MCPServer(ToolSource):
     """An MCP server, by its command (stdio) or its URL (streamable HTTP, or the older SSE with `sse`).
 
-    Each run connects at first need and disconnects at its end. `only`, `exclude` and a list in `approval`
-    name tools as the server does, before `prefix` is added. `timeout` is the seconds for one call.
+    Each run connects at first need and disconnects at its end. Inside `async with server:`, all runs share
+    one connection, and so the server's state. `only`, `exclude` and a list in `approval` name tools as the
+    server does, before `prefix` is added. `timeout` is the seconds for one call.
     """
 
     def __init__(
@@ -73,16 +76,29 @@ class MCPServer(ToolSource):
         self._approval = approval if isinstance(approval, bool) else _names(approval)
         self._timeouts = start_timeout, timeout
 
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Sequence[Tool]]:
+    async def __aenter__(self) -> Self:
+        """Connect now, and keep the connection for the runs in the block."""
+        await keep(self, self._connect)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await let_go(self)
+
+    def open(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
         """Connect, and give the tools. Raises `ConfigError` if the server does not start or answer."""
+        return kept_or_new(self, self._connect)
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Sequence[Tool]]:
         # The SDK takes most of a second to import, which other runs should not wait for.
         await in_thread(partial(import_module, "rolecall.actions.mcp.connection"))
         from rolecall.actions.mcp.connection import Connection
 
         async with TaskGroup() as group:
             with closing(Connection(self.name, self._address, group, *self._timeouts)) as connection:
-                yield [self._tool(connection, listed) for listed in self._chosen(await connection.tools())]
+                tools = [self._tool(connection, listed) for listed in self._chosen(await connection.tools())]
+                connection.lost_state.tool_names = {tool.name for tool in tools}
+                yield tools
 
     def _chosen(self, listed: Sequence[types.Tool]) -> list[types.Tool]:
         tools = {tool.name: tool for tool in listed}
@@ -96,8 +112,8 @@ class MCPServer(ToolSource):
         return [tool for name, tool in tools.items() if name in wanted]
 
     def _tool(self, connection: Connection, listed: types.Tool) -> Tool:
-        async def call(**args: Any) -> str:
-            return await connection.call(listed.name, args)
+        async def call(**args: Any) -> str | Message:
+            return await connection.call(listed.name, args, self._prefix + listed.name)
 
         hints = listed.annotations
         make = partial(

@@ -16,6 +16,11 @@ def plain(**options):
     return MCPServer(sys.executable, ["-S", PLAIN], **options)
 
 
+def shop(**options):
+    """A server with a basket in its memory. Its tool `reply` gives its arguments as the result."""
+    return MCPServer(sys.executable, ["-S", PLAIN, "shop"], name="shop", **options)
+
+
 async def observed(servers, *calls, **options):
     """The observations of a role that makes these calls, one after another."""
     result = await run(Role(tools=[servers]), "Go", llm=ScriptedLLM([*calls, "Done"]), **options)

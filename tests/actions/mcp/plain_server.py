@@ -14,6 +14,9 @@ TOOLS = {
     "odd": {"inputSchema": {"type": "object", "properties": {"a": {"enum": 3}}}},
     **{name: {} for name in ("pid", "die", "hang", "fail", "refuse", "media", "structured", "leak", "child")},
 }
+if "shop" in sys.argv:
+    TOOLS = {"add": {}, "checkout": {}, "die": {}, "reply": {}}
+BASKET = []
 KEY = os.environ.get("API_KEY", "unset")
 
 
@@ -23,6 +26,13 @@ def text(words, **more):
 
 def called(name, args):
     match name:
+        case "add":
+            BASKET.append(args["item"])
+            return text("Added.")
+        case "checkout":
+            return text(f"Bought {BASKET}.", isError=bool(args.get("strict") and not BASKET))
+        case "reply":
+            return args
         case "die":
             print(f"out of memory with {KEY}", file=sys.stderr, flush=True)
             os._exit(3)
@@ -43,7 +53,7 @@ def called(name, args):
         case "media":
             return {
                 "content": [
-                    {"type": "image", "data": "AAAAAAAA", "mimeType": "image/png"},
+                    {"type": "audio", "data": "AAAAAAAA", "mimeType": "audio/wav"},
                     {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "inside"}},
                     {"type": "resource", "resource": {"uri": "file:///b.bin", "blob": "AAAA"}},
                     {"type": "resource_link", "uri": "file:///c.txt", "name": "c"},

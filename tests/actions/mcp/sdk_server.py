@@ -18,6 +18,11 @@ def add(a: int, b: int) -> int:
 
 
 @server.tool()
+def cities() -> list[dict[str, str]]:
+    return [{"name": "北京"}, {"name": "Oslo"}]
+
+
+@server.tool()
 def die() -> str:
     os._exit(3)
 

@@ -76,7 +76,7 @@ async def test_only_and_approval_choose_tools_and_a_misspelt_name_is_an_error():
 async def test_content_that_is_not_text_is_described():
     media, structured = await observed(plain(), call("media"), call("structured"))
     assert media.text.splitlines() == [
-        "[image/png, 6 bytes, not shown]",
+        "[audio/wav, 6 bytes, not shown]",
         "[file:///a.txt]",
         "inside",
         "[file:///b.bin, 3 bytes, not shown]",
@@ -99,7 +99,7 @@ async def test_a_death_in_mid_call_is_an_observation_and_the_next_call_reconnect
     child, died, pid = await observed(plain(env={"API_KEY": KEY}), call("child"), call("die"), call("pid"))
     assert died.error
     assert "status 3" in died.text and "out of memory with ***" in died.text
-    assert pid.text == started()[1]
+    assert pid.text.splitlines()[-1] == started()[1]
     assert not any(map(alive, [child.text, *started()]))
 
 
@@ -224,7 +224,7 @@ def test_a_server_is_shown_without_its_keys():
 async def test_an_sdk_server_over_stdio_is_used_again_after_it_dies():
     seen = await observed(MCPServer([sys.executable, SDK]), call("die"), call("add", a=2, b="3"))
     assert [step.error for step in seen] == [True, False]
-    assert seen[1].text == "5"
+    assert seen[1].text.endswith("set it up again.]\n5")
 
 
 @pytest.mark.slow
@@ -245,6 +245,7 @@ async def test_an_http_server_gets_the_headers_and_is_reached_again_after_a_rest
         first, died, down, back = await observed(
             server, call("add", a=1, b=2), call("die"), call("add", a=2, b=3), restart
         )
-    assert (first.text, back.text) == ("3", "7")
+    notice, total = back.text.splitlines()
+    assert (first.text, total, "new connection" in notice) == ("3", "7", True)
     assert "stopped during the call" in died.text
     assert "Cannot connect" in down.text

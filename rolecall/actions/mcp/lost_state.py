@@ -1,0 +1,129 @@
+"""Notices that a conversation's earlier calls went over another connection, so that its model can be told."""
+
+from __future__ import annotations
+
+import re
+from collections import OrderedDict
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, field
+
+from rolecall.actions.tool import wire_name
+from rolecall.journal.events import is_under
+from rolecall.llm.prompt_log import text_of
+from rolecall.llm.shorten import has_summary
+from rolecall.messages import Message, json_text
+from rolecall.model_types import ChatMessage
+from rolecall.runtime.scope import Scope, scope_if_any
+
+_MAX_KEYS = 100_000  # A service may keep a connection for months.
+_NOTICE = (
+    "[Note: this call went over a new connection to the MCP server {}. Any state that earlier calls left "
+    "in the server's memory is lost. If you relied on it, check it and set it up again.]"
+)
+
+
+@dataclass
+class _Conversation:
+    session: int  # the number of the one that took its last call
+    has_lost_state: bool = False
+    callers: set[str] = field(default_factory=set)  # the names of roles, as in `told`
+    told: set[str] = field(default_factory=set)
+
+
+class LostState:
+    """What one `Connection` knows of the conversations that it has served. Its sessions are numbered."""
+
+    def __init__(self, server: str) -> None:
+        self._notice = _NOTICE.format(server)
+        self.tool_names: Collection[str] = ()  # as roles know them
+        self._conversations: OrderedDict[Hashable, _Conversation] = OrderedDict()
+
+    def record_call(self, session: int, *, may_hold_state: bool) -> None:
+        """Call this before each call. `may_hold_state` is False for a server that gives a connection no session."""
+        if not (scope := scope_if_any()):
+            return
+        records = scope.actor.part.records() if scope.actor else {}
+        memory: list[Message] = records.get("memory", [])
+        conversation = next(filter(None, map(self._conversations.get, _keys(scope, memory))), None)
+        if conversation is None:
+            conversation = _Conversation(session, may_hold_state and self._was_used_before_resume(scope))
+        self._conversations.update(dict.fromkeys(_keys(scope, memory[-1:]), conversation))
+        while len(self._conversations) > _MAX_KEYS:
+            self._conversations.popitem(last=False)
+        if conversation.session != session:
+            conversation.session, conversation.has_lost_state = session, True
+            conversation.told.clear()
+        if scope.role not in conversation.callers and may_hold_state:
+            conversation.callers.add(scope.role)
+            conversation.has_lost_state |= self._was_used_in_earlier_turn(
+                scope, memory, records.get("chat", [])
+            )
+
+    def notice(self, tool_name: str, *, failed: bool) -> str:
+        """The line to put before a call's result, once for each role and loss, or else "".
+
+        A result that code or a step asked for is data, so there the line goes into the run's trace instead.
+        """
+        scope = scope_if_any()
+        conversation = scope and self._conversations.get(("run", scope.run.seed))
+        if not (scope and conversation and conversation.has_lost_state) or scope.role in conversation.told:
+            return ""
+        is_for_model = _was_asked_by_model(scope, tool_name)
+        if is_for_model:
+            conversation.told.add(scope.role)
+        if is_for_model or failed:
+            return f"{self._notice}\n"
+        scope.note("note", text=self._notice)
+        return ""
+
+    def _was_used_before_resume(self, scope: Scope) -> bool:
+        events = scope.run.log.events
+        resumed = next((event.seq for event in reversed(events) if event.kind == "run_resumed"), 0)
+        return any(event.kind == "tool_call" and event.name in self.tool_names for event in events[:resumed])
+
+    def _was_used_in_earlier_turn(self, scope: Scope, memory: list[Message], chat: list[ChatMessage]) -> bool:
+        events = scope.run.log.events
+        if memory and (scope.in_step or has_summary(chat)):
+            # The calls of earlier turns cannot be seen from here, so any earlier turn counts.
+            now = {event.message.id for event in events if event.kind == "message"}
+            now.update(news for event in events if event.kind == "turn_started" for news in event.news)
+            return memory[0].id not in now and any(message.sent_from for message in memory)
+        # This run's calls so far were refused or invalid, and are in the chat all the same.
+        refused = [
+            e
+            for e in events
+            if e.kind == "observation" and e.role == scope.role and e.name in self.tool_names
+        ]
+        return sum(_calls_any(message, self.tool_names) for message in chat) > len(refused)
+
+
+def _keys(scope: Scope, memory: list[Message]) -> Iterator[Hashable]:
+    """A conversation is known by its run, by its stored session, or by a message that its role remembers."""
+    yield "run", scope.run.seed
+    if scope.run.session:
+        yield "session", scope.run.session
+    yield from (message.id for message in memory)
+
+
+def _calls_any(message: ChatMessage, names: Collection[str]) -> bool:
+    if message["role"] != "assistant":
+        return False
+    if calls := message.get("tool_calls"):
+        return not {call["function"]["name"] for call in calls}.isdisjoint(map(wire_name, names))
+    name = f"(?:{'|'.join(map(re.escape, names))})"
+    # In the text protocol: `Action: name`, `name(...)`, `name[...]` or JSON.
+    return bool(re.search(rf'[:：][ *`]*{name}[ *`]*$|\b{name}[(\[]|"{name}"', text_of(message), re.M))
+
+
+def _was_asked_by_model(scope: Scope, tool_name: str) -> bool:
+    """Whether the last reply of a model, in the turn or step that makes this call, names the tool."""
+    events = scope.run.log.events
+    spans = (
+        e.key for e in events if e.kind in ("turn_started", "step_started") and is_under(scope.key, e.key)
+    )
+    place = max(spans, key=len, default="")
+    for event in reversed(events):
+        if event.kind == "model_result" and event.role == scope.role and is_under(event.key, place):
+            said = json_text([event.data.get("content"), event.data.get("tool_calls")])
+            return tool_name in said or wire_name(tool_name) in said
+    return False
