@@ -17,7 +17,9 @@ def docstring_of(layers: list[Any]) -> str:
     for layer in layers[:-1]:
         if isinstance(layer, partial) and vars(layer).get("__doc__"):
             return inspect.getdoc(layer) or ""
-    described = next((x for x in layers if inspect.isfunction(x) and x.__doc__), layers[-1])
+    # `functools.wraps` around a partial copies the docstring of the class `partial`.
+    functions = (x for x in layers if inspect.isfunction(x) and x.__doc__ != partial.__doc__)
+    described = next((x for x in functions if x.__doc__), layers[-1])
     text = inspect.getdoc(described)
     if not text and inspect.isfunction(call := type(described).__call__) and call.__doc__:
         return inspect.cleandoc(call.__doc__)

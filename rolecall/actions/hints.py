@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic.fields import FieldInfo
-from typing_extensions import Doc
+from typing_extensions import Doc, TypeAliasType
 
 from rolecall.runtime.context import RunContext
 
 _UNIONS = (typing.Union, types.UnionType)
+_ALIASES = (TypeAliasType, getattr(typing, "TypeAliasType", TypeAliasType))  # the second is from Python 3.12
 
 
 def type_of(parameter: inspect.Parameter, layers: list[Any]) -> Any:
@@ -63,8 +64,10 @@ def _namespaces(layers: list[Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def _parts(kind: Any) -> Iterator[Any]:
-    """A type, with the members of its unions and what `Annotated` holds."""
+    """A type, with the members of its unions and what `Annotated` or a `type` alias holds."""
     yield kind
+    if isinstance(kind, _ALIASES):
+        yield from _parts(kind.__value__)
     if typing.get_origin(kind) in (*_UNIONS, typing.Annotated):
         for part in typing.get_args(kind):
             yield from _parts(part)

@@ -100,6 +100,7 @@ class SchemaSignature:
         return checked
 
     def bind(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        refuse_bound(args, self._bound)  # again, for a call that was checked by an earlier release's rules
         return [], args
 
 

@@ -138,7 +138,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     `fallback` is called with the same arguments if they all fail. With `approval` (True, or the reason)
     a person is asked first. An `idempotent` tool is safe to repeat when its outcome is unknown.
     With `ends_turn`, its result is the role's answer, with no further model call. A function there makes the
-    answer from the result, and None is silence.
+    answer from the result, and None is silence. The `sequential` calls of one reply run in the order written.
     """
     if function is None:
         return lambda function: tool(function, **options)

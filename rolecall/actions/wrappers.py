@@ -50,7 +50,19 @@ def parameters_of(layers: list[Any]) -> Parameters:
             stand_in = layer
         elif isinstance(layer, FunctionType):
             stand_in = _decorated(layer, stand_in)
-    return inspect.signature(stand_in).parameters
+    parameters = inspect.signature(stand_in).parameters
+    if isinstance(outer := layers[0], FunctionType) and "self" not in parameters and "cls" not in parameters:
+        _require_offered(inspect.signature(outer, follow_wrapped=False).parameters, parameters)
+    return parameters
+
+
+def _require_offered(own: Parameters, offered: Parameters) -> None:
+    """Arguments are passed by name, so a wrapper gets none under a name that its function lacks."""
+    if any(parameter.kind is parameter.POSITIONAL_ONLY for parameter in offered.values()):
+        return
+    for key, parameter in own.items():
+        if parameter.default is parameter.empty and parameter.kind not in VARIADIC and key not in offered:
+            raise TypeError(f'its decorator needs "{key}", which the function does not take')
 
 
 def _decorated(wrapper: FunctionType, wrapped: Callable[..., Any]) -> Callable[..., Any]:

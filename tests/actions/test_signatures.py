@@ -10,11 +10,11 @@ from datetime import date
 from enum import Enum
 from functools import partial, update_wrapper, wraps
 from types import MethodType
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import TYPE_CHECKING, Annotated, Any, Optional, Required, Unpack  # noqa: F401 (Any is named in a text)
 
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, Strict
-from typing_extensions import Doc, TypedDict
+from typing_extensions import Doc, TypeAliasType, TypedDict
 
 from rolecall import Approve, ConfigError, Role, Tool, ToolError, run, tool
 from rolecall.testing import ScriptedLLM, call
@@ -79,7 +79,7 @@ LISTED = {
 )
 async def test_a_model_neither_sees_nor_replaces_a_bound_keyword(bound):
     assert names(tool(bound)) == ["year"]
-    assert "customer" not in tool(bound).description
+    assert tool(bound).description in ("List invoices.", "")
     refused, served = await seen_by_model(bound, call("invoices", customer="c-2"), call("invoices", year="7"))
     assert (
         refused == "Error: Invalid arguments: customer is already set, and cannot be changed. Leave it out."
@@ -150,6 +150,9 @@ def test_a_callable_object_is_described_by_its_call_method():
     assert (tool(Doubler()).description, names(tool(Doubler()))) == ("Double it.", ["n"])
 
 
+Airline = TypeAliasType("Airline", Annotated[str, "Two letters"])
+
+
 def test_text_in_annotated_describes_a_parameter():
     @tool
     def flights(
@@ -157,6 +160,7 @@ def test_text_in_annotated_describes_a_parameter():
         to: Annotated[str, "A city"] | None,
         day: Annotated[int, Field(ge=1), Doc("Of the month")],
         seats: Annotated[int, "At most nine"],
+        airline: Airline,
         meal: str = Field("none", description="A diet"),
     ):
         """Flights.
@@ -166,7 +170,14 @@ def test_text_in_annotated_describes_a_parameter():
         """
 
     described = [part["description"] for part in flights.parameters["properties"].values()]
-    assert described == ["A code", "A city", "Of the month", "How many.\nAt most nine", "A diet"]
+    assert described == [
+        "A code",
+        "A city",
+        "Of the month",
+        "How many.\nAt most nine",
+        "Two letters",
+        "A diet",
+    ]
     assert flights.parameters["properties"]["day"]["minimum"] == 1
 
 
@@ -323,6 +334,50 @@ async def test_a_typed_dict_works_or_the_error_says_what_to_import():
             tool(ring)
 
 
+class Filters(TypedDict, total=False):
+    status: Required[Annotated[str, "Open or paid"]]
+    since: date
+    customer: str
+
+
+async def test_unpacked_keywords_are_offered_by_name():
+    def search(**filters: Unpack[Filters]):
+        return repr(filters)
+
+    bound = partial(search, customer="c-1")
+    assert (names(tool(bound)), tool(bound).parameters["required"]) == (["status", "since"], ["status"])
+    assert tool(bound).parameters["properties"]["status"]["description"] == "Open or paid"
+    calls = call("search", status="open"), call("search", status="paid", since="2031-05-06"), call("search")
+    few, more, none = await seen_by_model(bound, *calls)
+    assert few == "{'customer': 'c-1', 'status': 'open'}"
+    assert "'since': datetime.date(2031, 5, 6)" in more and "status: Field required" in none
+
+
+async def test_typed_star_args_are_offered_as_a_list():
+    def total(unit: str, *numbers: float, digits: int = 1):
+        return f"{round(sum(numbers), digits)} {unit}"
+
+    calls = call("total", unit="m", numbers=[1, "2.26"]), call("total", unit="m")
+    assert await seen_by_model(total, *calls) == ["3.3 m", "0 m"]
+
+
+@pytest.mark.parametrize("written", ["Any", "object", "Connection", "Units", "RunContext"])
+async def test_star_args_that_a_model_cannot_write_are_left_out(written):
+    def ping(*args):
+        return len(args)
+
+    ping.__annotations__["args"] = written
+    assert (names(tool(ping)), await tool(ping).run()) == ([], 0)
+
+
+def needs_user(function):
+    @wraps(function)
+    def wrapper(user, *args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
 def unimported(table: str, database: Connection): ...
 
 
@@ -350,6 +405,7 @@ def careless(function):
         (worded, '"city".*Annotated'),
         (careless(invoices), "parameters of invoices.*functools.wraps"),
         (wraps(invoices)(lambda *args: invoices(*args)), "takes no keywords"),
+        (needs_user(invoices), 'its decorator needs "user"'),
         (Units.stacked, r"tools=\[instance.stacked\]"),
         (partial(worded, town="Oslo"), "worded cannot be read"),
     ],
