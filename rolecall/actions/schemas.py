@@ -18,6 +18,7 @@ from rolecall.text import clip
 if TYPE_CHECKING:
     from rolecall.actions.validation import Validator
 
+MAX_QUOTED = 2000  # characters of a schema, in an error
 _PARAMETERS = ("parameters", "inputSchema", "input_schema")
 # What people write for a type in Python, Java and JavaScript. Any other name allows any value.
 _SPELLINGS = {
@@ -95,7 +96,7 @@ class SchemaSignature:
         unset = {key for key in unset if not self._validator.allows_null(properties[key])}
         checked: dict[str, Any] = self._shape.coerce({key: args[key] for key in args if key not in unset})
         if problems := self._validator.problems(checked):
-            takes = clip(json.dumps(properties, ensure_ascii=False), 2000)
+            takes = clip(json.dumps(properties, ensure_ascii=False), MAX_QUOTED)
             raise ToolError(f"Invalid arguments: {'; '.join(problems[:8])}. The parameters: {takes}")
         return checked
 

@@ -22,6 +22,10 @@ _NOTICE = (
 )
 
 
+def without_notices(text: str) -> str:
+    return re.sub(".*".join(map(re.escape, _NOTICE.split("{}"))) + "\n", "", text)
+
+
 @dataclass
 class _Conversation:
     session: int  # the number of the one that took its last call
