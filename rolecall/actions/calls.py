@@ -19,6 +19,7 @@ from rolecall.actions.attempts import (
     result_data,
     shown_to_model,
 )
+from rolecall.actions.earlier_signatures import earlier_signature
 from rolecall.actions.permissions import PermissionRequest, permissions_in, rules_for, verdict
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError
 from rolecall.journal.events import Data
@@ -155,8 +156,11 @@ async def _checked_call(
     permissions: Sequence[Permissions],
     held: list[HeldResult] | None,
 ) -> ToolResult:
+    signature = tool.signature
+    if scope.action_is_from_first_release:  # What it refused stays refused, and what it ran has been run.
+        signature = earlier_signature(signature, tool.function)
     try:
-        checked = tool.signature.check(args)
+        checked = signature.check(args)
         # Version 0.1 ignored permissions that were assigned in mid-turn, and what it ran has been run.
         digest = partial(digest_of, scope, {"name": tool.name, "args": args})
         rules = () if permissions and scope.was_made_by_older_release(digest) else permissions

@@ -67,6 +67,7 @@ class Scope:
     running_hooks: tuple[object, ...] = ()  # these do not see the calls that they make themselves
     held: HeldEvents | None = None  # a turn with `on_output` hooks
     held_results: tuple[list[HeldResult], ...] = ()  # a list for each call whose `on_tool` hooks are running
+    action_is_from_first_release = False  # version 0.1 recorded the tool call that was last asked for here
 
     replay: ReplayLog | None = None
     random: Random | None = None
@@ -138,7 +139,12 @@ class Scope:
     def note(self, kind: EventKind, /, **data: Any) -> Data:
         """Write an event that only informs. Code that runs again does not write it twice, and gets the first's data."""
         key = self.next_key(kind)
-        if self.replay and (recorded := self.replay.note(key)):
+        recorded = self.replay.note(key) if self.replay else None
+        if kind == "action":
+            self.action_is_from_first_release = bool(
+                self.replay and recorded and self.replay.is_from_first_release(recorded)
+            )
+        if recorded:
             return recorded.data
         self.emit(kind, key, data)
         return data

@@ -25,6 +25,7 @@ class Comparer:
 
     reworded_before = -1  # the user said that prompts and questions before this seq were worded otherwise
     older_before = -1  # the events before this seq are another release's, whose own prompts may differ
+    first_release_before = -1  # and those before this one are version 0.1's
 
     def __init__(self, events: list[Event], codec: Codec) -> None:
         self._events, self._codec = events, codec

@@ -58,6 +58,8 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
             playback.forked_at = event.seq
         if event.release != release():
             comparer.older_before = end
+            if event.release.startswith("0.1."):
+                comparer.first_release_before = end
         if "reworded" in event.data:
             comparer.reworded_before = event.seq
     standing = {event.seq for event in events}
