@@ -25,6 +25,7 @@ from rolecall.llm.openai_chat.inspection import server_of
 from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.testing import recordings
+from rolecall.testing.earlier_wording import as_worded_earlier
 from rolecall.testing.recordings import RECORD_AGAIN, VERSION, Exchange, Failure, RecordedReply, Recording
 from rolecall.testing.scripted import ScriptError, stream_words, with_ids
 from rolecall.text import clip, printable, short_hash
@@ -142,7 +143,11 @@ class Replayer:
         self, _: object, client: Any, request: ModelRequest, on_text: OnText | None
     ) -> ModelResponse:
         __tracebackhide__ = True
-        reply = (await self._play(_exchange_for(client, request), client)).reply
+        asked = _exchange_for(client, request)
+        if _key(asked) not in self._index:
+            earlier = _exchange_for(client, as_worded_earlier(request))
+            asked = earlier if _key(earlier) in self._index else asked
+        reply = (await self._play(asked, client)).reply
         assert reply is not None
         fields = reply.model_dump()
         fields["tool_calls"] = with_ids((ToolCall(**call) for call in fields["tool_calls"]), request)
