@@ -65,8 +65,9 @@ class Output:
             self.adapter: TypeAdapter[Any] = TypeAdapter(kind)
             self.schema = self.adapter.json_schema()
         except (PydanticUserError, TypeError) as error:
+            reason = str(error).splitlines()[0]
             raise ConfigError(
-                f"output= takes a type that pydantic can read from JSON, not {kind!r}."
+                f"output= takes a type that pydantic can read from JSON, not {kind!r}. {reason}"
             ) from error
         self.name = getattr(kind, "__name__", str(kind))
         # Servers' JSON modes take only objects. A model that contains itself has only a reference on top.
