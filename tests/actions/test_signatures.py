@@ -334,6 +334,15 @@ async def test_a_typed_dict_works_or_the_error_says_what_to_import():
             tool(ring)
 
 
+async def test_a_typed_dict_as_output_works_or_the_error_says_what_to_import():
+    if sys.version_info >= (3, 12):
+        result = await run(Role(output=OldBird), "Which?", llm=ScriptedLLM([{"name": "wren"}]))
+        assert result.output == {"name": "wren"}
+    else:
+        with pytest.raises(ConfigError, match=r"typing_extensions\.TypedDict"):
+            Role(output=OldBird)
+
+
 class Filters(TypedDict, total=False):
     status: Required[Annotated[str, "Open or paid"]]
     since: date

@@ -14,6 +14,7 @@ from rolecall.decoding import decode, expected_encodings, is_binary
 from rolecall.errors import ConfigError, ToolError, suggest
 
 _MAX_LISTED = 100  # files of one skill
+_SHOWN_AS_THEY_ARE = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 _CATALOGUE = (
     "Get a skill's instructions. When a task fits one of these skills, load it first, and then follow it.\n"
     "The skills:\n{}"
@@ -55,8 +56,8 @@ def skills(
         return page(_introduction(read_skill(named(name).file, expected)), offset, max_chars)
 
     @tool(idempotent=True)
-    def read_skill_file(name: str, path: str, offset: int = 0) -> str:
-        """Read a text file that a skill's instructions refer to.
+    def read_skill_file(name: str, path: str, offset: int = 0) -> str | bytes:
+        """Read a text, a picture or a PDF that a skill's instructions refer to.
 
         Args:
             name: The skill's name.
@@ -64,6 +65,8 @@ def skills(
             offset: Characters to skip, to go on with a long file.
         """
         data = paths.read(named(name).folder, path)
+        if path.lower().endswith(_SHOWN_AS_THEY_ARE):
+            return data
         text = decode(data, expected, file=path)
         if is_binary(text):
             raise ToolError(f'"{path}" is not a text file. It has {len(data)} bytes.')

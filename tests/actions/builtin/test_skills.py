@@ -212,3 +212,11 @@ def test_long_text_is_paged_bytes_are_described_and_a_wrong_name_is_corrected():
         read("tax", "a.bin")
     with pytest.raises(ToolError, match='Did you mean "tax"'):
         load("taxx")
+
+
+@pytest.mark.parametrize(
+    ("file", "data"), [("form.PDF", b"%PDF-1.4\n%%EOF\n"), ("logo.png", b"\x89PNG\r\n\x1a\n")]
+)
+def test_a_picture_or_a_pdf_is_given_as_it_is(file, data):
+    write(f"skills/refunds/assets/{file}", data)
+    assert skills("skills")[1]("refunds", f"assets/{file}") == data
