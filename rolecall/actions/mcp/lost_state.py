@@ -6,6 +6,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 from rolecall.actions.tool import wire_name
 from rolecall.journal.events import is_under
@@ -14,6 +15,7 @@ from rolecall.llm.shorten import has_summary
 from rolecall.messages import Message, json_text
 from rolecall.model_types import ChatMessage
 from rolecall.runtime.scope import Scope, scope_if_any
+from rolecall.runtime.state import Part
 
 _MAX_KEYS = 100_000  # A service may keep a connection for months.
 _NOTICE = (
@@ -28,6 +30,7 @@ def without_notices(text: str) -> str:
 
 @dataclass
 class _Conversation:
+    first_run: str  # the seed of the run in which it came to this connection
     session: int  # the number of the one that took its last call
     has_lost_state: bool = False
     callers: set[str] = field(default_factory=set)  # the names of roles, as in `told`
@@ -46,22 +49,22 @@ class LostState:
         """Call this before each call. `may_hold_state` is False for a server that gives a connection no session."""
         if not (scope := scope_if_any()):
             return
-        records = scope.actor.part.records() if scope.actor else {}
-        memory: list[Message] = records.get("memory", [])
+        roles = _roles_at_work(scope)
+        memory: list[Message] = roles[0].part.records().get("memory", []) if roles else []
         conversation = next(filter(None, map(self._conversations.get, _keys(scope, memory))), None)
         if conversation is None:
-            conversation = _Conversation(session, may_hold_state and self._was_used_before_resume(scope))
+            conversation = _Conversation(scope.run.seed, session)
+            conversation.has_lost_state = may_hold_state and self._was_used_before_resume(scope)
         self._conversations.update(dict.fromkeys(_keys(scope, memory[-1:]), conversation))
         while len(self._conversations) > _MAX_KEYS:
             self._conversations.popitem(last=False)
         if conversation.session != session:
             conversation.session, conversation.has_lost_state = session, True
             conversation.told.clear()
-        if scope.role not in conversation.callers and may_hold_state:
+        is_first_run_here = conversation.first_run == scope.run.seed
+        if may_hold_state and is_first_run_here and scope.role not in conversation.callers:
             conversation.callers.add(scope.role)
-            conversation.has_lost_state |= self._was_used_in_earlier_turn(
-                scope, memory, records.get("chat", [])
-            )
+            conversation.has_lost_state |= self._was_used_in_earlier_turn(scope, memory)
 
     def notice(self, tool_name: str, *, failed: bool) -> str:
         """The line to put before a call's result, once for each role and loss, or else "".
@@ -85,20 +88,29 @@ class LostState:
         resumed = next((event.seq for event in reversed(events) if event.kind == "run_resumed"), 0)
         return any(event.kind == "tool_call" and event.name in self.tool_names for event in events[:resumed])
 
-    def _was_used_in_earlier_turn(self, scope: Scope, memory: list[Message], chat: list[ChatMessage]) -> bool:
+    def _was_used_in_earlier_turn(self, scope: Scope, memory: list[Message]) -> bool:
         events = scope.run.log.events
-        if memory and (scope.in_step or has_summary(chat)):
-            # The calls of earlier turns cannot be seen from here, so any earlier turn counts.
+        chat: list[ChatMessage] = scope.actor.part.records().get("chat", []) if scope.actor else []
+        has_company = len(events[0].target["roles"]) > 1 or len(_roles_at_work(scope)) > 1
+        if has_company or scope.in_step or has_summary(chat):
+            # This chat may not show the calls of earlier turns, so any earlier turn counts.
             now = {event.message.id for event in events if event.kind == "message"}
             now.update(news for event in events if event.kind == "turn_started" for news in event.news)
-            return memory[0].id not in now and any(message.sent_from for message in memory)
+            return any(message.sent_from for message in memory) and memory[0].id not in now
         # This run's calls so far were refused or invalid, and are in the chat all the same.
-        refused = [
-            e
-            for e in events
-            if e.kind == "observation" and e.role == scope.role and e.name in self.tool_names
-        ]
-        return sum(_calls_any(message, self.tool_names) for message in chat) > len(refused)
+        refused = sum(event.kind == "observation" and event.name in self.tool_names for event in events)
+        return sum(_calls_any(message, self.tool_names) for message in chat) > refused
+
+
+@runtime_checkable
+class _Role(Protocol):
+    @property
+    def part(self) -> Part[Any]: ...
+
+
+def _roles_at_work(scope: Scope) -> list[_Role]:
+    """Outermost first: the role that holds the conversation, and then its steps and delegates."""
+    return [guard for guard in scope.guards if isinstance(guard, _Role)]
 
 
 def _keys(scope: Scope, memory: list[Message]) -> Iterator[Hashable]:

@@ -14,7 +14,7 @@ TOOLS = {
     "odd": {"inputSchema": {"type": "object", "properties": {"a": {"enum": 3}}}},
     **{name: {} for name in ("pid", "die", "hang", "fail", "refuse", "media", "structured", "leak", "child")},
 }
-if "shop" in sys.argv:
+if "shop" in sys.argv:  # A recording in ../released lists these tools, so they cannot change.
     TOOLS = {"add": {}, "checkout": {}, "die": {}, "reply": {}}
 BASKET = []
 KEY = os.environ.get("API_KEY", "unset")

@@ -2,14 +2,15 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from functools import partial
 
 import anyio
 import pytest
 
-from rolecall import SOP, ConfigError, ReAct, Role, RunError, Step, Team, replay, resume, run, run_sync
+from rolecall import SOP, ConfigError, Hook, ReAct, Role, RunError, Step, Team, replay, resume, run, run_sync
 from rolecall.actions.mcp import MCPServer
-from rolecall.testing import ScriptedLLM, call
+from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.actions.mcp.helpers import SDK, alive, listening, observed, shop, started
 from tests.kit import observations, prompt
 
@@ -117,6 +118,47 @@ async def test_a_role_is_told_that_its_teammates_work_was_lost():
     paused = await run(team(), "Buy a kettle.", **options)
     result = await resume(team(), paused.run_id, answers={paused.pending[0].id: True}, **options)
     assert seen(result) == ["Added.", TOLD + EMPTY]
+
+
+def with_delegate(server):
+    boss = Role(name="Boss", tools=[Role(name="Aide", tools=[server]).as_tool()])
+    ask = call("Aide", task="Shop.")
+    return boss, {"Boss": [ask, "Buy?", ask, "Done"], "Aide": [ADD, "Ready.", CHECKOUT, "Ready."]}
+
+
+def with_handoff(server):
+    first = Role(name="A", tools=[server], handoffs=[Role(name="B", tools=[server])])
+    return first, {"A": [ADD, call("transfer_to_B")], "B": ["Buy?", CHECKOUT, "Done"]}
+
+
+@pytest.mark.parametrize("build", [with_delegate, with_handoff])
+@pytest.mark.parametrize("is_kept", [False, True])
+async def test_a_role_that_did_not_make_the_earlier_turns_calls_is_told_too(build, is_kept):
+    server = shop()
+    options = {"llm": ScriptedLLM(build(server)[1]), "journal": "runs.db", "session": "ann"}
+    async with server if is_kept else nullcontext():
+        first, second = [seen(await run(build(server)[0], "Go", **options)) for _ in range(2)]
+    assert (first[0], second[0]) == ("Added.", FULL if is_kept else TOLD + EMPTY)
+
+
+async def test_a_delegate_under_a_hook_is_told_after_a_pause():
+    class Passing(Hook):
+        async def on_tool(self, call, context, proceed):
+            return await proceed(call)
+
+    def boss():
+        return with_delegate(shop(approval=["checkout"]))[0]
+
+    llm = ScriptedLLM({"Boss": [call("Aide", task="Shop."), "Done"], "Aide": [ADD, CHECKOUT, "Ready."]})
+    options = {"llm": llm, "journal": "runs.db", "hooks": [Passing()]}
+    paused = await run(boss(), "Go", **options)
+    result = await resume(boss(), paused.run_id, answers={paused.pending[0].id: True}, **options)
+    assert seen(result) == ["Added.", TOLD + EMPTY, "Ready."]
+
+
+@pytest.mark.slow
+async def test_a_run_with_a_server_resumes_from_every_event():
+    await assert_resumable(lambda: Role(tools=[shop()]), "Go", llm=ScriptedLLM([ADD, CHECKOUT, "Done"]))
 
 
 async def test_nothing_is_said_where_no_earlier_call_reached_the_server():
