@@ -169,7 +169,8 @@ class Signature:
         names = list(self._parameters)
         for index, (key, parameter) in enumerate(self._parameters.items()):
             if parameter.kind is parameter.VAR_POSITIONAL and key in self._offered and key in named:
-                return [*map(named.pop, names[:index]), *named.pop(key)], named
+                rest: Any = named.pop(key)
+                return [*map(named.pop, names[:index]), *rest], named
         positional = [named.pop(key) for key, p in self._parameters.items() if p.kind is p.POSITIONAL_ONLY]
         return positional, named
 
@@ -190,10 +191,10 @@ def _text_for(parameter: inspect.Parameter, note: str | None) -> str | None:
 
 def _field(parameter: inspect.Parameter, text: str | None) -> Any:
     """A parameter as `create_model` takes it."""
-    default = parameter.default
+    kind, default = parameter.annotation, parameter.default
     extras = (default,) if isinstance(default, FieldInfo) else ()
     described: dict[str, Any] = {"description": text} if text else {}
-    annotation = Annotated[parameter.annotation, *extras, Field(alias=parameter.name, **described)]
+    annotation = Annotated[kind, *extras, Field(alias=parameter.name, **described)]
     return annotation if extras or default is parameter.empty else (annotation, default)
 
 

@@ -29,7 +29,8 @@ def spelt_out(parameter: Parameter, kind: Any) -> list[Parameter]:
     found = []
     for name, hint in typing_extensions.get_type_hints(keys, include_extras=True).items():
         is_required = name in keys.__required_keys__
-        if (mark := get_origin(hint)) in (typing_extensions.Required, typing_extensions.NotRequired):
+        mark: object = get_origin(hint)
+        if mark in (typing_extensions.Required, typing_extensions.NotRequired):
             hint, is_required = get_args(hint)[0], mark is typing_extensions.Required
         found.append(_named(name, hint, is_required=is_required))
     return found

@@ -89,9 +89,12 @@ class LostState:
         return any(event.kind == "tool_call" and event.name in self.tool_names for event in events[:resumed])
 
     def _was_used_in_earlier_turn(self, scope: Scope, memory: list[Message]) -> bool:
+        if not memory:
+            return False
         events = scope.run.log.events
         chat: list[ChatMessage] = scope.actor.part.records().get("chat", []) if scope.actor else []
-        has_company = len(events[0].target["roles"]) > 1 or len(_roles_at_work(scope)) > 1
+        roles = events[0].target["roles"] if events[0].kind == "run_started" else ()
+        has_company = len(roles) > 1 or len(_roles_at_work(scope)) > 1
         if has_company or scope.in_step or has_summary(chat):
             # This chat may not show the calls of earlier turns, so any earlier turn counts.
             now = {event.message.id for event in events if event.kind == "message"}
