@@ -194,7 +194,7 @@ def _field(parameter: inspect.Parameter, text: str | None) -> Any:
     kind, default = parameter.annotation, parameter.default
     extras = (default,) if isinstance(default, FieldInfo) else ()
     described: dict[str, Any] = {"description": text} if text else {}
-    annotation = Annotated[kind, *extras, Field(alias=parameter.name, **described)]
+    annotation = Annotated[kind, *extras, Field(alias=parameter.name, **described)]  # type: ignore[valid-type]
     return annotation if extras or default is parameter.empty else (annotation, default)
 
 
