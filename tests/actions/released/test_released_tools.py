@@ -41,7 +41,8 @@ async def test_a_stored_run_replays_and_a_paused_one_resumes(journal, name):
 @pytest.mark.parametrize("name", PROGRAMS)
 async def test_a_crashed_run_resumes_from_any_event(journal, name):
     for event in stored(name)[1:]:
-        await resumed(name, cut(name, event.seq))
+        await resumed(name, run_id := cut(name, event.seq))
+        assert (await replay(build(name), run_id, journal=JOURNAL)).divergence is None
 
 
 async def test_a_waiting_call_that_replaces_a_bound_keyword_does_not_run(journal):
