@@ -9,6 +9,7 @@ __all__ = [
     "SOP",
     "Action",
     "ActionStep",
+    "AnthropicChat",
     "Approve",
     "Blocked",
     "Budget",
@@ -34,6 +35,7 @@ __all__ = [
     "ModelResponse",
     "Observation",
     "OpenAIChat",
+    "OpenAIResponses",
     "OutputError",
     "Plan",
     "PlanExecute",
@@ -98,9 +100,11 @@ _HOMES = {
     ],
     "journal.events": ["Event"],
     "limits": ["Limits", "StopReason"],
+    "llm.anthropic_chat": ["AnthropicChat"],
     "llm.base": ["LLM"],
     "llm.embeddings": ["Embeddings"],
     "llm.openai_chat": ["OpenAIChat"],
+    "llm.openai_responses": ["OpenAIResponses"],
     "model_types": ["ModelRequest", "ModelResponse", "ToolCall"],
     "messages": ["Message"],
     "questions": ["Approve", "Question", "Refuse", "Reply"],
@@ -151,9 +155,11 @@ if TYPE_CHECKING:
     )
     from rolecall.journal.events import Event
     from rolecall.limits import Limits, StopReason
+    from rolecall.llm.anthropic_chat import AnthropicChat
     from rolecall.llm.base import LLM
     from rolecall.llm.embeddings import Embeddings
     from rolecall.llm.openai_chat import OpenAIChat
+    from rolecall.llm.openai_responses import OpenAIResponses
     from rolecall.memory import LongTermMemory
     from rolecall.messages import Message
     from rolecall.model_types import ModelRequest, ModelResponse, ToolCall

@@ -51,6 +51,8 @@ class ModelResponse:
     """A model's reply. Token counts and `cost` are None where they are unknown.
 
     `echo` is JSON that the same server needs back with this message, such as reasoning signatures.
+    `input_tokens` includes those read from the prompt cache and those written to it. `provider` names
+    the API that answered, such as "anthropic".
     """
 
     content: str = ""
@@ -62,6 +64,9 @@ class ModelResponse:
     cost: float | None = None
     model: str = ""
     echo: dict[str, Any] | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    provider: str = ""
 
 
 @runtime_checkable

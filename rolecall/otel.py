@@ -39,7 +39,7 @@ class Spans:
     The run's span is a child of the caller's current one. One instance serves any number of runs, at once
     too. Prompts, replies, arguments, results and error messages are left out unless `content` is true;
     None leaves that to OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT. `provider` is the value of
-    `gen_ai.provider.name`.
+    `gen_ai.provider.name`, which is otherwise "anthropic" or "openai", by the API that answered.
     """
 
     wants_text = False
@@ -49,7 +49,7 @@ class Spans:
         tracer_provider: trace.TracerProvider | None = None,
         *,
         content: bool | None = None,
-        provider: str = "openai",
+        provider: str | None = None,
     ) -> None:
         asked = os.environ.get(_CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
         self._content, self._provider = asked if content is None else content, provider
@@ -74,6 +74,9 @@ class _Trace:
         self.requests: dict[str, list[dict[str, Any]]] = {}
         self.history: list[Event] = []
         self.begun: dict[str, Event] = {}
+        self.calls: dict[
+            str, list[dict[str, Any]]
+        ] = {}  # by turn: those of its last reply that have not started
         self.scrub = Secrets().scrub
 
     def take(self, event: Event) -> None:
@@ -110,6 +113,7 @@ class _Trace:
         self.resumed = event.kind == "run_resumed"
         attributes = {
             "gen_ai.operation.name": "invoke_workflow",
+            "gen_ai.workflow.name": name,
             "gen_ai.agent.name": name,
             "rolecall.resumed": self.resumed or None,
             "rolecall.forked_from": event.data.get("forked_from"),
@@ -123,7 +127,7 @@ class _Trace:
                 self._fail(root, "_OTHER", event.data.get("error", ""))
         self._close("", event)
         self.over = True
-        self.requests, self.history, self.begun = {}, [], {}
+        self.requests, self.history, self.begun, self.calls = {}, [], {}, {}
 
     def _load_resumed_run(self) -> None:
         """A resumed run does not start its open turns and steps again, so look up where they began."""
@@ -134,9 +138,13 @@ class _Trace:
         if self.resumed:
             self.resumed, self.history = False, run.log.events
             self.begun = {event.key: event for event in self.history if event.kind in _STARTS}
+            for event in self.history:
+                self._follow_calls(event)
             name = self.history[0].target["name"]
             self.open[""].update_name(_encodable(f"invoke_workflow {name}"))
-            self.open[""].set_attributes(_without_empty({"gen_ai.agent.name": name}))
+            self.open[""].set_attributes(
+                _without_empty({"gen_ai.workflow.name": name, "gen_ai.agent.name": name})
+            )
 
     def _parent_key(self, event: Event) -> str:
         """The key of the innermost span that holds an event, which is opened if it began before a resume."""
@@ -164,7 +172,7 @@ class _Trace:
             "model": (
                 "chat",
                 data.get("model"),
-                {"gen_ai.provider.name": self.owner._provider, **_model_facts(event)},
+                {"gen_ai.provider.name": self.owner._provider or _provider_of(event), **_model_facts(event)},
             ),
         }[what]
         facts |= {"gen_ai.operation.name": operation, "gen_ai.agent.name": event.role}
@@ -173,14 +181,33 @@ class _Trace:
         return f"{operation} {subject or ''}".strip(), facts
 
     def _start(self, event: Event) -> None:
-        self._open(
-            event.key, self._parent_key(event), event, *self._describe_span(_STARTS[event.kind], event)
-        )
+        name, attributes = self._describe_span(_STARTS[event.kind], event)
+        attributes["gen_ai.tool.call.id"] = self._follow_calls(event)
+        self._open(event.key, self._parent_key(event), event, name, attributes)
+
+    def _follow_calls(self, event: Event) -> str | None:
+        """For a tool call, the id that the model gave it. Only the model's reply has that id."""
+        if event.kind not in ("model_result", "tool_call"):
+            return None
+        around = [key for key in places_around(event.key) if key in self.open or key in self.begun]
+        turn = next((key for key in reversed(around) if key != event.key), "")
+        if event.kind == "model_result":
+            # A reply without calls may be a hook's or a summary, while the turn's calls are still to start.
+            self.calls[turn] = list(event.data.get("tool_calls") or self.calls.get(turn, []))
+            return None
+        named = [call for call in self.calls.get(turn, ()) if call["name"] == event.name]
+        exact = [call for call in named or self.calls.get(turn, []) if call["args"] == event.args]
+        for call in exact or named:  # a hook may have edited the arguments
+            self.calls[turn].remove(call)
+            return str(call["id"])
+        return None
 
     def _end(self, event: Event) -> None:
         data, (name, attributes) = event.data, self._describe_span(_ENDS[event.kind], event)
         if event.key not in self.open:  # a skipped step, or what began before a resume
             self._open(event.key, self._parent_key(event), event, name, attributes)
+        self._follow_calls(event)
+        self.calls.pop(event.key, None)
         span = self.open[event.key]
         span.update_name(_encodable(name))
         span.set_attributes(_without_empty(attributes))
@@ -228,6 +255,10 @@ class _Trace:
             )
 
 
+def _provider_of(event: Event) -> str:
+    return "anthropic" if event.data.get("provider") == "anthropic" else "openai"
+
+
 def _model_facts(event: Event) -> _Attributes:
     data = event.data
     if event.kind == "model_call":
@@ -240,6 +271,8 @@ def _model_facts(event: Event) -> _Attributes:
         "gen_ai.response.finish_reasons": [event.finish_reason] if data.get("finish_reason") else None,
         "gen_ai.usage.input_tokens": data.get("input_tokens"),
         "gen_ai.usage.output_tokens": data.get("output_tokens"),
+        "gen_ai.usage.cache_read.input_tokens": data.get("cache_read_tokens"),
+        "gen_ai.usage.cache_creation.input_tokens": data.get("cache_write_tokens"),
         "rolecall.usage.estimated": data.get("estimated"),
         "rolecall.usage.cost": data.get("cost"),
     }

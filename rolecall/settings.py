@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +15,13 @@ from rolecall.decoding import UNICODE_ONLY, decode
 from rolecall.errors import ConfigError
 
 OPENAI_URL = "https://api.openai.com/v1"
-_NAMES = {
-    "model": ("OPENAI_MODEL", "AI_MODEL"),
-    "base_url": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "api_key": ("OPENAI_API_KEY",),
+ANTHROPIC_URL = "https://api.anthropic.com"
+PROVIDERS = ("openai-chat", "openai-responses", "anthropic")
+_MODEL = ("OPENAI_MODEL", "AI_MODEL")  # these may start with a provider, as in "anthropic:claude-sonnet-5-6"
+_OPENAI_NAMES = {"base_url": ("OPENAI_BASE_URL", "OPENAI_API_BASE"), "api_key": ("OPENAI_API_KEY",)}
+_ANTHROPIC_NAMES = {
+    "base_url": ("ANTHROPIC_BASE_URL",),
+    "api_key": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
 }
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200c\u200d\u2060"))
 _UTF8_ASSIGNMENT = re.compile(rb"^(?:\0|\xef\xbb\xbf)?[\w $:]+=", re.M)
@@ -35,6 +39,18 @@ class Settings:
     api_key: str = field(repr=False)
     sources: dict[str, str]
     problem: str = ""
+    provider: str = "openai-chat"
+
+    @property
+    def env_prefix(self) -> str:
+        """How this provider's variables start. Providers with the same one share a server and a key."""
+        return "ANTHROPIC" if self.provider == "anthropic" else "OPENAI"
+
+    @property
+    def full_name(self) -> str:
+        """The model's name as `--model` takes it: with its provider, unless that is the usual one."""
+        is_plain = self.provider == "openai-chat" and not _split_provider(self.model)[0]
+        return self.model if is_plain else f"{self.provider}:{self.model}"
 
     @property
     def address(self) -> str:
@@ -58,16 +74,17 @@ class Settings:
 
     def _missing(self) -> str:
         where = "in the environment or in a .env file"
-        keyless = not self.api_key and host_of(self.base_url) == host_of(OPENAI_URL)
-        if keyless and not self.model:
+        env = self.env_prefix
+        keyless = not self.api_key and host_of(self.base_url) == host_of(_default_url(self.provider))
+        if keyless and not self.model and env == "OPENAI":
             return (
                 f"No model is set up. Set OPENAI_MODEL and OPENAI_API_KEY {where}, and OPENAI_BASE_URL for "
                 "a server other than OpenAI's (your own needs no key). Or pass llm=OpenAIChat(...)."
             )
         if keyless:
-            return f"No key is set. Set OPENAI_API_KEY {where}, or OPENAI_BASE_URL for a server of your own."
+            return f"No key is set. Set {env}_API_KEY {where}, or {env}_BASE_URL for a server of your own."
         if not self.model:
-            return f"No model is named for {self.address}. Set OPENAI_MODEL {where}, or pass model=."
+            return f"No model is named for {self.address}. Set {env}_MODEL {where}, or pass model=."
         return ""
 
     def _malformed(self) -> str:
@@ -83,21 +100,68 @@ class Settings:
 
 
 def load_settings(
-    model: str | None = None, base_url: str | None = None, api_key: str | None = None
+    model: str | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    provider: str = "openai-chat",
 ) -> Settings:
-    """Gather the settings, leaving `os.environ` as it is. What is wrong with them is raised by `check`."""
+    """Gather one provider's settings, leaving `os.environ` as it is. What is wrong is raised by `check`."""
     given = {"model": model, "base_url": base_url, "api_key": api_key}
-    values, sources, problem = dict.fromkeys(_NAMES, ""), {}, ""
+    names = _ANTHROPIC_NAMES if provider == "anthropic" else _OPENAI_NAMES
+    values, sources, problem = dict.fromkeys(given, ""), {}, ""
     dotenv = _Dotenv()
-    for what, names in _NAMES.items():
+    for what, value in given.items():
         try:
-            values[what], sources[what] = _first(given[what], names, dotenv)
+            found = _model(value, provider, dotenv) if what == "model" else _first(value, names[what], dotenv)
+            values[what], sources[what] = found
         except ConfigError as error:
             problem, sources[what] = str(error), "not set"
     if not values["base_url"]:
-        values["base_url"], sources["base_url"] = OPENAI_URL, "default"
+        values["base_url"], sources["base_url"] = _default_url(provider), "default"
     key = re.sub(r"^Bearer\s+", "", values["api_key"])
-    return Settings(values["model"], _tidy_url(values["base_url"]), key, sources, problem)
+    return Settings(values["model"], _tidy_url(values["base_url"], provider), key, sources, problem, provider)
+
+
+def choose_provider(model: str | None = None) -> tuple[str, str | None]:
+    """The provider that a name asks for, or "", and the rest of the name. Without one, the settings choose."""
+    if name := _tidy(model):
+        return _split_provider(name)
+    with suppress(ConfigError):  # `check` tells of a .env that cannot be read
+        dotenv = _Dotenv()
+        if name := _first(None, _MODEL, dotenv)[0]:
+            return _split_provider(name)[0], None
+        if _first(None, ("ANTHROPIC_MODEL",), dotenv)[0]:
+            return "anthropic", None
+    return "", None
+
+
+def chosen_settings(model: str | None = None, base_url: str | None = None) -> Settings:
+    """The settings of the provider that `choose_provider` gives."""
+    provider, model = choose_provider(model)
+    return load_settings(model, base_url, provider=provider or "openai-chat")
+
+
+def _split_provider(name: str) -> tuple[str, str]:
+    """Any other colon is part of the model's name, as in "qwen3:8b"."""
+    provider, _, model = name.partition(":")
+    return (provider.lower(), model.strip()) if provider.lower() in PROVIDERS else ("", name)
+
+
+def _model(given: str | None, provider: str, dotenv: _Dotenv) -> tuple[str, str]:
+    """A name in code is taken as it is, since the class has chosen the provider."""
+    name, source = _first(given, _MODEL, dotenv)
+    if source == "argument":
+        return name, source
+    named, name = _split_provider(name)
+    if provider == "anthropic" and not (named == "anthropic" and name):
+        return _first(None, ("ANTHROPIC_MODEL",), dotenv)
+    if provider != "anthropic" and named == "anthropic":
+        raise ConfigError(f"{source} names a model of Anthropic's. Use AnthropicChat(), or leave out llm=.")
+    return name, source
+
+
+def _default_url(provider: str) -> str:
+    return ANTHROPIC_URL if provider == "anthropic" else OPENAI_URL
 
 
 def setting(name: str) -> str:
@@ -130,9 +194,11 @@ def _tidy(value: str | None) -> str:
     return (value or "").translate(_INVISIBLE).strip().strip(_QUOTES).strip()
 
 
-def _tidy_url(url: str) -> str:
+def _tidy_url(url: str, provider: str) -> str:
     url, mark, query = url.partition("#")[0].partition("?")
-    url = re.sub(r"/+(chat/completions|embeddings)$", "", url.rstrip("/"))
+    url = re.sub(r"/+(chat/completions|embeddings|responses|messages)$", "", url.rstrip("/"))
+    if provider == "anthropic":  # its SDK's base URL has no /v1, and other tools' has
+        url = url.removesuffix("/v1")
     if re.match(r"(localhost|\[::1\]|[\d.]+|[\w-]+(?=:))(:\d+)?(/|$)", url):
         url = f"http://{url}"
     elif re.match(r"([\w-]+\.)+[a-z]+(:\d+)?(/|$)", url):

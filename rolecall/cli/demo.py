@@ -22,7 +22,7 @@ _CLOSING = """\
 That model was scripted. To use a real one, name it in the environment or in a .env file:
 
   OPENAI_BASE_URL=https://api.deepseek.com/v1    # or OpenAI, Qwen, Ollama, vLLM, llama.cpp
-  OPENAI_MODEL=deepseek-chat
+  OPENAI_MODEL=deepseek-flash
   OPENAI_API_KEY=...                             # a server of your own needs none
 
   rolecall doctor                                # test the settings

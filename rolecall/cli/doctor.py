@@ -8,16 +8,19 @@ from typing import Any
 
 import anyio
 
+from rolecall.cli.options import BASE_URL_HELP, MODEL_HELP
 from rolecall.errors import ModelError, ModelSlip, RolecallError, ToolsRejected
-from rolecall.llm.openai_chat import OpenAIChat
-from rolecall.llm.openai_chat.decode import read_arguments
-from rolecall.llm.openai_chat.inspection import json_mode_of
+from rolecall.llm.client.base import Client
+from rolecall.llm.client.inspection import json_mode_of, server_of
+from rolecall.llm.client.values import read_arguments
+from rolecall.llm.providers import model_named
 from rolecall.model_types import ModelRequest, ModelResponse
-from rolecall.settings import load_settings
+from rolecall.settings import chosen_settings
 from rolecall.text import printable
 
 # A status and its detail. "limited" means that the server lacks the feature, and rolecall works around it.
 CheckResult = tuple[str, str]
+_SUM_QUESTION = "What is 1234 plus 4321?"
 _SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
 _TERMS = {"type": "object", "properties": {n: {"type": "integer"} for n in "ab"}, "required": ["a", "b"]}
 _ADD = {
@@ -28,18 +31,22 @@ _ADD = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.description = "Show the model settings in force, and try the server with four short requests."
-    parser.add_argument("--model", help="in place of OPENAI_MODEL")
-    parser.add_argument("--base-url", help="in place of OPENAI_BASE_URL")
+    parser.add_argument("--model", help=MODEL_HELP)
+    parser.add_argument("--base-url", help=BASE_URL_HELP)
     parser.add_argument("--timeout", type=float, default=60, help="seconds to wait for a reply (default: 60)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def main(args: argparse.Namespace) -> int:
     """0 if rolecall can use the server, 1 if a check failed, 2 if the settings are incomplete."""
-    settings = load_settings(args.model, args.base_url)
+    settings = chosen_settings(args.model, args.base_url)
     # A malformed URL may be a key in the wrong place.
     address = settings.address if settings.address.startswith("http") else "(not a URL)"
-    values = {"model": settings.model, "base_url": address, "api_key": settings.masked_key}
+    values = {
+        "model": settings.model and settings.full_name,
+        "base_url": address,
+        "api_key": settings.masked_key,
+    }
     shown = {name: {"value": value, "source": settings.sources[name]} for name, value in values.items()}
     checks: dict[str, dict[str, str]] = {}
 
@@ -55,7 +62,7 @@ def main(args: argparse.Namespace) -> int:
         show(name, f"{value} ({settings.sources[name]})" if value else "not set")
     try:
         settings.check()
-        llm = OpenAIChat(args.model, base_url=args.base_url, timeout=args.timeout, max_retries=1)
+        llm = model_named(args.model, base_url=args.base_url, timeout=args.timeout, max_retries=1)
         anyio.run(_examine, llm, note)
     except RolecallError as error:
         note("settings", "failed", str(error))
@@ -65,7 +72,7 @@ def main(args: argparse.Namespace) -> int:
     return 0 if ok else 2 if "settings" in checks else 1
 
 
-async def _examine(llm: OpenAIChat, note: Any) -> None:
+async def _examine(llm: Client, note: Any) -> None:
     for name, check in _CHECKS.items():
         try:
             status, detail = await check(llm)
@@ -76,31 +83,37 @@ async def _examine(llm: OpenAIChat, note: Any) -> None:
             return
 
 
-async def _ask(llm: OpenAIChat, prompt: str, on_text: Any = None, **fields: Any) -> ModelResponse:
+async def _ask(llm: Client, prompt: str, on_text: Any = None, **fields: Any) -> ModelResponse:
     request = ModelRequest([{"role": "user", "content": prompt}], max_tokens=1024, **fields)
     return await llm.complete(request, on_text)
 
 
-async def _reachable(llm: OpenAIChat) -> CheckResult:
+async def _reachable(llm: Client) -> CheckResult:
     reply = await _ask(llm, "Reply with the one word: ready")
     price = "price unknown" if reply.cost is None else f"${reply.cost:.6f}"
     counted = "no token counts" if reply.input_tokens is None else f"{reply.input_tokens} tokens in"
-    return "ok", f"the model answered ({counted}, {price})"
+    return "ok", f"the model answered{_route(llm, reply)} ({counted}, {price})"
 
 
-async def _tools(llm: OpenAIChat) -> CheckResult:
+def _route(llm: Client, reply: ModelResponse) -> str:
+    """Words for a client that had to leave the API that it started on."""
+    has_moved = reply.provider != server_of(llm).settings.provider
+    return f" through {reply.provider}, as the server asked" if has_moved else ""
+
+
+async def _tools(llm: Client) -> CheckResult:
     try:
-        reply = await _ask(llm, "What is 1234 plus 4321?", tools=[_ADD])
+        reply = await _ask(llm, _SUM_QUESTION, tools=[_ADD])
     except ToolsRejected:
         return "limited", "the server rejects tools, so roles will call them in the text protocol"
     except ModelSlip:
         return "limited", "the server takes tools, but the model wrote a malformed call"
     if any(call.name == "add" for call in reply.tool_calls):
-        return "ok", "the model made a native tool call"
+        return "ok", f"the model made a native tool call{_route(llm, reply)}"
     return "limited", 'the model made no call; if roles ignore their tools, use ReAct(protocol="text")'
 
 
-async def _streaming(llm: OpenAIChat) -> CheckResult:
+async def _streaming(llm: Client) -> CheckResult:
     pieces: list[str] = []
     await _ask(llm, "Count from 1 to 10, on one line.", pieces.append)
     if len(pieces) > 1:
@@ -108,11 +121,11 @@ async def _streaming(llm: OpenAIChat) -> CheckResult:
     return "limited", "the reply came in one piece"
 
 
-async def _json_mode(llm: OpenAIChat) -> CheckResult:
+async def _json_mode(llm: Client) -> CheckResult:
     reply = await _ask(
         llm, f"What is 2 plus 3? Reply in JSON that fits {json.dumps(_SUM)}", output_schema=_SUM
     )
-    mode = json_mode_of(llm, _SUM)
+    mode = json_mode_of(llm, ModelRequest([], output_schema=_SUM))
     if type((read_arguments(reply.content) or {}).get("sum")) is not int:
         return "limited", "the reply was not the JSON asked for; typed outputs may need a second try"
     if mode == "json_schema":

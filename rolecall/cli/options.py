@@ -16,12 +16,14 @@ from pydantic import ValidationError
 from rolecall.errors import ConfigError
 from rolecall.limits import Limits
 from rolecall.messages import Message
-from rolecall.settings import load_settings
+from rolecall.settings import chosen_settings
 
 if TYPE_CHECKING:
     from rolecall.llm.base import LLM
 
 DEFAULT_JOURNAL = os.path.join(".rolecall", "runs.db")
+MODEL_HELP = "in place of OPENAI_MODEL; it may start with openai-responses: or anthropic:"
+BASE_URL_HELP = "in place of OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
 
 
 def number(kind: type, least: float) -> Callable[[str], Any]:
@@ -86,27 +88,27 @@ def task_of(args: argparse.Namespace, *, piped: bool = False) -> Message | None:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model", "For roles without a model of their own.")
-    group.add_argument("--model", metavar="NAME", help="in place of OPENAI_MODEL")
-    group.add_argument("--base-url", metavar="URL", help="in place of OPENAI_BASE_URL")
+    group.add_argument("--model", metavar="NAME", help=MODEL_HELP)
+    group.add_argument("--base-url", metavar="URL", help=BASE_URL_HELP)
 
 
 def llm_of(args: argparse.Namespace) -> LLM | None:
     """The model that the flags name. None leaves it to the settings."""
     if not (args.model or args.base_url):
         return None
-    from rolecall.llm.openai_chat import OpenAIChat
+    from rolecall.llm.providers import model_named
 
-    return OpenAIChat(args.model, base_url=args.base_url)
+    return model_named(args.model, base_url=args.base_url)
 
 
 def model_meta(args: argparse.Namespace) -> dict[str, Any]:
     """What a run's meta says of its model: never a key, nor a URL's password or query."""
-    settings = load_settings(args.model, args.base_url)
+    settings = chosen_settings(args.model, args.base_url)
     try:
         settings.check()
     except ValueError:  # and a malformed URL may be a key in the wrong place
         return {}
-    return {"model": settings.model, "base_url": settings.address, "base_url_given": bool(args.base_url)}
+    return {"model": settings.full_name, "base_url": settings.address, "base_url_given": bool(args.base_url)}
 
 
 def add_journal(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:

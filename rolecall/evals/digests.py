@@ -20,8 +20,8 @@ from typing import Any, get_args, get_origin
 from rolecall.actions.cache import Cache
 from rolecall.actions.tool import Tool
 from rolecall.environment import Environment
-from rolecall.llm.openai_chat import OpenAIChat
-from rolecall.llm.openai_chat.inspection import fallbacks_of, own_parameters, server_of
+from rolecall.llm.client.base import Client
+from rolecall.llm.client.inspection import setup_of
 from rolecall.memory import LongTermMemory
 from rolecall.memory.long_term import memory_settings
 from rolecall.messages import Message
@@ -55,15 +55,8 @@ def _attributes(value: Any, *left_out: str) -> dict[str, Any]:
 def _settings(value: Any) -> Any:
     """An object's configuration, without its run-time state. None for another library's objects."""
     match value:
-        case OpenAIChat():
-            place = value.model, server_of(value).settings.address
-            return (
-                place,
-                own_parameters(value),
-                fallbacks_of(value),
-                value.price(10**6, 0),
-                value.price(0, 10**6),
-            )
+        case Client():
+            return setup_of(value)
         case ScriptedLLM():
             return script_of(value)
         case Role():

@@ -28,9 +28,10 @@ from rolecall.evals.scorers import Score, Scorer, scorer_for
 from rolecall.evals.targets import Modes, TargetFactory, modes_for, plain_role
 from rolecall.limits import Limits, layered
 from rolecall.llm.base import LLM
-from rolecall.llm.openai_chat import OpenAIChat
-from rolecall.llm.openai_chat.inspection import fallbacks_of, server_of
-from rolecall.llm.openai_chat.transport import require
+from rolecall.llm.client.base import Client
+from rolecall.llm.client.inspection import fallbacks_of, server_of
+from rolecall.llm.client.server import require
+from rolecall.llm.providers import model_named
 from rolecall.questions import Question
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.roles import Role
@@ -84,7 +85,7 @@ async def evaluate(
         raise ConfigError(f'decimal= is "." or ",", not {decimal!r}.')
     asked = [question_column] if isinstance(question_column, str) else question_column
     dataset = load(data, asked, answer_column, encoding)
-    model = OpenAIChat() if llm is None else llm
+    model = model_named() if llm is None else llm
     scoring: Scorer | Judging
     if isinstance(scorer, Judge):
         scoring, wants = Judging(scorer, model), ""
@@ -136,7 +137,7 @@ async def evaluate(
 
 def _prepare(model: LLM, *, is_needed: bool) -> None:
     """Load the client now, or that would count as the first mode's time. Missing settings show here too."""
-    if isinstance(model, OpenAIChat):
+    if isinstance(model, Client):
         with nullcontext() if is_needed and not fallbacks_of(model) else suppress(ConfigError):
             server_of(model).prepare()
 

@@ -22,6 +22,7 @@ from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 from rolecall.text import estimate_tokens, short_hash
 
 _HOOKS_PROMPT = {"role": "user", "content": "(The prompt of a hook's own call is not stored.)"}
+_IF_ANY = ("cache_read_tokens", "cache_write_tokens", "provider")  # fields of a reply that events may lack
 
 
 class ToolsInPrompt(Protocol):
@@ -153,6 +154,7 @@ def _reply_data(response: object, source: str, place: str) -> Data:
         data["reasoning"] = response.reasoning
     if response.echo:
         data["echo"] = response.echo
+    data |= {name: value for name in _IF_ANY if (value := getattr(response, name))}
     usage = {"input_tokens": response.input_tokens, "output_tokens": response.output_tokens}
     return data | usage | {"cost": response.cost, "model": response.model}
 
@@ -179,6 +181,7 @@ def _response(data: Data) -> ModelResponse:
         data["cost"],
         data["model"],
         data.get("echo"),
+        **{name: data[name] for name in _IF_ANY if name in data},
     )
 
 

@@ -7,12 +7,14 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 
 from rolecall.errors import ConfigError
+from rolecall.llm.client.failures import Failure
+from rolecall.llm.client.keys import KeyFunction
+from rolecall.llm.client.prices import Tokens, listed, load_table
+from rolecall.llm.client.readers import JsonReader
+from rolecall.llm.client.server import Server, require
+from rolecall.llm.client.values import encode_json, number
+from rolecall.llm.client.verdicts import judge
 from rolecall.llm.embedding_calls import Vectors, call_embeddings
-from rolecall.llm.openai_chat.decode import JsonReader, number
-from rolecall.llm.openai_chat.encode import encode_json
-from rolecall.llm.openai_chat.failures import Failure, judge
-from rolecall.llm.openai_chat.prices import listed
-from rolecall.llm.openai_chat.transport import Server, require
 from rolecall.redaction import SecretHolder
 from rolecall.runtime.scope import scope_if_any
 
@@ -31,7 +33,7 @@ class Embeddings(SecretHolder):
         model: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeyFunction | None = None,
         timeout: float | None = 300,
         max_retries: int = 4,
         backoff: float = 0.5,
@@ -61,10 +63,11 @@ class Embeddings(SecretHolder):
         texts = list(texts)
         if not (texts and scope_if_any()):
             return (await self._embed(texts))[0]
+        await load_table(self.model, self._server.settings)
         return await call_embeddings(self.model, texts, lambda: self._embed(texts), self._price)
 
     def _price(self, tokens: int) -> float | None:
-        return listed(self._server.settings)(tokens, 0, 0)
+        return listed(self.model, self._server.settings)(Tokens(tokens))
 
     async def _embed(self, texts: list[str]) -> tuple[Vectors, int]:
         vectors: Vectors = []

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rolecall.model_types import Model, StandIn
-from rolecall.runtime.scope import Scope
+from rolecall.runtime.scope import Scope, scope_if_any
 
 # By name, because a provider is built on this package and is slow to import.
-_DEFAULT_PROVIDER = "rolecall.llm.openai_chat:OpenAIChat"
+_DEFAULT_PROVIDER = "rolecall.llm.providers:model_named"
 
 
 @dataclass(slots=True)
@@ -27,6 +27,7 @@ class _RunModels:
     def __init__(self) -> None:
         self.attached: dict[int, Model] = {}  # both by id, since a model need not be hashable
         self.habits: dict[int, ModelHabits] = {}
+        self.notes: set[str] = set()
 
     @cached_property
     def default(self) -> Model:
@@ -54,6 +55,13 @@ async def attach(scope: Scope, model: Model) -> None:
         resources.cleanups.append(model.detach)
         await model.attach()
         scope.run.add_secrets_of(model)
+
+
+def note_once(text: str) -> None:
+    """For a provider: put a note among the run's events, unless it is there already."""
+    if (scope := scope_if_any()) and text not in (notes := scope.run.resources.singleton(_RunModels).notes):
+        notes.add(text)
+        scope.emit("note", "", {"text": text})
 
 
 def habits_of(scope: Scope, model: Model) -> ModelHabits:

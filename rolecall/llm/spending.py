@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Protocol, runtime_checkable
 
 from rolecall.journal.events import Data
 from rolecall.llm.run_models import habits_of, name_of_model
@@ -12,6 +13,11 @@ from rolecall.runtime.budgets.claim import Claim
 from rolecall.runtime.scope import Scope
 
 _MORE_ROOM = 4  # times the cap that a reply ran into
+
+
+@runtime_checkable
+class _CachesPrompts(Protocol):
+    async def _price_of_cache_write(self, tokens: int) -> float | None: ...
 
 
 class Spending:
@@ -32,9 +38,7 @@ class Spending:
             return
         habits = habits_of(self._scope, self._model)
         if habits.prices is None and self._claim.counts_cost:
-            per_input, per_output = self._model.price(10_000, 0), self._model.price(0, 10_000)
-            if per_input is not None and per_output is not None:
-                habits.prices = per_input / 10_000, per_output / 10_000
+            habits.prices = await self._highest_prices() or habits.prices
 
         def quote() -> Quote:
             prices = habits.prices or self._claim.learned_prices(name_of_model(self._model))
@@ -43,6 +47,15 @@ class Spending:
             return quote
 
         await self._claim.reserve(quote)
+
+    async def _highest_prices(self) -> tuple[float, float] | None:
+        """For an input token, which may cost more when it is written to a cache, and for an output token."""
+        model = self._model
+        cached = await model._price_of_cache_write(10_000) if isinstance(model, _CachesPrompts) else None
+        per_input, per_output = model.price(10_000, 0), model.price(0, 10_000)
+        if per_input is None or per_output is None:
+            return None
+        return max(per_input, cached or 0) / 10_000, per_output / 10_000
 
     def count(self, result: Data) -> Data:
         """Take a new reply's figures. Gives more event data if the budget cut the reply off."""
@@ -71,7 +84,7 @@ class Spending:
     def _warn_of_price(self, name: str) -> None:
         text = (
             f"The price of {name} is unknown, so max_cost does not count its calls. "
-            "Give OpenAIChat prices=, or set max_tokens."
+            "Give the model prices=, or set max_tokens."
         )
         self._scope.emit("note", "", {"text": text})
         warnings.warn(text, stacklevel=1)

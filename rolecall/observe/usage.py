@@ -12,7 +12,8 @@ class Usage:
     """Calls, tokens, US dollars and seconds; `roles` has the same for each role.
 
     `cost` is None if no call had a known price, and leaves out the `unpriced_calls`. The tokens of
-    `estimated_calls` are estimates, because the server reported none.
+    `estimated_calls` are estimates, because the server reported none. `input_tokens` includes those
+    that were read from the provider's prompt cache, and those written to it.
     """
 
     model_calls: int = 0
@@ -24,6 +25,8 @@ class Usage:
     unpriced_calls: int = 0
     estimated_calls: int = 0
     roles: dict[str, Usage] = field(default_factory=dict)
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
     @property
     def tokens(self) -> int:
@@ -51,6 +54,8 @@ def count_event(total: Usage, event: Event) -> None:
             usage.model_calls += 1
             usage.input_tokens += data["input_tokens"]
             usage.output_tokens += data["output_tokens"]
+            usage.cache_read_tokens += data.get("cache_read_tokens", 0)
+            usage.cache_write_tokens += data.get("cache_write_tokens", 0)
             usage.estimated_calls += data.get("estimated", False)
             usage.unpriced_calls += data["cost"] is None
             priced = usage.unpriced_calls < usage.model_calls

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rolecall.errors import ConfigError
-from rolecall.llm.openai_chat.inspection import server_of
+from rolecall.llm.client.inspection import server_of
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
 from rolecall.settings import Settings
 from rolecall.testing import ports
@@ -20,8 +20,8 @@ from rolecall.text import brief
 if TYPE_CHECKING:
     import pytest
 
+    from rolecall.llm.client.base import Client
     from rolecall.llm.embeddings import Embeddings
-    from rolecall.llm.openai_chat import OpenAIChat
     from rolecall.testing.recorder import Recorder, Replayer
 
 _ADVICE = (
@@ -50,7 +50,7 @@ class CallRouter:
     async def complete(
         self,
         real: Callable[..., Awaitable[ModelResponse]],
-        client: OpenAIChat,
+        client: Client,
         request: ModelRequest,
         on_text: OnText | None = None,
     ) -> ModelResponse:

@@ -38,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def llm(request: pytest.FixtureRequest) -> ScriptedLLM:
-    """A ScriptedLLM that answers in place of every OpenAIChat. Replies left unused fail the test."""
+    """A ScriptedLLM that answers in place of every provider's client. Replies left unused fail the test."""
     from rolecall.testing.scripted import ScriptedLLM
 
     test = request.config.stash[_GUARD].test
@@ -71,9 +71,7 @@ class _Guard:
         self._patches = pytest.MonkeyPatch()
         self._imports = AfterImport(
             {
-                "rolecall.llm.openai_chat.client": lambda module: self._intercept(
-                    module.OpenAIChat, "complete"
-                ),
+                "rolecall.llm.client.base": lambda module: self._intercept(module.Client, "complete"),
                 "rolecall.llm.embeddings": lambda module: self._intercept(module.Embeddings, "embed"),
                 "rolecall.runtime.run": lambda module: self._pin_seeds(module.Run),
             }

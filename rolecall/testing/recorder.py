@@ -21,7 +21,7 @@ from typing import Any
 import anyio
 
 from rolecall import errors
-from rolecall.llm.openai_chat.inspection import server_of
+from rolecall.llm.client.inspection import server_of
 from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.testing import recordings

@@ -35,6 +35,9 @@ class RecordedReply(_Strict):
     output_tokens: int | None = None
     cost: float | None = None
     model: str = ""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    provider: str = ""
 
 
 class Failure(_Strict):

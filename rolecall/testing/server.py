@@ -1,4 +1,4 @@
-"""A scripted model behind a real OpenAI-compatible HTTP server, on loopback."""
+"""A scripted model behind a real HTTP server on loopback, which speaks each provider's API."""
 
 from __future__ import annotations
 
@@ -12,17 +12,21 @@ import struct
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 from rolecall.errors import ConfigError, ContextOverflow, ModelSlip, ToolsRejected, describe
-from rolecall.llm.openai_chat.client import ROLE_HEADER, OpenAIChat
+from rolecall.llm.client.base import ROLE_HEADER, Client
+from rolecall.llm.providers import model_named
 from rolecall.model_types import ModelRequest, ModelResponse
+from rolecall.settings import choose_provider
+from rolecall.testing.apis import anthropic, chat, responses
 from rolecall.testing.scripted import ScriptedLLM
 
+_APIS = {"/chat/completions": chat, "/responses": responses, "/messages": anthropic}
 _BREAKS = ("reset", "stall", "empty", "cut_off")
 _KINDS: tuple[int | str, ...] = (429, 500, *_BREAKS)
 _ERROR_CODES: dict[type, str] = {
@@ -54,7 +58,10 @@ class Fault(Exception):
 
 @dataclass(frozen=True, slots=True)
 class ServerRequest(ModelRequest):
-    """A request as the server got it. The names in `headers` are in lower case."""
+    """A request as the server got it. The names in `headers` are in lower case.
+
+    `messages` and `tools` are in the shape of chat completions, whichever API was used. `body` is as sent.
+    """
 
     path: str = ""
     body: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -117,9 +124,14 @@ class FakeServer:
 
     base_url = url
 
-    def llm(self, model: str = "scripted", **options: Any) -> OpenAIChat:
-        """An `OpenAIChat` for this server, with no real key and a backoff of a millisecond."""
-        return OpenAIChat(model, **{"base_url": self.url, "api_key": "no-key", "backoff": 0.001, **options})
+    def llm(self, model: str = "scripted", **options: Any) -> Client:
+        """A client for this server, with no real key and a backoff of a millisecond.
+
+        It is an `OpenAIChat`, unless the name starts with "openai-responses:" or "anthropic:".
+        """
+        if not choose_provider(model)[0]:
+            model = f"openai-chat:{model}"
+        return model_named(model, **{"base_url": self.url, "api_key": "no-key", "backoff": 0.001, **options})
 
     def __enter__(self) -> Self:
         if self._thread:
@@ -175,13 +187,13 @@ class FakeServer:
 
     async def _answer(self, path: str, headers: dict[str, str], data: bytes) -> Fault:
         """What goes on the wire. A good reply is given as a `Fault` too, with status 200."""
-        route = urlsplit(path).path.removeprefix("/v1")
+        route = _route(path)
         if route == "/models":
             return Fault(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
-        if route not in ("/chat/completions", "/embeddings"):
+        if route not in (*_APIS, "/embeddings"):
             return _error(404, f"There is nothing at {route}.")
         try:
-            request = _request(path, headers, json.loads(data), chat=route != "/embeddings")
+            request = _request(path, headers, json.loads(data))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             return _error(400, f"The request is malformed: {describe(error)}")
         self.requests.append(request)
@@ -260,19 +272,15 @@ async def _send(reply: Fault, reader: asyncio.StreamReader, writer: asyncio.Stre
     return not cut
 
 
-def _request(path: str, headers: dict[str, str], body: dict[str, Any], chat: bool) -> ServerRequest:
-    stop = body.get("stop") or ()
-    return ServerRequest(
-        messages=list(body["messages"]) if chat else [],
-        role=unquote(headers.get(ROLE_HEADER.lower(), "")),
-        tools=body.get("tools") or (),
-        output_schema=(body.get("response_format") or {}).get("json_schema", {}).get("schema"),
-        stop=[stop] if isinstance(stop, str) else stop,
-        max_tokens=body.get("max_tokens", body.get("max_completion_tokens")),
-        path=path,
-        body=body,
-        headers=headers,
-    )
+def _route(path: str) -> str:
+    return urlsplit(path).path.removeprefix("/v1")
+
+
+def _request(path: str, headers: dict[str, str], body: dict[str, Any]) -> ServerRequest:
+    api = _APIS.get(_route(path))
+    fields = api.request(body) if api else {"messages": []}
+    role = unquote(headers.get(ROLE_HEADER.lower(), ""))
+    return ServerRequest(**fields, role=role, path=path, body=dict(body), headers=headers)
 
 
 def _error(status: int, message: str, code: str | None = None) -> Fault:
@@ -280,43 +288,14 @@ def _error(status: int, message: str, code: str | None = None) -> Fault:
 
 
 def _completion(reply: ModelResponse, request: ServerRequest) -> Fault:
-    calls: list[dict[str, Any]] = []
-    for call in reply.tool_calls:
-        function = {"name": call.name, "arguments": json.dumps(call.args) if call.raw is None else call.raw}
-        calls.append({"id": call.id, "type": "function", "function": function})
-    parts = {"content": reply.content, "reasoning_content": reply.reasoning, "tool_calls": calls}
-    message = {"role": "assistant", "content": None} | {name: part for name, part in parts.items() if part}
-    tokens_in = reply.input_tokens or int(request.headers.get("content-length", 0)) // 4 + 1
-    tokens_out = reply.output_tokens or len(reply.content + reply.reasoning + str(calls)) // 4 + 1
-    usage: dict[str, float] = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out}
-    usage["total_tokens"] = tokens_in + tokens_out
-    if reply.cost is not None:
-        usage["cost"] = reply.cost
-    head = {"id": "scripted", "created": 0, "model": request.body.get("model")}
-    end = {"index": 0, "finish_reason": reply.finish_reason}
-    if not request.body.get("stream"):
-        return Fault(
-            200, head | {"object": "chat.completion", "choices": [end | {"message": message}], "usage": usage}
-        )
-    chunks: list[dict[str, Any]] = [
-        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in _deltas(reply, calls)
-    ]
-    chunks.append({"choices": [end | {"delta": {}}]})
-    if (request.body.get("stream_options") or {}).get("include_usage"):
-        chunks.append({"choices": [], "usage": usage})
-    events = [json.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
-    return Fault(200, [f"data: {event}\n\n".encode() for event in (*events, "[DONE]")])
-
-
-def _deltas(reply: ModelResponse, calls: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    yield {"role": "assistant", "content": ""}
-    for name, text in (("reasoning_content", reply.reasoning), ("content", reply.content)):
-        yield from ({name: word} for word in re.findall(r"\S+\s*|\s+", text))
-    for index, call in enumerate(calls):
-        text = call["function"]["arguments"]
-        yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
-        for half in (text[: len(text) // 2], text[len(text) // 2 :]):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": half}}]}
+    api = _APIS.get(_route(request.path), chat)
+    written = reply.content + reply.reasoning + str(chat.calls_of(reply))
+    counted = replace(
+        reply,
+        input_tokens=reply.input_tokens or int(request.headers.get("content-length", 0)) // 4 + 1,
+        output_tokens=reply.output_tokens or len(written) // 4 + 1,
+    )
+    return Fault(200, (api.events if request.body.get("stream") else api.reply)(counted, request.body))
 
 
 def _embeddings(request: ServerRequest) -> Fault:

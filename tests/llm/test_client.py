@@ -11,7 +11,11 @@ import pytest
 
 from rolecall import Role, run
 from rolecall.errors import ConfigError
-from rolecall.llm.openai_chat import OpenAIChat, encode
+from rolecall.llm.anthropic_chat.client import MessagesFormat
+from rolecall.llm.client import history as encode
+from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.llm.openai_chat.client import ChatFormat
+from rolecall.llm.openai_responses.client import ResponsesFormat
 from rolecall.model_types import ModelRequest, ModelResponse, ToolCall, assistant_message
 from rolecall.testing.server import FakeServer, Fault
 
@@ -157,10 +161,18 @@ async def test_a_remote_server_is_reached_through_the_proxy_and_not_told_the_rol
     assert (proxy.requests[0].headers["host"], proxy.requests[0].role) == ("model.invalid", "")
 
 
-def test_a_growing_history_is_serialised_once(monkeypatch):
+FORMATS = [ChatFormat(), ResponsesFormat(), MessagesFormat()]
+
+
+def new_history(wire, flags=()):
+    return encode.History(encode.Shape(wire.turn, "here", wire.history_flags.union(flags)))
+
+
+@pytest.mark.parametrize("wire", FORMATS)
+def test_a_growing_history_is_serialised_once(monkeypatch, wire):
     encoded, real = [], encode.encode_json
     monkeypatch.setattr(encode, "encode_json", lambda value: encoded.append(value) or real(value))
-    history, messages, counts = encode.History("here", frozenset()), list(HI.messages), []
+    history, messages, counts = new_history(wire), list(HI.messages), []
     for step in range(200):
         reply = assistant_message("", [ToolCall("f", {}, f"c{step}")])
         messages = [*messages, reply, {"role": "tool", "tool_call_id": f"c{step}", "content": "x"}]
@@ -170,7 +182,8 @@ def test_a_growing_history_is_serialised_once(monkeypatch):
     assert max(counts) <= 4
 
 
-def test_a_history_that_is_edited_encodes_as_a_new_one_would():
+@pytest.mark.parametrize("wire", FORMATS)
+def test_a_history_that_is_edited_encodes_as_a_new_one_would(wire):
     choose = random.Random(1)
     kinds = [
         *({"role": role, "content": role} for role in ("system", "user", "assistant")),
@@ -178,11 +191,11 @@ def test_a_history_that_is_edited_encodes_as_a_new_one_would():
         assistant_message("", [ToolCall("f", {}, "a"), ToolCall("f", {}, "b")]),
     ]
     for quirks in (frozenset(), frozenset({"fold_system", "no_user_after_tool", "short_ids"})):
-        history, messages = encode.History("here", quirks), []
-        for _ in range(500):
+        history, messages = new_history(wire, quirks), []
+        for _ in range(150):
             at = choose.randint(0, len(messages))
             messages = messages[:at] + choose.choices(kinds, k=choose.randint(0, 4)) + messages[at + 3 :]
-            assert history.encode(messages) == encode.History("here", quirks).encode(messages)
+            assert history.encode(messages) == new_history(wire, quirks).encode(messages)
 
 
 def test_prices_come_from_the_provider_then_from_the_models_name():

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from rolecall import ConfigError, Embeddings, ModelError, ModelRequest, OpenAIChat, Role, run, run_sync
-from rolecall.llm.openai_chat import sdk
+from rolecall.llm.client import connections
 from rolecall.testing import FakeServer, Fault
 
 pytestmark = pytest.mark.anyio
@@ -93,7 +93,7 @@ async def test_the_connections_of_a_past_burst_are_closed_by_later_calls(monkeyp
             for _ in range(20):
                 tasks.start_soon(llm.complete, HI)
         assert server.connections_open == 20
-        monkeypatch.setattr(sdk, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+        monkeypatch.setattr(connections, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
         for _ in range(2):
             await llm.complete(HI)
         await until(lambda: server.connections_open == 8)

@@ -8,8 +8,8 @@ import anyio
 import pytest
 
 from rolecall.errors import ContextOverflow, ModelError, ModelSlip
+from rolecall.llm.client.failures import Failure
 from rolecall.llm.openai_chat.decode import ChatReader
-from rolecall.llm.openai_chat.failures import Failure
 from rolecall.model_types import ModelRequest
 from rolecall.testing.server import FakeServer, Fault
 
@@ -74,7 +74,7 @@ def test_a_recording_reads_the_same_wherever_it_is_split(recordings):
         try:
             for piece in pieces:
                 reader.feed(piece)
-            reply = reader.response("origin")
+            reply = reader.response()
         except Failure as failure:
             return failure.message
         return outcome(reply), reply.reasoning, reply.input_tokens, reply.output_tokens, reply.cost

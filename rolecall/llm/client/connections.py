@@ -1,4 +1,4 @@
-"""All that touches the `openai` and `httpx2` packages. They are slow to import, so the first call loads it."""
+"""HTTP connections, and one request through a provider's SDK. The first call loads this file."""
 
 from __future__ import annotations
 
@@ -6,64 +6,57 @@ import os
 import ssl
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from http.cookiejar import CookieJar
-from typing import Any, cast
+from typing import Any, ClassVar, NamedTuple
 from urllib.parse import parse_qsl
 from weakref import WeakValueDictionary
 
 import anyio
 import httpx2
-import openai
 
 from rolecall.errors import ConfigError
-from rolecall.llm.openai_chat.failures import BrokenConnection, Failure, Unreachable, from_response
+from rolecall.llm.client.failures import BrokenConnection, Failure, Unreachable, from_response
 from rolecall.settings import Settings
 
 # httpx2 scans a whole pool at every request, so many small pools are much faster than one large one.
 _POOL_SIZE = 8
 _KEEP_ALIVE = 30.0
 _LIMITS = httpx2.Limits(max_connections=_POOL_SIZE, keepalive_expiry=_KEEP_ALIVE)
-_OPTIONS: openai.RequestOptions = {
+_LARGEST_ERROR = 2**20  # bytes
+_OPTIONS = {
     "max_retries": 0,  # `Server` retries, and has the deadline for a reply
     "timeout": httpx2.Timeout(None, connect=10),
     "follow_redirects": False,
-    # Left out, these two would be copied or generated at every request.
-    "security": {"bearer_auth": True},
-    "idempotency_key": "",
 }
-# The SDK's headers that describe this machine. No server needs them, and each one costs time to send.
-_NO_TELEMETRY: dict[str, Any] = {
-    f"X-Stainless-{name}": openai.omit
+# The SDKs' headers that describe this machine. No server needs them, and each one costs time to send.
+_TELEMETRY = [
+    f"X-Stainless-{name}"
     for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
-}
+]
 _in_use: WeakValueDictionary[object, Sdk] = WeakValueDictionary()
+_is_sending: ContextVar[bool] = ContextVar("rolecall_is_sending", default=False)
 
 
-def sdk_for(settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None) -> Sdk:
-    """Models with the same address, key and headers share one `Sdk`, and so its connections."""
-    key = (settings.base_url, settings.api_key, *headers.items(), http_client)
-    return _in_use.get(key) or _in_use.setdefault(key, Sdk(settings, headers, http_client))
+class HttpRequest(NamedTuple):
+    """A POST, or without a `body` a GET. `on_data` takes the bytes of a good reply."""
 
-
-def check_http_client(http_client: Any) -> None:
-    try:
-        openai.AsyncOpenAI(api_key="unused", base_url="http://localhost", http_client=http_client)
-    except TypeError:
-        raise ConfigError(
-            "http_client= takes an httpx2.AsyncClient, such as openai.DefaultAioHttpClient(), "
-            f"not {type(http_client).__name__}."
-        ) from None
+    url: str
+    body: bytes | None
+    headers: Mapping[str, str]
+    on_data: Callable[[bytes], None]
 
 
 @dataclass
 class _Pool:
     """An SDK client with a few connections of its own."""
 
-    client: openai.AsyncOpenAI
+    client: Any
     requests: int = 0
     last_used: float = 0
 
@@ -76,13 +69,44 @@ class Connections:
     users: int = 0
 
 
-class Sdk:
-    """Sends requests to one server, through the user's HTTP client or through pools that it opens."""
+class Sdk(ABC):
+    """Sends requests to one server, through the user's HTTP client or through pools that it opens.
+
+    The openai and anthropic packages have the same design. A subclass names what differs.
+    """
+
+    error: ClassVar[type[Exception]]
+    omit: ClassVar[object]  # the value that takes a header out
+    options: ClassVar[Mapping[str, Any]] = {}
+    http_clients: ClassVar[str]  # those that it takes, in words
+
+    @staticmethod
+    @abstractmethod
+    def new_client(
+        url: str, key: str, headers: Mapping[str, Any], query: dict[str, str], http_client: httpx2.AsyncClient
+    ) -> Any: ...
+
+    @classmethod
+    def shared(
+        cls, settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None
+    ) -> Sdk:
+        """Models with the same address, key and headers share one `Sdk`, and so its connections."""
+        key = (cls, settings.base_url, settings.api_key, *headers.items(), http_client)
+        return _in_use.get(key) or _in_use.setdefault(key, cls(settings, headers, http_client))
+
+    @classmethod
+    def check_http_client(cls, http_client: Any) -> None:
+        try:
+            cls.new_client("http://localhost", "unused", {}, {}, http_client)
+        except TypeError:
+            raise ConfigError(
+                f"http_client= takes {cls.http_clients}, not {type(http_client).__name__}."
+            ) from None
 
     def __init__(
         self, settings: Settings, headers: Mapping[str, str], http_client: httpx2.AsyncClient | None
     ) -> None:
-        self._settings, self._headers = settings, {**_NO_TELEMETRY, **headers}
+        self._settings, self._headers = settings, {**dict.fromkeys(_TELEMETRY, self.omit), **headers}
         self._url, _, self._query = settings.base_url.partition("?")
         self._cookies = CookieJar()
         self._by_loop: dict[object, Connections] = {}
@@ -91,6 +115,11 @@ class Sdk:
         except httpx2.InvalidURL as error:
             raise ConfigError(f"The base URL {settings.address!r} is not valid: {error}") from None
         self._given = None if http_client is None else self._client_on(http_client)
+
+    def warm_up(self) -> None:
+        """A process's first HTTP client loads modules and certificates. It opens no connection."""
+        if self._given is None:
+            self._client_on(self._new_http_client())
 
     def open(self, loop: object) -> Connections:
         """The event loop's connections. They stay open until each `open` has had its `close`."""
@@ -103,24 +132,17 @@ class Sdk:
         if not self._by_loop[loop].users:
             await _close(*self._by_loop.pop(loop).pools)
 
-    async def post(
-        self,
-        connections: Connections,
-        path: str,
-        body: bytes,
-        headers: Mapping[str, str],
-        on_data: Callable[[bytes], None],
-    ) -> None:
-        """Pass the reply's bytes to `on_data`, or raise `Failure`."""
+    async def send(self, connections: Connections, request: HttpRequest) -> None:
+        """Make the request, or raise `Failure`."""
         if self._given:
-            return await self._send(self._given, path, body, headers, on_data)
+            return await self._send(self._given, request)
         pools = connections.pools
         pool = next((pool for pool in pools if pool.requests < _POOL_SIZE), None)
         if pool is None:
             pools.append(pool := _Pool(self._client_on(self._new_http_client())))
         pool.requests += 1
         try:
-            await self._send(pool.client, path, body, headers, on_data)
+            await self._send(pool.client, request)
         finally:
             pool.requests -= 1
             pool.last_used = time.monotonic()
@@ -128,44 +150,35 @@ class Sdk:
         if not pools[-1].requests and pool.last_used - pools[-1].last_used > _KEEP_ALIVE:
             await _close(pools.pop())
 
-    async def _send(
-        self,
-        client: openai.AsyncOpenAI,
-        path: str,
-        body: bytes,
-        headers: Mapping[str, str],
-        on_data: Callable[[bytes], None],
-    ) -> None:
+    async def _send(self, client: Any, request: HttpRequest) -> None:
+        headers = {"X-Stainless-Retry-Count": self.omit, **request.headers}
+        common = {"cast_to": httpx2.Response, "options": {"headers": headers, **_OPTIONS, **self.options}}
+        token = _is_sending.set(True)
         try:
-            response: httpx2.Response = await client.post(
-                self._url + path,  # a whole URL, which the SDK need not parse again to join it
-                cast_to=httpx2.Response,
-                content=body,
-                options={"headers": {"X-Stainless-Retry-Count": openai.omit, **headers}, **_OPTIONS},
-                stream=cast(Any, True),
-            )
+            if request.body is None:
+                response = await client.get(request.url, stream=True, **common)
+            else:
+                response = await client.post(request.url, content=request.body, stream=True, **common)
             try:
                 async with aclosing(response.aiter_bytes()) as pieces:
                     async for data in pieces:
-                        on_data(data)
+                        request.on_data(data)
             finally:
                 if not response.is_closed:
                     with anyio.CancelScope(shield=True):
                         await response.aclose()
-        except openai.APIStatusError as error:
-            raise _status_failure(error.response) from None
-        # The SDK also takes a client of the older httpx package, which has its own exceptions.
-        except (openai.APIError, httpx2.HTTPError, sys.modules.get("httpx", httpx2).HTTPError) as error:
-            raise self._connection_failure(error) from None
+        # The openai SDK also takes a client of the older httpx package, which has its own exceptions.
+        except (self.error, httpx2.HTTPError, sys.modules.get("httpx", httpx2).HTTPError) as error:
+            cause = error.__cause__ if isinstance(error, self.error) and error.__cause__ else error
+            raise (cause if isinstance(cause, Failure) else self._connection_failure(cause)) from None
+        finally:
+            _is_sending.reset(token)
 
-    def _client_on(self, http_client: httpx2.AsyncClient) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(
-            base_url=self._url,
-            api_key=self._settings.api_key or "no-key",
-            default_headers=self._headers,
-            default_query=dict(parse_qsl(self._query)),
-            http_client=http_client,
-        )
+    def _client_on(self, http_client: httpx2.AsyncClient) -> Any:
+        if _raise_on_error not in (hooks := http_client.event_hooks["response"]):
+            hooks.append(_raise_on_error)
+        key, query = self._settings.api_key or "no-key", dict(parse_qsl(self._query))
+        return self.new_client(self._url, key, self._headers, query, http_client)
 
     def _new_http_client(self) -> httpx2.AsyncClient:
         tls = _tls(self._url.startswith("https:"), os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
@@ -180,8 +193,7 @@ class Sdk:
                 "https:// or, with the socksio package installed, socks5://. NO_PROXY=* turns them all off."
             ) from None
 
-    def _connection_failure(self, error: Exception) -> Failure:
-        cause = error.__cause__ if isinstance(error, openai.APIError) and error.__cause__ else error
+    def _connection_failure(self, cause: BaseException) -> Failure:
         kind = type(cause).__name__  # httpx and httpx2 use the same names
         detail = _explanation(cause) or kind
         if kind not in ("ConnectError", "ConnectTimeout", "ProxyError"):
@@ -189,7 +201,7 @@ class Sdk:
         if "CERTIFICATE_VERIFY_FAILED" in detail or "WRONG_VERSION_NUMBER" in detail:
             advice = "Check http:// against https://. For a private certificate authority, set SSL_CERT_FILE."
             return Unreachable(f"TLS failed ({detail})", advice=advice, retry=False)
-        advice = "Check that the server is running, and OPENAI_BASE_URL or base_url=."
+        advice = "Check that the server is running, and {env}_BASE_URL or base_url=."
         if not self._settings.is_loopback:
             advice += " If HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is set, check that proxy too."
         return Unreachable(f"cannot connect ({detail})", advice=advice)
@@ -201,12 +213,21 @@ async def _close(*pools: _Pool) -> None:
             await pool.client.close()
 
 
-def _status_failure(response: httpx2.Response) -> Failure:
-    try:
-        text = response.text
-    except httpx2.ResponseNotRead:
-        text = ""
-    return from_response(response.status_code, text, response.headers)
+async def _raise_on_error(response: httpx2.Response) -> None:
+    """A hook of the HTTP client, because the SDKs read an error's body to its end, however long that is.
+
+    It does nothing to other requests that the user makes with the same client.
+    """
+    if response.is_success or not _is_sending.get():
+        return
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as pieces:
+        async for data in pieces:
+            body += data
+            if len(body) > _LARGEST_ERROR:
+                break
+    text = body[:_LARGEST_ERROR].decode(response.encoding or "utf-8", "replace")
+    raise from_response(response.status_code, text, response.headers)
 
 
 def _explanation(error: BaseException | None) -> str:

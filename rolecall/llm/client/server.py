@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 import re
 import sys
 from collections.abc import Mapping
@@ -17,17 +18,21 @@ from rolecall.backoff import backoff_delay
 from rolecall.errors import ConfigError, ModelError, setup_fault
 from rolecall.journal.events import EventKind
 from rolecall.llm.calling import report_attempt
-from rolecall.llm.openai_chat.decode import JsonReader
-from rolecall.llm.openai_chat.failures import BrokenConnection, Failure, Verdict
+from rolecall.llm.client.failures import BrokenConnection, Failure
+from rolecall.llm.client.keys import FreshKeys, KeyFunction
+from rolecall.llm.client.loading import load_once
+from rolecall.llm.client.readers import JsonReader
+from rolecall.llm.client.verdicts import Verdict
 from rolecall.redaction import redact
 from rolecall.settings import Settings, load_settings
-from rolecall.text import printable
+from rolecall.text import fill, printable
 
 if TYPE_CHECKING:
     import httpx2
 
-    from rolecall.llm.openai_chat.sdk import Connections, Sdk
+    from rolecall.llm.client.connections import Connections, Sdk
 
+OPENAI_SDK = "rolecall.llm.client.openai_sdk:OpenAISdk"
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 120.0
 _LARGEST_REPLY = 256 * 2**20
@@ -46,20 +51,24 @@ class _LoopState:
 
 
 class Server:
-    """The settings, connections and retry policy behind an `OpenAIChat` or an `Embeddings`."""
+    """The settings, connections and retry policy behind a model's client or an `Embeddings`."""
 
     def __init__(
         self,
         model: str | None,
         base_url: str | None,
-        api_key: str | None,
+        api_key: str | KeyFunction | None,
         headers: Mapping[str, str] | None,
         timeout: float | None,
         max_retries: int,
         backoff: float,
         max_concurrency: int | None,
         http_client: httpx2.AsyncClient | None,
+        provider: str = "openai-chat",
+        sdk: str = OPENAI_SDK,
     ) -> None:
+        self._keys = FreshKeys(api_key) if callable(api_key) else None
+        api_key = "no-key" if callable(api_key) else api_key  # so that none is taken from the environment
         for name, text in (("model", model), ("base_url", base_url), ("api_key", api_key)):
             if not isinstance(text, str | None):
                 raise ConfigError(f"{name}= takes a string, not {type(text).__name__}.")
@@ -75,11 +84,10 @@ class Server:
             ):
                 raise ConfigError(f"headers= has {name!r}, whose name or value is not one line of ASCII.")
         if http_client is not None:
-            from rolecall.llm.openai_chat.sdk import check_http_client
-
-            check_http_client(http_client)
+            pkgutil.resolve_name(sdk).check_http_client(http_client)
+        self._sdk_name = sdk
         self._http_client = http_client
-        self._given = (model, base_url, api_key)
+        self._given = (model, base_url, api_key, provider)
         self._timeout = timeout or float("inf")
         self._max_retries = max_retries
         self._backoff = backoff
@@ -97,15 +105,25 @@ class Server:
     def prepare(self) -> Sdk:
         """Check the settings and load the SDK. Raises `ConfigError`."""
         if self._sdk is None:
-            try:
-                self.settings.check()
-            except ConfigError:
-                self._settings = None  # so that the next call sees what the user has set since
-                raise
-            from rolecall.llm.openai_chat.sdk import sdk_for
-
-            self._sdk = sdk_for(self.settings, self._headers, self._http_client)
+            self._check_settings()
+            kind: type[Sdk] = pkgutil.resolve_name(self._sdk_name)
+            self._sdk = kind.shared(self.settings, self._headers, self._http_client)
         return self._sdk
+
+    async def load(self) -> None:
+        """`prepare`, with what is slow the first time done in a thread."""
+        if self._sdk is None:
+            self._check_settings()
+            needs = self._sdk_name, self.settings.base_url.startswith("https:"), self._http_client is None
+            await load_once(needs, lambda: self.prepare().warm_up())
+            self.prepare()
+
+    def _check_settings(self) -> None:
+        try:
+            self.settings.check()
+        except ConfigError:
+            self._settings = None  # so that the next call sees what the user has set since
+            raise
 
     def hold(self) -> None:
         """Keep this event loop's connections open until the matching `release`."""
@@ -126,6 +144,22 @@ class Server:
 
     async def post(self, path: str, body: bytes, reader: JsonReader, headers: Mapping[str, str]) -> None:
         """Make one request, between `hold` and `release`, and feed its reply to `reader`. Raises `Failure`."""
+        await self._send(self._url + path, body, reader, headers)
+
+    async def get_from_root(self, path: str, reader: JsonReader) -> None:
+        """Like `post`, for a path beside the server's /v1."""
+        await self._send(self._url.removesuffix("/v1") + path, None, reader, {})
+
+    @property
+    def _url(self) -> str:
+        return self.settings.base_url.partition("?")[0]
+
+    async def _send(
+        self, url: str, body: bytes | None, reader: JsonReader, headers: Mapping[str, str]
+    ) -> None:
+        await self.load()
+        from rolecall.llm.client.connections import HttpRequest
+
         sdk, loop = self.prepare(), anyio.lowlevel.current_token()
         state = self._loops[loop]
         state.connections = state.connections or sdk.open(loop)
@@ -143,7 +177,9 @@ class Server:
             await _wait_to_start()
             try:
                 with anyio.move_on_after(self._timeout) as scope:
-                    await sdk.post(state.connections, path, body, headers, on_data)
+                    if self._keys:
+                        headers = {**headers, "Authorization": f"Bearer {await self._keys.next()}"}
+                    await sdk.send(state.connections, HttpRequest(url, body, headers, on_data))
             except BrokenConnection:
                 if not reader.is_complete:
                     raise
@@ -156,7 +192,8 @@ class Server:
         asked = failure.retry_after
         if not verdict.retryable or retries >= self._max_retries or (asked or 0) > _LONGEST_RETRY_AFTER:
             raise self._error(failure, verdict, retries)
-        delay = backoff_delay(retries, self._backoff, _LONGEST_BACKOFF, at_least=asked or 0)
+        first = self._backoff * verdict.patience
+        delay = backoff_delay(retries, first, _LONGEST_BACKOFF, at_least=asked or 0)
         self.log("model_retry", failure, retry=retries + 1, wait=round(delay, 3))
         await anyio.sleep(delay)
 
@@ -167,7 +204,7 @@ class Server:
         text += f": {self._shown(failure).rstrip('.')}."
         if failure.retry_after:
             text += f" The server asks for a wait of {failure.retry_after:.0f} s."
-        error = verdict.error(f"{text} {verdict.advice}".rstrip())
+        error = verdict.error(f"{text} {fill(verdict.advice, env=self.settings.env_prefix)}".rstrip())
         return setup_fault(error) if verdict.by_setup else error
 
     def log(self, kind: EventKind, cause: Failure | ModelError, **fields: Any) -> None:
@@ -184,6 +221,7 @@ class Server:
         named = [*self._headers.items(), *parse_qsl(query)]
         found = {value.split(" ")[-1] for name, value in named if _SECRET_NAME.search(name)}
         found.update(map(unquote, re.findall(r"//[^/:]*:([^/]*)@", url)))
+        found.update(self._keys.secret_values() if self._keys else ())
         return {self.settings.api_key, *found} - {""}
 
     def _shown(self, failure: Failure) -> str:
