@@ -13,7 +13,7 @@ from rolecall.cli.execution import run_target
 from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.roles import PlanExecute, ReAct, Role
-from rolecall.settings import load_settings
+from rolecall.settings import chosen_settings
 
 _MODES = ("react", "plan_and_act", "direct", "cot", "act_only")
 
@@ -55,7 +55,7 @@ def role_kwargs(args: argparse.Namespace) -> dict[str, Any]:
 def require_model(args: argparse.Namespace) -> None:
     """Raise `ConfigError`, in terms of flags, if no model is set up. Call it before a run is stored."""
     try:
-        load_settings(args.model, args.base_url).check()
+        chosen_settings(args.model, args.base_url).check()
     except ConfigError as error:
         text = str(error).replace(
             "pass llm=OpenAIChat(...).", "give --model and --base-url. `rolecall demo` needs no model."

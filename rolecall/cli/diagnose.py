@@ -59,11 +59,11 @@ def _show(title: str, seq: int, step: str, text: str) -> None:
 def _ask_model(args: argparse.Namespace, events: list[Event], findings: list[Finding]) -> dict[str, Any]:
     import anyio
 
-    from rolecall.llm.openai_chat import OpenAIChat
+    from rolecall.llm.providers import model_named
     from rolecall.viewer.model_diagnosis import diagnose_with_model, event_line
 
     diagnosis = anyio.run(
-        diagnose_with_model, options.llm_of(args) or OpenAIChat(), events, findings, args.symptom
+        diagnose_with_model, options.llm_of(args) or model_named(), events, findings, args.symptom
     )
     event = events[diagnosis.seq]
     return diagnosis.model_dump() | {"step": event.key, "role": event.role, "event": event_line(event, 300)}

@@ -26,7 +26,7 @@ from rolecall.decoding import decode, is_binary
 from rolecall.errors import ConfigError
 from rolecall.evals import ModeSummary, Report, evaluate
 from rolecall.evals.report import MODEL_JUDGED, output_path
-from rolecall.llm.openai_chat import OpenAIChat
+from rolecall.llm.providers import model_named
 from rolecall.questions import Answer, Question
 from rolecall.specs import TARGET_HELP
 from rolecall.testing.judge import Judge
@@ -143,7 +143,7 @@ def _judge(args: argparse.Namespace) -> Judge | None:
     rubric = _read_rubric(args.rubric_file) if args.rubric is None else args.rubric
     llm = None
     if has_own_model:
-        llm = OpenAIChat(args.judge_model or args.model, base_url=args.judge_base_url or args.base_url)
+        llm = model_named(args.judge_model or args.model, base_url=args.judge_base_url or args.base_url)
     return Judge(rubric, llm=llm, language=args.language or "en")
 
 

@@ -20,7 +20,7 @@ from rolecall.journal.store import RunInfo, Store
 from rolecall.model_types import Model
 from rolecall.questions import Question
 from rolecall.runtime.result import RunResult, stored_result
-from rolecall.settings import load_settings
+from rolecall.settings import chosen_settings
 from rolecall.specs import TARGET_HELP
 
 
@@ -122,7 +122,9 @@ def rebuilt(
 
 def recall_model(args: argparse.Namespace, meta: dict[str, Any]) -> None:
     """Fill in the model flags that were left out, from a run's meta."""
-    now, address = load_settings(), meta.get("base_url")
+    now, address = chosen_settings(args.model or meta.get("model")), meta.get("base_url")
+    if meta.get("model") and now.env_prefix != chosen_settings(meta["model"]).env_prefix:
+        return  # the run moves to another provider, which has its own server and key
     # The stored address has no password, so prefer the settings' own if it is the same server.
     if address and not args.base_url and address != now.address:
         if now.api_key and not meta.get("base_url_given"):

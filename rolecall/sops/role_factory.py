@@ -23,7 +23,7 @@ def make_role(cls: type[Role], name: str, spec: RoleSpec, tools: list[Tool | Too
             else ReAct(language=spec.language, style=style)
         )
     if spec.model:
-        from rolecall.llm.openai_chat import OpenAIChat
+        from rolecall.llm.providers import model_named
 
-        settings["llm"] = OpenAIChat(spec.model)
+        settings["llm"] = model_named(spec.model)
     return cls(name=name, **(settings | spec._objects))

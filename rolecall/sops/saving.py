@@ -203,7 +203,9 @@ def _unsavable(name: str) -> ConfigError:
 
 def _model_name(llm: Any) -> str | None:
     """A file holds only the name: the server and the key come from the settings where it is run."""
-    return llm.model or None if type(llm).__name__ == "OpenAIChat" else None
+    from rolecall.llm.providers import name_of_client
+
+    return name_of_client(llm)
 
 
 def _saved_spec(name: str, role: Role) -> RoleSpec:
