@@ -41,7 +41,13 @@ def usage_text(usage: Usage) -> str:
     parts = [_count(usage.model_calls, "model call"), _count(usage.tool_calls, "tool call")]
     if usage.model_calls:
         about = "about " if usage.estimated_calls else ""
-        parts.append(f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+        cache = {
+            "read from the cache": usage.cache_read_tokens,
+            "written to the cache": usage.cache_write_tokens,
+        }
+        cached = ", ".join(f"{count:,} {what}" for what, count in cache.items() if count)
+        tokens_in = f"{about}{usage.input_tokens:,} tokens in" + (cached and f" ({cached})")
+        parts.append(f"{tokens_in}, {usage.output_tokens:,} out")
     if usage.cost:
         parts.append(f"{'over ' if usage.unpriced_calls else ''}{dollars(usage.cost)}")
     return ", ".join([*parts, f"{usage.seconds:.1f} s"])
