@@ -28,6 +28,7 @@ from rolecall.evals import ModeSummary, Report, evaluate
 from rolecall.evals.report import MODEL_JUDGED, output_path
 from rolecall.llm.providers import model_named
 from rolecall.questions import Answer, Question
+from rolecall.settings import chosen_settings
 from rolecall.specs import TARGET_HELP
 from rolecall.testing.judge import Judge
 from rolecall.text import brief
@@ -143,7 +144,10 @@ def _judge(args: argparse.Namespace) -> Judge | None:
     rubric = _read_rubric(args.rubric_file) if args.rubric is None else args.rubric
     llm = None
     if has_own_model:
-        llm = model_named(args.judge_model or args.model, base_url=args.judge_base_url or args.base_url)
+        name = args.judge_model or args.model
+        # --base-url is not for another provider, whose key would go there.
+        same_server = chosen_settings(name).env_prefix == chosen_settings(args.model).env_prefix
+        llm = model_named(name, base_url=args.judge_base_url or (args.base_url if same_server else None))
     return Judge(rubric, llm=llm, language=args.language or "en")
 
 
