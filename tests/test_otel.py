@@ -15,7 +15,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from rolecall import SOP, Approve, Role, RunError, Step, Team, resume, run, tool
 from rolecall.cli import main
-from rolecall.model_types import ModelResponse
+from rolecall.model_types import ModelResponse, ToolCall
 from rolecall.otel import Spans
 from rolecall.testing import FakeServer, ScriptedLLM, call
 
@@ -290,3 +290,23 @@ def test_log_json_prints_them(capsys):
     lines = [json.loads(line) for line in capsys.readouterr().err.splitlines()]
     [called] = [line for line in lines if line["event"] == "tool_result"]
     assert called["run"] == lines[0]["run"] and called["step"].startswith(f"{called['role']}#1/")
+
+
+async def test_spans_name_the_workflow_the_provider_and_the_cache_and_tie_tools_to_their_calls(otel):
+    calls = [ToolCall("pay", {"amount": 1}, "first"), ToolCall("price", {"fruit": "apple"}, "second")]
+    answer = ModelResponse("done", input_tokens=50, cache_read_tokens=40, cache_write_tokens=5)
+    with FakeServer([calls, answer]) as server:
+        options = {"llm": server.llm("anthropic:m"), "journal": "runs.db", "on_event": otel.listener()}
+        paused = await run(Role("Clerk", tools=[pay, price]), "Go.", **options)
+        answers = {paused.pending[0].id: Approve()}
+        await resume(Role("Clerk", tools=[pay, price]), paused.run_id, answers=answers, **options)
+    ids = [
+        otel.named(f"execute_tool {name}")[0].attributes["gen_ai.tool.call.id"] for name in ("pay", "price")
+    ]
+    assert ids == ["first", "second"]
+    assert [span.attributes["gen_ai.workflow.name"] for span in otel.named("invoke_workflow Clerk")] == [
+        "Clerk"
+    ] * 2
+    facts = otel.named("chat m")[-1].attributes
+    assert facts["gen_ai.provider.name"] == "anthropic"
+    assert [facts[f"gen_ai.usage.cache_{kind}.input_tokens"] for kind in ("read", "creation")] == [40, 5]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rolecall.errors import ConfigError
-from rolecall.settings import load_settings
+from rolecall.settings import chosen_settings, load_settings
 
 URL = "https://api.deepseek.com/v1"
 PLAIN = f"OPENAI_MODEL=chat\nOPENAI_BASE_URL={URL}\nOPENAI_API_KEY=sk-abc\n"
@@ -119,3 +119,40 @@ def test_what_is_shown_holds_no_secret():
     )
     assert (settings.address, settings.masked_key) == ("https://host.example/v1", "sk-...1234")
     assert "secret" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("variables", "flag", "chosen"),
+    [
+        ({"OPENAI_MODEL": "qwen3:8b"}, None, ("openai-chat", "qwen3:8b")),
+        ({"OPENAI_MODEL": "openai-responses:m"}, None, ("openai-responses", "m")),
+        ({"AI_MODEL": "Anthropic: m", "ANTHROPIC_MODEL": "other"}, None, ("anthropic", "m")),
+        ({"ANTHROPIC_MODEL": "m"}, None, ("anthropic", "m")),
+        ({"ANTHROPIC_MODEL": "other", "OPENAI_MODEL": "m"}, None, ("openai-chat", "m")),
+        ({"ANTHROPIC_MODEL": "m", "OPENAI_MODEL": "other"}, "anthropic:", ("anthropic", "m")),
+        ({"AI_MODEL": "anthropic:other"}, "m", ("openai-chat", "m")),
+        ({}, "openai-chat:anthropic:m", ("openai-chat", "anthropic:m")),
+    ],
+)
+def test_a_prefix_or_anthropics_own_variable_chooses_the_provider(monkeypatch, variables, flag, chosen):
+    for name, value in (variables | {"OPENAI_API_KEY": "OPENAI", "ANTHROPIC_API_KEY": "ANTHROPIC"}).items():
+        monkeypatch.setenv(name, value)
+    settings = chosen_settings(flag)
+    assert (settings.provider, settings.model) == chosen
+    assert settings.api_key == settings.env_prefix and settings.env_prefix.lower() in settings.base_url
+    assert chosen_settings(settings.full_name).model == settings.model
+
+
+def test_one_providers_settings_never_stand_in_for_anothers(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai")
+    monkeypatch.setenv("OPENAI_MODEL", "anthropic:m")
+    with pytest.raises(ConfigError, match="Set ANTHROPIC_API_KEY"):
+        chosen_settings().check()
+    with pytest.raises(ConfigError, match=r"OPENAI_MODEL in the environment names .* AnthropicChat"):
+        load_settings().check()
+
+
+@pytest.mark.parametrize("end", ["", "/", "/v1", "/v1/messages"])
+def test_anthropics_base_url_is_taken_with_or_without_its_path(end):
+    url = "https://api.deepseek.com/anthropic"
+    assert load_settings("m", url + end, provider="anthropic").base_url == url

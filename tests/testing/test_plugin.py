@@ -168,3 +168,30 @@ def test_a_server_stays_our_own_after_tls_has_taken_its_socket_over():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as ours:
         assert ports.listens_here(ours.getsockname()[1])
+
+
+@pytest.mark.parametrize("client", ["OpenAIResponses", "AnthropicChat"])
+def test_each_provider_is_guarded_scripted_and_recorded(suite, other_process, client):
+    source = f"""
+    from rolecall import {client}
+
+    def ask():
+        return run_sync(Role(), "hi", llm={client}("mine", base_url=URL)).answer
+
+    def test_guarded():
+        ask()
+
+    def test_scripted(llm):
+        llm.script(["scripted"])
+        assert ask() == "scripted"
+
+    @pytest.mark.recorded
+    def test_recorded():
+        assert ask() == "from the other process"
+    """
+    before = other_process.requests()
+    for options in (["--rolecall-record"], []):
+        outcome = suite(source, *options)
+        outcome.assert_outcomes(passed=2, failed=1)
+        outcome.stdout.fnmatch_lines(["*tried to call a real model in a test: mine*"])
+        assert other_process.requests() == before + 1

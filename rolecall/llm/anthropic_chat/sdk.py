@@ -13,6 +13,7 @@ from rolecall.llm.client.connections import Sdk
 
 class AnthropicSdk(Sdk):
     error = anthropic.APIError
+    status_error = anthropic.APIStatusError
     omit = anthropic.omit
     http_clients = "an httpx2.AsyncClient, such as anthropic.DefaultAioHttpClient()"
 

@@ -40,7 +40,7 @@ _TELEMETRY = [
     for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 ]
 _in_use: WeakValueDictionary[object, Sdk] = WeakValueDictionary()
-_is_sending: ContextVar[bool] = ContextVar("rolecall_is_sending", default=False)
+_sender: ContextVar[Sdk | None] = ContextVar("rolecall_sender", default=None)
 
 
 class HttpRequest(NamedTuple):
@@ -76,6 +76,7 @@ class Sdk(ABC):
     """
 
     error: ClassVar[type[Exception]]
+    status_error: ClassVar[Any]
     omit: ClassVar[object]  # the value that takes a header out
     options: ClassVar[Mapping[str, Any]] = {}
     http_clients: ClassVar[str]  # those that it takes, in words
@@ -114,6 +115,7 @@ class Sdk(ABC):
             httpx2.URL(self._url)
         except httpx2.InvalidURL as error:
             raise ConfigError(f"The base URL {settings.address!r} is not valid: {error}") from None
+        self.has_own_auth = http_client is not None and http_client.auth is not None
         self._given = None if http_client is None else self._client_on(http_client)
 
     def warm_up(self) -> None:
@@ -153,7 +155,7 @@ class Sdk(ABC):
     async def _send(self, client: Any, request: HttpRequest) -> None:
         headers = {"X-Stainless-Retry-Count": self.omit, **request.headers}
         common = {"cast_to": httpx2.Response, "options": {"headers": headers, **_OPTIONS, **self.options}}
-        token = _is_sending.set(True)
+        token = _sender.set(self)
         try:
             if request.body is None:
                 response = await client.get(request.url, stream=True, **common)
@@ -167,12 +169,15 @@ class Sdk(ABC):
                 if not response.is_closed:
                     with anyio.CancelScope(shield=True):
                         await response.aclose()
+        except self.status_error as error:
+            refusal = error.response
+            raise from_response(refusal.status_code, refusal.text, refusal.headers) from None
         # The openai SDK also takes a client of the older httpx package, which has its own exceptions.
         except (self.error, httpx2.HTTPError, sys.modules.get("httpx", httpx2).HTTPError) as error:
             cause = error.__cause__ if isinstance(error, self.error) and error.__cause__ else error
             raise (cause if isinstance(cause, Failure) else self._connection_failure(cause)) from None
         finally:
-            _is_sending.reset(token)
+            _sender.reset(token)
 
     def _client_on(self, http_client: httpx2.AsyncClient) -> Any:
         if _raise_on_error not in (hooks := http_client.event_hooks["response"]):
@@ -216,9 +221,11 @@ async def _close(*pools: _Pool) -> None:
 async def _raise_on_error(response: httpx2.Response) -> None:
     """A hook of the HTTP client, because the SDKs read an error's body to its end, however long that is.
 
-    It does nothing to other requests that the user makes with the same client.
+    It does nothing to other requests that the user makes with the same client, and leaves a 401 to
+    that client's `auth`, which may answer it.
     """
-    if response.is_success or not _is_sending.get():
+    sender = _sender.get()
+    if response.is_success or sender is None or (response.status_code == 401 and sender.has_own_auth):
         return
     body = bytearray()
     async with aclosing(response.aiter_bytes()) as pieces:

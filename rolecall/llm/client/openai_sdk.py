@@ -13,6 +13,7 @@ from rolecall.llm.client.connections import Sdk
 
 class OpenAISdk(Sdk):
     error = openai.APIError
+    status_error = openai.APIStatusError
     omit = openai.omit
     # Left out, these two would be copied or generated at every request.
     options = {"security": {"bearer_auth": True}, "idempotency_key": ""}

@@ -17,7 +17,7 @@ from rolecall.settings import Settings
 
 # Models that cannot be self-hosted. A local server that offers one is a gateway to a paid provider.
 _HOSTED_ONLY = re.compile(
-    r"(.*/)?(gpt-(?!oss)|chatgpt|o\d|claude|gemini|grok|deepseek-(chat|reasoner|flash)$)", re.I
+    r"(.*/)?(gpt-(?!oss)|chatgpt|o\d|claude|gemini|grok|deepseek-(chat|reasoner|flash))", re.I
 )
 
 

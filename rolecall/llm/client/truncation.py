@@ -6,6 +6,8 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import anyio
+
 from rolecall.llm.client.failures import Failure, PromptCut
 from rolecall.llm.client.readers import JsonReader, ReplyReader
 from rolecall.llm.client.server import Server
@@ -14,6 +16,7 @@ from rolecall.llm.prompt_log import text_of, tokens_of
 from rolecall.model_types import ModelRequest, ModelResponse
 
 _OLLAMA_PORT = 11434
+_TO_ASK = 5  # seconds
 _SMALLEST_WINDOW = 2048
 # Text that no tokenizer writes with less than one token: a word, or three Chinese or Japanese characters.
 _AT_LEAST_A_TOKEN = re.compile(r"[\u3040-\u9fff]{1,3}|[^\W_\u3040-\u9fff]+")
@@ -42,7 +45,7 @@ class CutDetector:
             if _estimate(request) > self.window:
                 raise PromptCut(f"the server reads only {self.window} tokens, and cuts a longer prompt")
         # A hosted provider refuses a long prompt, and a gateway to one may leave cached tokens uncounted.
-        elif (is_ollama or url.scheme == "http") and reply.cost is None:
+        elif is_ollama or (url.scheme == "http" and not reply.cost):
             is_cut = self._is_full(request, size, counted) or _is_too_few(request, size, counted)
             self._largest_count = max(self._largest_count, counted)
             if is_cut:
@@ -52,7 +55,7 @@ class CutDetector:
         """The window of the loaded model, or 0 from an Ollama that is too old to say."""
         settings, reader = self._server.settings, JsonReader()
         names = {settings.model, f"{settings.model}:latest"}
-        with suppress(Failure):
+        with suppress(Failure), anyio.move_on_after(_TO_ASK):
             await self._server.get_from_root("/api/ps", reader)
             for model in as_dicts(reader.body().get("models")):
                 if as_text(model.get("name")) in names:

@@ -34,7 +34,7 @@ _QUOTA_CODES = {
     "arrearage",
     "1113",
 }
-_SPENT = r"credit balance is too low|reached your .{0,30}usage limits|enforced_spend_limit|PerDayPer|free.{0,12}quota"
+_SPENT = r"credit balance is too low|reached your .{0,30}usage limits|enforced_spend_limit|PerDayPer|free allocated quota"
 # DashScope words its limit on tokens a minute as OpenAI words spent credit, with a link to this heading.
 _DASHSCOPE_THROTTLE = r"#token-limit|allocated quota exceeded|Throttling\.AllocationQuota"
 _TO_OUTLAST_A_MINUTE = 16  # times the usual waits
