@@ -25,6 +25,8 @@ That model was scripted. To use a real one, name it in the environment or in a .
   OPENAI_MODEL=deepseek-flash
   OPENAI_API_KEY=...                             # a server of your own needs none
 
+For Claude, set ANTHROPIC_MODEL and ANTHROPIC_API_KEY in their place. Then:
+
   rolecall doctor                                # test the settings
   rolecall ask "What is 17% of 2,340?" --tool calculate
   rolecall new my-team                           # start a project"""

@@ -114,7 +114,10 @@ def comparable(items):
                 (block["tool_use_id"], text_in(block["content"])) if block["type"] == "tool_result" else block
                 for block in item["content"]
             ]
-        yield json.loads(json.dumps(item, ensure_ascii=False).replace("’", "'"))  # as the cassettes store it
+        # The cassettes store requests with plain quotation marks.
+        yield json.loads(
+            json.dumps(item, ensure_ascii=False).translate({0x2019: "'", 0x201C: '\\"', 0x201D: '\\"'})
+        )
 
 
 @pytest.mark.anyio
@@ -133,7 +136,8 @@ async def test_each_recorded_history_is_what_we_would_have_sent(exchanges):
                 if not by_model:
                     history += [message for item in items for message in from_the_user(item)]
                     continue
-                if "auto_load" not in json.dumps(items) and (earlier := exchanges.get(f"{cassette}-{turns}")):
+                earlier = exchanges.get(f"{cassette}-{turns}", case)
+                if earlier is not case and "auto_load" not in json.dumps(items):  # a call that no model made
                     server.script([served(earlier)])
                     real_replies, turns = real_replies + 1, turns + 1
                 else:

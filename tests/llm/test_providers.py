@@ -127,6 +127,7 @@ async def test_reasoning_goes_back_after_a_pause_and_in_a_sessions_next_turn(ser
     assert (await replay(Role(tools=[pay]), paused.run_id, journal="runs.db")).divergence is None
 
 
+@pytest.mark.slow
 @each_provider
 async def test_a_step_with_a_delegate_survives_a_crash_anywhere(server, model):
     def reply(request):
@@ -315,9 +316,9 @@ async def test_a_subclass_with_its_own_constructor_keeps_its_hooks_and_fallbacks
 
 def test_the_official_sdks_read_the_fake_servers_replies_as_we_do(server):
     server.script(lambda request: thinking("let me see", "one two", ToolCall("f", {"a": 1}, "c1")))
-    with anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), api_key="none") as client:
-        with client.messages.stream(model="m", max_tokens=9, messages=HI.messages) as events:
-            thought, text, use = events.get_final_message().content
+    client = anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), api_key="none")
+    with client, client.messages.stream(model="m", max_tokens=9, messages=HI.messages) as events:
+        thought, text, use = events.get_final_message().content
     assert (thought.thinking, text.text, use.input) == ("let me see", "one two", {"a": 1})
     with openai.OpenAI(base_url=server.url, api_key="none") as client:
         *_, end = client.responses.create(model="m", input="hi", stream=True)

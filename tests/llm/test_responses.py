@@ -65,6 +65,13 @@ async def test_a_request_stores_nothing_and_joins_the_users_settings_with_its_ow
     assert (second["tool_choice"], second["max_output_tokens"]) == ({"type": "function", "name": "f"}, 99)
 
 
+async def test_a_model_that_does_not_reason_is_not_asked_for_its_reasoning_twice(server):
+    server.script([refusal("Encrypted content is not supported with this model.", param="include"), "a", "b"])
+    llm = server.llm(RESPONSES)
+    assert [notes(await run(Role(), "hi", llm=llm)) for _ in range(2)] == [[], []]
+    assert ["include" in request.body for request in server.requests] == [True, False, False]
+
+
 async def test_reasoning_whose_call_has_left_the_history_stays_out_with_its_ids(server):
     llm = server.script(
         [thinking("Hm.", "", ToolCall("f", {}, "a"), ToolCall("f", {}, "b")), "ok", "ok"]

@@ -267,7 +267,7 @@ async def test_pings_do_not_put_off_the_timeout(server, model):
     pings = ['{"type":"ping"}', '{"type":"keepalive"}', '{"choices":[{"delta":{"content":""}}]}', "ping"]
     pings += ['{"type":"response.in_progress"}', '{"type":"content_block_delta","delta":{"text":""}}']
     with endless(200, "".join(f"data: {ping}\n\n" for ping in pings).encode(), 0.02) as (url, sent):
-        with pytest.raises(ModelError, match="nothing came for 0.1 s"):
+        with pytest.raises(ModelError, match=r"nothing came for 0\.1 s"):
             await server.llm(model, base_url=url, timeout=0.1, max_retries=0).complete(HI)
         assert sent[0] < 200
 

@@ -37,7 +37,7 @@ _OPTIONS = {
 # The SDKs' headers that describe this machine. No server needs them, and each one costs time to send.
 _TELEMETRY = [
     f"X-Stainless-{name}"
-    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async", "Timeout")
 ]
 _in_use: WeakValueDictionary[object, Sdk] = WeakValueDictionary()
 _sender: ContextVar[Sdk | None] = ContextVar("rolecall_sender", default=None)

@@ -34,7 +34,10 @@ _QUOTA_CODES = {
     "arrearage",
     "1113",
 }
-_SPENT = r"credit balance is too low|reached your .{0,30}usage limits|enforced_spend_limit|PerDayPer|free allocated quota"
+_SPENT = (
+    r"credit balance is too low|reached your .{0,30}usage limits|enforced_spend_limit"  # Anthropic
+    r"|PerDayPer|free allocated quota"  # Gemini's daily quota, and DashScope's free one
+)
 # DashScope words its limit on tokens a minute as OpenAI words spent credit, with a link to this heading.
 _DASHSCOPE_THROTTLE = r"#token-limit|allocated quota exceeded|Throttling\.AllocationQuota"
 _TO_OUTLAST_A_MINUTE = 16  # times the usual waits
@@ -69,7 +72,8 @@ _MEDIA_ADVICE = (
     "The model rejected an image or a file. Use one that takes images and files, or leave them out."
 )
 _WANTS_RESPONSES = (
-    r"(use|only (supported|available) (in|on|via)) (the )?\W?(/?v1/responses|responses api)|not a chat model"
+    r"(use|only (supported|available) (in|on|via)) (the )?\W?(/?v1/responses|responses api)"
+    r"|not a chat model"
 )
 _RESPONSES_ADVICE = (
     "This model needs the Responses API: use OpenAIResponses, or put openai-responses: before its name."

@@ -80,7 +80,7 @@ class ResponsesReader(ReplyReader):
         if self.finish != "completed":
             raise Failure(f"the server broke off the reply ({self.finish or 'no status'})")
         # llama.cpp calls a reply completed even when the limit cut it.
-        return "length" if self._cap and self.tokens().output >= self._cap else "stop"
+        return "length" if self.tokens().output == self._cap else "stop"
 
     def _of_type(self, kind: str) -> list[Item]:
         return [item for item in self._items if item.get("type") == kind]
