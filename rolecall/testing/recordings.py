@@ -37,7 +37,6 @@ class RecordedReply(_Strict):
     model: str = ""
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    provider: str = ""
 
 
 class Failure(_Strict):

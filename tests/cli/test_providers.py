@@ -41,13 +41,14 @@ def test_a_resume_on_another_provider_uses_that_ones_server_and_key(cli, server,
 
 def test_a_judge_on_another_provider_is_not_sent_to_the_models_server(cli, server, write, monkeypatch):
     write("items.jsonl", '{"question": "1+1?", "answer": "2"}')
-    server.script(["2"])
+    server.script(lambda request: "2")
     with FakeServer(lambda request: {"reason": "Right.", "score": 1}) as other:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", other.url)
         flags = ["--base-url", server.url, "--rubric", "It is right.", "--judge-model", "anthropic:j"]
         done = cli("eval", "items.jsonl", *flags)
     assert done.code == 0, done.err
-    assert (len(server.requests), other.requests[0].path) == (1, "/v1/messages")
+    paths = [{request.path for request in each.requests} for each in (server, other)]
+    assert paths == [{"/v1/chat/completions"}, {"/v1/messages"}]
 
 
 def test_an_sop_file_keeps_a_roles_provider(cli, server, write, monkeypatch):
