@@ -62,7 +62,9 @@ class Recorder:
             return await ask()
         with self._recording_call(_exchange_for(client, request), client) as exchange:
             response = await ask()
-            fields = {name: value for name, value in asdict(response).items() if name not in ("echo", "provider")}
+            fields = {
+                name: value for name, value in asdict(response).items() if name not in ("echo", "provider")
+            }
             fields["tool_calls"] = [
                 {"name": c.name, "args": c.args, "raw": c.raw} for c in response.tool_calls
             ]
