@@ -7,12 +7,25 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from enum import Enum
+from io import IOBase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel, SerializeAsAny, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    RootModel,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
 
-from rolecall.errors import ConfigError
+from rolecall.attachments import file_url, image_url, is_picture
+from rolecall.errors import ConfigError, describe
+from rolecall.values import HasAttachments, shown
+from rolecall.values import json_text as json_text
 
 USER_REQUIREMENT = "UserRequirement"
 _EVERYONE = "<all>"  # MetaGPT's spelling of "no addressee"
@@ -65,18 +78,6 @@ def cause_fields(cause: Any) -> dict[str, Any]:
     return {"cause_by": name, "cause_types": tuple(other for other in lineage if other != name)}
 
 
-def json_text(value: Any) -> str:
-    """A value as a model or a person reads it: text as it is, anything else as JSON."""
-    if isinstance(value, str):
-        return value
-    from pydantic_core import to_json
-
-    try:
-        return to_json(value, fallback=str).decode()
-    except ValueError:  # bytes that are not UTF-8, a value that contains itself
-        return repr(value)
-
-
 def _with_names(given: Mapping[str, Any]) -> dict[str, Any]:
     fields = dict(given)
     if not isinstance(fields.get("cause_by", ""), str):
@@ -93,11 +94,23 @@ def _with_names(given: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-class Message(BaseModel):
+def _several(things: Any) -> Iterable[Any]:
+    is_one = isinstance(things, str | bytes | bytearray | IOBase) or not isinstance(things, Iterable)
+    return [things] if is_one else things
+
+
+def _file_urls(files: Any) -> tuple[str, ...]:
+    return tuple(map(file_url, _several(files)))
+
+
+_AS_FILE_URLS = BeforeValidator(_file_urls)
+
+
+class Message(BaseModel, HasAttachments):
     """What a role says. With `send_to` it is private to those named; without, it is for whoever watches.
 
-    `images` takes URLs and `Path`s. In a turn, `role`, `cause_by` and `sent_from` default to the role
-    and its todo.
+    `images` takes URLs, `Path`s, bytes and PIL images. `files` takes PDFs and text files, as `Path`s, bytes
+    and data URLs. In a turn, `role`, `cause_by` and `sent_from` default to the role and its todo.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -112,6 +125,7 @@ class Message(BaseModel):
     instruct_content: SerializeAsAny[BaseModel] | None = None
     images: tuple[str, ...] = ()
     wake: bool = True
+    files: Annotated[tuple[str, ...], _AS_FILE_URLS] = Field(default=(), exclude_if=lambda files: not files)
 
     if TYPE_CHECKING:
 
@@ -126,8 +140,9 @@ class Message(BaseModel):
             sent_from: object = None,
             send_to: object = None,
             instruct_content: BaseModel | None = None,
-            images: str | Path | Iterable[str | Path] | None = None,
+            images: object = None,
             wake: bool | None = None,
+            files: str | Path | bytes | Iterable[str | Path | bytes] | None = None,
         ) -> None: ...
 
     else:
@@ -155,11 +170,16 @@ class Message(BaseModel):
     @field_validator("images", mode="before")
     @classmethod
     def _urls(cls, images: Any) -> Any:
-        return [_image_url(image) for image in ([images] if isinstance(images, str | Path) else images)]
+        return [image_url(image) for image in _several(images)]
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """`update` may name addressees, a sender and a cause in every way that the constructor takes."""
+        """`update` may name addressees, a sender, a cause and files in every way that the constructor takes."""
+        if update and "files" in update and _has_files(type(self)):
+            update = {**update, "files": _file_urls(update["files"] or ())}
         return super().model_copy(update=update and _with_names(update), deep=deep)
+
+    def __text_and_attachments__(self) -> tuple[str, tuple[str, ...]]:
+        return self.content, attachments_of(self)
 
     def __str__(self) -> str:
         return f"{self.role}: {self.content}"
@@ -197,7 +217,8 @@ def to_message(result: Any, **fields: Any) -> Message:
     """A message whose content is the result's text, and which keeps the result itself if it is typed."""
     if not isinstance(result, str) or isinstance(result, Enum):
         fields["instruct_content"] = result if isinstance(result, BaseModel) else Value(value=result)
-    return Message(json_text(result), **fields)
+    text, urls = shown(result)
+    return Message(text, **attached(urls) | fields)
 
 
 def message_from(sender: str, role: str, result: Any, cause: Any) -> Message:
@@ -219,7 +240,10 @@ def with_text(message: Message, text: str) -> Message:
     if isinstance(typed, Value):
         typed = Value(value=json.loads(text))
     elif typed is not None:
-        typed = type(typed).model_validate_json(text)
+        try:
+            typed = type(typed).model_validate_json(text)
+        except Exception as error:  # a validator of the user's may raise anything
+            raise ValueError(describe(error)) from error
     return message.model_copy(update={"content": text, "instruct_content": typed})
 
 
@@ -229,19 +253,25 @@ def output_of(message: Message) -> Any:
     return message.content if typed is None else typed.value if isinstance(typed, Value) else typed
 
 
-def _image_url(image: str | Path) -> str:
-    """A file is read once, here, so that the journal holds the picture and not a path."""
-    if isinstance(image, str):
-        if image.startswith(("https://", "http://", "data:image/")):
-            return image
-        raise ValueError(f"{image[:80]!r} is not an image URL. Give a file as Path(...)")
-    import base64
-    import mimetypes
+def files_of(message: Message) -> tuple[str, ...]:
+    """Its attached files. A subclass may have a field `files` of its own, which means something else."""
+    return message.files if _has_files(type(message)) else ()
 
-    kind = mimetypes.guess_type(image.name)[0] or ""
-    if not kind.startswith("image/"):
-        raise ValueError(f"{image} does not have an image's file ending")
-    try:
-        return f"data:{kind};base64,{base64.b64encode(image.read_bytes()).decode()}"
-    except OSError as error:
-        raise ValueError(f"cannot read {image}: {error.strerror}") from error
+
+def _has_files(kind: type[Message]) -> bool:
+    return kind is Message or _AS_FILE_URLS in kind.model_fields["files"].metadata
+
+
+def attachments_of(*messages: Message) -> tuple[str, ...]:
+    """The URLs of their pictures and files."""
+    return tuple(url for message in messages for url in (*message.images, *files_of(message)))
+
+
+def attached(urls: Iterable[str]) -> dict[str, Any]:
+    """The keywords that attach these to a Message, each once."""
+    distinct = dict.fromkeys(urls)
+    images, files = (
+        [url for url in distinct if is_picture(url)],
+        [url for url in distinct if not is_picture(url)],
+    )
+    return {"images": images or None, "files": files or None}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -10,13 +9,14 @@ from typing import Any, Protocol
 import anyio
 
 from rolecall.actions.cache import Cache, Identity, key_of
+from rolecall.actions.generators import call_to_end, is_blocking
 from rolecall.backoff import backoff_delay
 from rolecall.errors import Blocked, ToolError, describe
 from rolecall.journal.events import Data
-from rolecall.messages import json_text
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.tasks import leaf_error
 from rolecall.text import without_passwords
+from rolecall.values import shown
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0  # seconds
 
@@ -44,7 +44,13 @@ class ToolSettings(Protocol):
 
 
 def result_data(name: str, value: Any) -> Data:
-    return {"name": name, "value": value} | ({} if isinstance(value, str) else {"text": json_text(value)})
+    """The value is for code. What the model gets is recorded beside it, as the value may not be storable."""
+    if isinstance(value, str):
+        return {"name": name, "value": value}
+    text, attachments = shown(value)
+    return {"name": name, "value": value, "text": text} | (
+        {"attachments": list(attachments)} if attachments else {}
+    )
 
 
 def shown_to_model(error: BaseException) -> str:
@@ -83,18 +89,18 @@ async def _with_retries(tool: ToolSettings, args: dict[str, Any]) -> Any:
 
 
 async def _try_once(tool: ToolSettings, args: dict[str, Any]) -> Any:
-    loop, (positional, named) = current_scope().run.loop, tool.signature.bind(args)
+    positional, named = tool.signature.bind(args)
     try:
         if tool.timeout is None:
-            return await loop.call_user(tool.function, *positional, **named)
+            return await call_to_end(tool.function, *positional, **named)
         with anyio.move_on_after(tool.timeout):
-            return await loop.call_user(tool.function, *positional, **named)
+            return await call_to_end(tool.function, *positional, **named)
     except SystemExit as error:
         raise ToolError(f"{tool.name} tried to exit the process (status {error.code}).") from None
     except BaseExceptionGroup as group:
         raise leaf_error(group) from None
     text = f"{tool.name} timed out after {tool.timeout:g} s"
-    if inspect.iscoroutinefunction(tool.function):
+    if not is_blocking(tool.function):
         raise TimeoutError(f"{text} and was cancelled.")
     raise (TimeoutError if tool.idempotent else OutcomeUnknown)(
         f"{text}. It may still be running: its outcome is unknown."

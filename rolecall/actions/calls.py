@@ -37,6 +37,7 @@ from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.verdicts import Decide, recorded_verdict, verdict_after_pause
+from rolecall.values import Shown, raw_json_text
 
 DELEGATE = "__rolecall_delegate__"  # an attribute of the function of a tool that only runs a role
 _EDITS = 3  # tries that a person gets at valid arguments
@@ -49,11 +50,16 @@ class NotAllowed(ToolError):
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """How a call went: `text` is for the model, `value` and `error` for code."""
+    """How a call went: `text` and `attachments` are for the model, `value` and `error` for code."""
 
     text: str
     value: Any = None
     error: Exception | None = None
+    attachments: tuple[str, ...] = ()  # the URLs of pictures and PDFs
+
+    @property
+    def shown(self) -> Shown:
+        return Shown(self.text, self.attachments)
 
 
 def failure(error: Exception) -> ToolResult:
@@ -63,12 +69,17 @@ def failure(error: Exception) -> ToolResult:
 def _result(data: Data) -> ToolResult:
     if "error" in data:
         return failure(ToolError(data["error"]))
-    return ToolResult(data["text" if "text" in data else "value"], data["value"])
+    text = data["text" if "text" in data else "value"]
+    return ToolResult(text, data["value"], attachments=tuple(data.get("attachments", ())))
 
 
 async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
     """One call from code, whose failure is raised."""
-    scope = current_scope(lambda: tool.name + json_text(args))
+    return (await result_of_call(tool, args)).value
+
+
+async def result_of_call(tool: ToolSettings, args: dict[str, Any]) -> ToolResult:
+    scope = current_scope(lambda: tool.name + raw_json_text(args))
     scope.note("action", name=tool.name, args=args)
     result = await run_call(tool, ToolCall(tool.name, args), permissions_in(scope), {tool.name: tool})
     scope.note("observation", name=tool.name, text=result.text, error=result.error is not None)
@@ -78,8 +89,10 @@ async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
         try:
             scope.run.require_storable(result.value, f"The result of {tool.name}")
         except JournalError as error:
-            warnings.warn(f"{error} After a resume, your code would get it as text.", stacklevel=1)
-    return result.value
+            warnings.warn(
+                f"{error} After a resume, your code would get it as text or plain data.", stacklevel=1
+            )
+    return result
 
 
 async def run_call(

@@ -15,6 +15,7 @@ from rolecall.errors import ConfigError, ToolError, suggest
 from rolecall.llm.replies import Toolbox
 from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
+from rolecall.runtime.in_order import InOrder
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.spans import gather
 from rolecall.text import brief
@@ -108,8 +109,9 @@ class Toolset:
     async def call(
         self, calls: Sequence[ToolCall], finished: dict[int, ToolResult] | None = None
     ) -> list[ToolResult]:
-        """Make a model's calls, all at once. The results are in call order, and a failure is one of them.
+        """Make a model's calls, all at once, except that those of `sequential` tools take turns.
 
+        The results are in call order, and a failure is one of them.
         `finished` gets each result as it comes, by the call's index, for a caller that may be stopped.
         """
         scope = current_scope()
@@ -127,12 +129,17 @@ class Toolset:
             else:
                 results[index] = await run_call(self.tools[call.name], call, permissions, allowed.tools)
 
+        async def several() -> None:
+            in_order, jobs = InOrder(), [partial(one, index) for index in range(len(calls))]
+            takes_turns = [call.name in self.tools and self.tools[call.name].sequential for call in calls]
+            await gather(
+                [in_order.add(job) if waits else job for job, waits in zip(jobs, takes_turns, strict=True)]
+            )
+
         for call in calls:
             scope.note("action", name=call.name, args=call.args)
         try:
-            await (
-                one(0) if len(calls) == 1 else gather([partial(one, index) for index in range(len(calls))])
-            )
+            await (one(0) if len(calls) == 1 else several())
         finally:
             for index, call in enumerate(calls):
                 if result := results.get(index):

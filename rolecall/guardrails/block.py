@@ -8,10 +8,11 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Literal, get_args
 
+from rolecall.attachments import with_text_files
 from rolecall.errors import Blocked, ConfigError, ContextOverflow, describe
 from rolecall.llm.calling import call_model
 from rolecall.llm.replies import split_thinking
-from rolecall.messages import Message, json_text, output_of
+from rolecall.messages import Message, files_of, json_text, output_of
 from rolecall.model_types import Model, ModelRequest, ToolCall
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook
@@ -48,8 +49,7 @@ class Block(Hook):
             vars(self)["on_tool"] = self._on_tool
 
     async def _on_message(self, message: Message, context: RunContext) -> Message:
-        text, typed = message.content, json_text(output_of(message))
-        await self._screen(text if typed == text else f"{text}\n{typed}", context)
+        await self._screen(_whole_text(message), context)
         return message
 
     async def _on_tool(self, call: ToolCall, context: RunContext, proceed: _ProceedToTool) -> Any:
@@ -62,13 +62,19 @@ class Block(Hook):
         except Exception as error:
             await self._screen(describe(error), context)  # the model would read this too
             raise
-        await self._screen(json_text(value), context)
+        await self._screen(_whole_text(value) if isinstance(value, Message) else json_text(value), context)
         return value
 
     async def _screen(self, text: str, context: RunContext) -> None:
         found = self._check(text, context) if self._takes_context else self._check(text)
         if await found if inspect.isawaitable(found) else found:
             raise Blocked(self._reason)
+
+
+def _whole_text(message: Message) -> str:
+    """With its typed content and its text files."""
+    text, typed = message.content, json_text(output_of(message))
+    return with_text_files(text if typed == text else f"{text}\n{typed}", files_of(message))
 
 
 def _takes_context(check: Callable[..., object]) -> bool:

@@ -14,14 +14,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rolecall.attachments import PDF, bytes_in, data_url, file_name, is_text, media_type_of, text_in, text_url
 from rolecall.errors import ConfigError, ToolError, describe, suggest
 from rolecall.guardrails.patterns import BUILT_IN, Span
-from rolecall.messages import Fields, Message, json_text
+from rolecall.messages import Fields, Message, files_of, json_text
 from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, ToolCall
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook, ProceedToModel
+from rolecall.values import plain_data
 
 _ProceedToTool = Callable[[ToolCall], Awaitable[Any]]
+_ENCODED = re.compile(r"data:(?:image/\w+|application/pdf);base64,[A-Za-z0-9+/]+=*")
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
@@ -113,10 +116,26 @@ class Redact(Hook):
 
     def _message(self, message: Message) -> Message:
         content, typed = self._text(message.content), self._value(message.instruct_content)
-        if content is message.content and typed is message.instruct_content:
-            return message
-        typed = typed if isinstance(typed, BaseModel) else None
-        return message.model_copy(update={"content": content, "instruct_content": typed})
+        files = tuple(map(self._file, files_of(message)))
+        changes: dict[str, Any] = {} if files == files_of(message) else {"files": files}
+        if content is not message.content or typed is not message.instruct_content:
+            changes |= {
+                "content": content,
+                "instruct_content": typed if isinstance(typed, BaseModel) else None,
+            }
+        return message.model_copy(update=changes) if changes else message
+
+    def _file(self, url: str) -> str:
+        """A text file is redacted, and of a PDF only the name."""
+        name = file_name(url)
+        if is_text(url):
+            text = text_in(url)
+            return (
+                text_url(self._text(text), self._text(name))
+                if self._finds(name) or self._finds(text)
+                else url
+            )
+        return data_url(PDF, bytes_in(url), self._text(name)) if self._finds(name) else url
 
     def _chat_message(self, said: ChatMessage) -> ChatMessage:
         """Only what was written: a server needs ids, pictures and signatures as they are."""
@@ -152,7 +171,9 @@ class Redact(Hook):
             case None | bool():
                 return value
             case str():
-                return self._text(value)
+                return value if _ENCODED.fullmatch(value) else self._text(value)
+            case bytes() | bytearray() if media_type_of(bytes(value)):  # a label would only damage it
+                return value
             case bytes() | bytearray():
                 text = value.decode(errors="surrogateescape")
                 return self._text(text).encode(errors="surrogateescape") if self._finds(text) else value
@@ -170,6 +191,8 @@ class Redact(Hook):
                 return kind._make(items) if hasattr(kind, "_make") else _plain_class(value)(items)
             case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
                 return self._dataclass(value)
+        if (data := plain_data(value)) is not value:  # the text of a table shows only some of it
+            return value if (clean := self._rebuilt(data)) is data else clean
         text = str(value)
         return self._text(text) if self._finds(text) else value
 

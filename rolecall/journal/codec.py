@@ -33,6 +33,7 @@ from rolecall.journal.events import Event
 from rolecall.messages import Message, json_text
 from rolecall.redaction import Secrets
 from rolecall.text import without_passwords
+from rolecall.values import plain_data
 
 _AS_TEXT: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (lambda v: base64.b64encode(v).decode(), base64.b64decode),
@@ -91,7 +92,7 @@ class Codec:
         self._classes: dict[str, type | None] = {}
 
     def encode_event(self, event: Event) -> Event:
-        """`state` is JSON already. A value with no JSON form is kept as its text."""
+        """`state` is JSON already."""
         data = {}
         for name, value in event.data.items():
             try:
@@ -102,10 +103,17 @@ class Codec:
                 elif name == "args":
                     data[name] = self.encode_event(event._replace(kind="note", data=value)).data
                 else:
-                    data[name] = self.encode(json_text(value))
+                    data[name] = self._encode_stand_in(value)
         if event.kind == "message":
             self.messages[event.message.id] = event.message
         return event._replace(data=data)
+
+    def _encode_stand_in(self, value: Any) -> Any:
+        """For a value with no JSON form: a table's values, a picture's bytes, or else its text."""
+        with suppress(Unstorable, RecursionError):
+            if not isinstance(data := plain_data(value), str):
+                return self.encode(data)
+        return self.encode(json_text(value))
 
     def decode_event(self, event: Event) -> Event:
         data = event.data.copy()
@@ -224,7 +232,7 @@ class Codec:
 
     def encode_message(self, message: Message) -> Any:
         changed = {name: v for name, v in message.__dict__.items() if v != _MESSAGE_DEFAULTS[name]}
-        for name in changed.keys() & {"send_to", "cause_types", "images"}:
+        for name in changed.keys() & {"send_to", "cause_types", "images", "files"}:
             changed[name] = sorted(changed[name]) if name == "send_to" else list(changed[name])
         return {"$": "message", "v": self.encode(changed)}
 

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from rolecall.journal.events import Event
 from rolecall.journal.packing import Damaged, Link, dump, load
 
-_FEWEST, _SMALLEST = 8, 2048  # items and bytes. A shorter list stays in its event.
+_FEWEST, _SMALLEST = 8, 2048  # items and bytes. A shorter list stays in its event,
+_BULKY = 16384  # unless it has this many bytes, as with a picture in it.
 _PIECE = 256  # characters
 _WORTH_COMPRESSING = 300  # bytes
 _ZLIB = b"x"  # how compressed data starts, and no JSON does
@@ -51,6 +52,10 @@ def _chain(values: Sequence[Any]) -> list[Item]:
         before, body = items[-1].key if items else None, dump(value)
         items.append(Item(_key_of(before, body), before, body))
     return items
+
+
+def _is_worth_sharing(chain: list[Item]) -> bool:
+    return sum(len(item.body) for item in chain) >= (_SMALLEST if len(chain) >= _FEWEST else _BULKY)
 
 
 def _items_of(value: Any) -> Sequence[Any]:
@@ -91,8 +96,8 @@ class Sharer:
     def _without_shared(self, value: Any, path: list[str | int], links: list[Link]) -> Any:
         """What is shared is left empty, and gets a link."""
         items = _items_of(value)
-        chain = _chain(items) if len(items) >= _FEWEST else []
-        if sum(len(item.body) for item in chain) >= _SMALLEST:
+        chain = _chain(items) if len(items) >= _FEWEST or type(value) is list else []
+        if _is_worth_sharing(chain):
             self._store(chain)
             links.append((path, 0, chain[-1].key.hex()))
             if path[2:] == ["@chat", 1]:
@@ -108,9 +113,9 @@ class Sharer:
         start = 1 if messages and messages[0].get("role") == "system" else 0
         chats = self._chats.get(_key_of(None, dump(messages[start])), []) if len(messages) > start else []
         keys = [item.key for item in _chain(messages[start:])] if chats else []
-        shared = (sum(item.key == key for item, key in zip(chat, keys, strict=False)) for chat in chats)
-        count = max(shared, default=0)
-        if count < _FEWEST:
+        shared = ([item for item, key in zip(chat, keys, strict=False) if item.key == key] for chat in chats)
+        longest = max(shared, key=len, default=[])
+        if (count := len(longest)) < _FEWEST and not _is_worth_sharing(longest):
             return event, []
         rest = messages[:start] + messages[start + count :]
         return event._replace(data=event.data | {"messages": rest}), [

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from rolecall.errors import ConfigError, OutputError
+from rolecall.errors import ConfigError, OutputError, describe
 from rolecall.llm.chat import Chat, said_by_other
-from rolecall.llm.prompt_log import text_of
+from rolecall.llm.content import text_of
 from rolecall.llm.replies import read_json, split_thinking
 from rolecall.messages import Message
 from rolecall.model_types import Model
@@ -105,6 +105,8 @@ class Output:
                 return self.adapter.validate_json(json.dumps(reading))
             except ValidationError as error:
                 reasons.append(problems(error))
+            except Exception as error:  # a validator of the user's that trips over the model's value
+                reasons.append(describe(error))
         raise ValueError(reasons[0])
 
 

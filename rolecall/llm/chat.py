@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rolecall.attachments import with_text_files
 from rolecall.errors import ContextOverflow
 from rolecall.journal.events import Data
 from rolecall.llm.calling import ToolsInPrompt, call_id, call_model
-from rolecall.llm.prompt_log import PromptLog, text_of, tokens_of
+from rolecall.llm.content import content_of, text_of, tokens_of
+from rolecall.llm.prompt_log import PromptLog
 from rolecall.llm.run_models import model_for
 from rolecall.llm.shorten import shorten
-from rolecall.messages import Message
+from rolecall.messages import Message, attachments_of
 from rolecall.model_types import ChatMessage, Model, ModelRequest, ModelResponse, assistant_message
 from rolecall.runtime.scope import Scope, current_scope
 
@@ -22,10 +24,8 @@ _AFTER_SHORTENING = 0.6  # of the budget, so that it is not needed again at the 
 def said_by_other(message: Message) -> ChatMessage:
     """The speaker goes in the text, because servers disagree about the `name` field."""
     text = f"{message.sent_from}: {message.content}" if message.sent_from else message.content
-    if not message.images:
-        return {"role": "user", "content": text}
-    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
-    return {"role": "user", "content": [{"type": "text", "text": text}, *pictures]}
+    urls = attachments_of(message)
+    return {"role": "user", "content": content_of(with_text_files(text, urls), urls)}
 
 
 class Chat:

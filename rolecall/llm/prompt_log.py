@@ -6,25 +6,13 @@ import copy
 from typing import Any
 
 from rolecall.journal.events import Data
+from rolecall.llm.content import text_of as text_of
+from rolecall.llm.content import tokens_of as tokens_of
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelRequest
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.scope import Scope
 from rolecall.text import estimate_tokens, short_hash
-
-_IMAGE_TOKENS = 1000
-
-
-def text_of(message: ChatMessage) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "[image]") for part in content)
-
-
-def tokens_of(message: ChatMessage) -> int:
-    content = message.get("content")
-    images = sum("text" not in part for part in content) if isinstance(content, list) else 0
-    calls = "".join(c["function"]["name"] + c["function"]["arguments"] for c in message.get("tool_calls", ()))
-    return 4 + estimate_tokens(text_of(message) + calls) + images * _IMAGE_TOKENS
 
 
 class PromptLog:

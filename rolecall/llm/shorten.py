@@ -7,7 +7,15 @@ from typing import Any
 
 from rolecall.errors import ContextOverflow
 from rolecall.llm.calling import call_model
-from rolecall.llm.prompt_log import text_of, tokens_of
+from rolecall.llm.content import (
+    Part,
+    attachments_in,
+    joined,
+    name_of_part,
+    text_of,
+    tokens_of,
+    tokens_of_part,
+)
 from rolecall.llm.replies import split_thinking
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, Model, ModelRequest
@@ -16,6 +24,7 @@ from rolecall.text import clip, estimate_tokens
 _OBSERVATION_LABELS = ("Observation", "观察")
 _OLD_OBSERVATION = 200  # characters
 _MOST_SUMMARY_CALLS = 8
+_LEFT_OUT = "[{} left out, to make the prompt fit]"
 _SUMMARY = "Summary of the earlier conversation:\n"
 _SUMMARISE = (
     "Summarise this part of a conversation in at most {words} words, in its own language. Keep the facts, "
@@ -28,19 +37,20 @@ async def shorten(
 ) -> tuple[list[ChatMessage], int]:
     """A new history of about `target` tokens, and the task's place in it.
 
-    A call is never parted from its results. The task and the latest exchange are cut only when `hard`.
+    A call is never parted from its results. The task and the latest exchange are cut only when `hard`,
+    and the task always keeps its pictures and PDFs.
     """
     messages = list(messages)
     starts = [index for index, message in enumerate(messages) if not _is_observation(message)] or [0]
     excess = _size(messages) - target
     for index, message in enumerate(messages[: starts[-1]]):
         if excess > 0 and index != task_at and _is_observation(message):
-            messages[index] = _cut(message, _OLD_OBSERVATION)
+            messages[index] = _cut(_without(message, attachments_in(message)), _OLD_OBSERVATION)
             excess -= tokens_of(message) - tokens_of(messages[index])
     if excess > 0:
         messages, task_at = await _summarise_old(llm, messages, starts, task_at, target)
     if hard:
-        messages = _cut_longest(messages, target)
+        messages = _cut_longest(_without_largest_attachments(messages, task_at, target), target)
     return messages, task_at
 
 
@@ -56,6 +66,33 @@ def _is_observation(message: ChatMessage) -> bool:
 
 def _size(messages: list[ChatMessage]) -> int:
     return sum(map(tokens_of, messages))
+
+
+def _without(message: ChatMessage, attachments: list[Part]) -> ChatMessage:
+    """With a mark in place of each of these pictures and PDFs."""
+    if not attachments:
+        return message
+    pieces = (_LEFT_OUT.format(name_of_part(p)) if p in attachments else [p] for p in message["content"])
+    return {**message, "content": joined(pieces, "\n")}
+
+
+def _attachment_tokens(messages: list[ChatMessage]) -> int:
+    return sum(tokens_of_part(part) for message in messages for part in attachments_in(message))
+
+
+def _without_largest_attachments(messages: list[ChatMessage], task_at: int, target: int) -> list[ChatMessage]:
+    """A picture or a PDF cannot be cut, so it goes whole: the largest first, and of equals the oldest."""
+    excess = _attachment_tokens(messages) - target * 3 // 4
+    found = [
+        (tokens_of_part(p), at, p)
+        for at, m in enumerate(messages)
+        if at != task_at
+        for p in attachments_in(m)
+    ]
+    for tokens, index, part in sorted(found, key=lambda each: -each[0]):
+        if excess > 0 and part in attachments_in(messages[index]):
+            messages[index], excess = _without(messages[index], [part]), excess - tokens
+    return messages
 
 
 def _cut(message: ChatMessage, length: int) -> ChatMessage:
@@ -127,7 +164,8 @@ async def _summarise(llm: Model | None, text: str, length: int) -> str:
 
 def _cut_longest(messages: list[ChatMessage], target: int) -> list[ChatMessage]:
     length = max(map(tokens_of, messages)) * 3
-    cut = messages
+    # Texts keep some room, whatever the attachments take.
+    cut, target = messages, max(target, _attachment_tokens(messages) + target // 4)
     while _size(cut) > target and length > _OLD_OBSERVATION:
         length = max(length * 3 // 4, _OLD_OBSERVATION)
         cut = [_cut(message, length) for message in messages]

@@ -8,7 +8,7 @@ from typing import Any
 from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError
 from rolecall.llm.chat import Chat, said_by_other
-from rolecall.llm.prompt_log import text_of
+from rolecall.llm.content import text_of
 from rolecall.llm.shorten import has_summary
 from rolecall.messages import Message, name_of
 from rolecall.runtime.state import Records

@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from rolecall.llm.asking import ask, output_for
-from rolecall.messages import Message, cause_fields, message_from, output_of, to_message, with_new_id
+from rolecall.messages import (
+    Message,
+    attached,
+    attachments_of,
+    cause_fields,
+    message_from,
+    output_of,
+    to_message,
+    with_new_id,
+)
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.memory import place_of, remember
 from rolecall.runtime.deliveries import record_message
@@ -39,9 +48,8 @@ def _was_said_before(role: RoleFields, message: Message) -> bool:
 def _forwarded(message: Message, name: str) -> Message:
     """Forward a message. Keep `send_to` only if it no longer names the forwarding role."""
     send_to = None if not message.send_to or name in message.send_to else message.send_to
-    return Message(
-        message.content, instruct_content=message.instruct_content, images=message.images, send_to=send_to
-    )
+    attachments = attached(attachments_of(message))
+    return Message(message.content, instruct_content=message.instruct_content, send_to=send_to, **attachments)
 
 
 def _with_sender_defaults(role: RoleFields, message: Message) -> Message:
@@ -63,7 +71,7 @@ async def with_type(role: RoleFields, reply: Message, kind: Any, *, may_ask: boo
         return reply
     try:
         value = output.adapter.validate_python(given)
-    except ValueError:
+    except Exception:  # a validator of the user's may raise anything
         try:
             value = output.read(reply.content, typed_by_person=role.is_human)
         except ValueError:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from rolecall.actions.attempts import OutcomeUnknown, shown_to_model
-from rolecall.actions.calls import NotAllowed, call_tool
+from rolecall.actions.calls import NotAllowed, ToolResult, result_of_call
 from rolecall.actions.tool import Tool
 from rolecall.actions.toolset import NO_TOOLS, Toolset
 from rolecall.errors import OutputError
@@ -63,7 +63,7 @@ class StepRunner:
         *,
         toolset: Toolset = NO_TOOLS,
         timeout: float | None = None,
-        finish: Callable[[Tool, Any], Any],
+        finish: Callable[[Tool, ToolResult], Any],
     ) -> StepResult:
         """Call a tool as a role. `args` may refer to `values`, and `finish` makes the step's value."""
         scope = current_scope().branch()
@@ -76,10 +76,10 @@ class StepRunner:
                     raise StepError(toolset.unknown(tool))
                 found = toolset.tools[tool] if isinstance(tool, str) else tool
                 timed = found if timeout is None else found.model_copy(update={"timeout": timeout})
-                value = await call_tool(timed, fitted(found.parameters, render(args, values)))
+                result = await result_of_call(timed, fitted(found.parameters, render(args, values)))
             except Exception as error:
                 return self._failed_call(error)
-            return Done(finish(found, value))
+            return Done(finish(found, result))
 
     def _failed_call(self, error: Exception) -> Failed:
         if self._replannable:

@@ -17,7 +17,7 @@ from rolecall.llm.asking import TRIES, InvalidReply, Output, until_valid
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_model
 from rolecall.llm.chat import Chat
-from rolecall.llm.prompt_log import text_of
+from rolecall.llm.content import text_of
 from rolecall.messages import json_text
 from rolecall.model_types import ModelRequest
 from rolecall.observe.diagnosis import Finding

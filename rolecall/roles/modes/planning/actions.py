@@ -8,7 +8,7 @@ from pydantic import SkipValidation
 
 from rolecall.actions.toolset import Toolset
 from rolecall.llm.chat import Chat
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message, attached, json_text
 from rolecall.roles.fields import toolset_of
 from rolecall.roles.memory import Memory, conversation_of
 from rolecall.roles.modes.planning.plan import Plan, PlanStep
@@ -57,7 +57,8 @@ class PlanAction(InternalAction):
         return earlier
 
     def _chat(self, text: str) -> Chat:
-        return conversation_of(Memory([*self._earlier(), Message(text)]), self.turn.role.name)
+        prompt = Message(text, **attached(url for step in self.plan.done for url in step.attachments))
+        return conversation_of(Memory([*self._earlier(), prompt]), self.turn.role.name)
 
     def results_so_far(self) -> str:
         done = self._listed(self._prompts.results, [*self.plan.done, *self.finished])

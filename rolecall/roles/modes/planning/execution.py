@@ -7,10 +7,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from rolecall.actions.calls import ToolResult
+from rolecall.actions.tool import Tool
 from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
 from rolecall.graph.references import StepError, render_text
 from rolecall.graph.shape import Node, reachable
-from rolecall.messages import Message, json_text, output_of
+from rolecall.messages import Message, attached, attachments_of, json_text, output_of
 from rolecall.roles.memory import Memory
 from rolecall.roles.modes.planning.actions import PlanAction
 from rolecall.roles.modes.planning.plan import PlanStep
@@ -18,6 +20,7 @@ from rolecall.roles.modes.react.mode import ReAct
 from rolecall.roles.outgoing import publish_quietly
 from rolecall.roles.role import Role
 from rolecall.roles.steps import StepRunner
+from rolecall.values import described
 
 _RUNNER = StepRunner(replannable=True)
 
@@ -35,6 +38,10 @@ class ExecutePlan(PlanAction):
             nodes = [node for node in nodes if not node.needs]
         toolsets, order = await self._toolsets(), {step: index for index, step in enumerate(steps)}
 
+        def finish(name: str, tool: Tool, result: ToolResult) -> Any:
+            steps[name] = steps[name].model_copy(update={"attachments": result.attachments})
+            return _as_json(result.value)
+
         async def perform(node: Node) -> StepResult:
             step, values = steps[node.id], graph.values
             named = [role for role in self.executors if role.name == step.executor]
@@ -48,7 +55,7 @@ class ExecutePlan(PlanAction):
                     step.args,
                     values,
                     toolset=toolset,
-                    finish=lambda _, value: _as_json(value),
+                    finish=partial(finish, step.id),
                 )
             earlier = sorted(reachable(inputs, inputs[step.id]), key=order.__getitem__)
             known = [steps[other].model_copy(update={"result": values[other]}) for other in earlier]
@@ -77,11 +84,14 @@ class ExecutePlan(PlanAction):
         prompt = "\n\n".join(
             filter(None, (prompts.task.format(self.plan.task), self._listed(prompts.results, known), task))
         )
-        images = [image for message in self.turn.role.rc.news for image in message.images]
+        urls = [
+            *attachments_of(*self.turn.role.rc.news),
+            *(url for other in known for url in other.attachments),
+        ]
         mode = settings.react or ReAct(language=settings.language)
         reply = await _RUNNER.take_turn(
             executor,
-            Message(prompt, images=images),
+            Message(prompt, **attached(urls)),
             memory=Memory(self._earlier()),
             publish=partial(self._report, executor),
             overrides={"mode": mode, "output": None},
@@ -98,6 +108,6 @@ class ExecutePlan(PlanAction):
 
 def _as_json(value: Any) -> Any:
     try:
-        return to_jsonable_python(value, fallback=str)
+        return to_jsonable_python(described(value, []), fallback=str)
     except ValueError:
         return json_text(value)

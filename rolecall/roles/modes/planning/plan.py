@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_serializer
 
+from rolecall.attachments import label_of
 from rolecall.graph.references import references
 from rolecall.messages import json_text
 
@@ -23,6 +24,12 @@ class PlanStep(BaseModel):
     executor: str | None = None
     status: Literal["pending", "done", "failed"] = "pending"
     result: Any = None  # or what went wrong
+    attachments: tuple[str, ...] = Field(default=(), repr=False, exclude_if=lambda urls: not urls)
+
+    @field_serializer("attachments", when_used="json")
+    def _labels(self, urls: tuple[str, ...]) -> list[str]:
+        """The pictures and PDFs from its tool are not spelt out where a plan is shown as text."""
+        return list(map(label_of, urls))
 
     @property
     def inputs(self) -> list[str]:

@@ -13,6 +13,7 @@ from rolecall.actions.toolset import NO_TOOLS
 from rolecall.errors import ModelSlip, ToolsRejected
 from rolecall.llm.asking import output_for
 from rolecall.llm.chat import Chat
+from rolecall.llm.content import content_of, joined
 from rolecall.llm.replies import Calls, Final, Reading, Retry, read_native, read_text, split_thinking
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelResponse, ToolCall, assistant_message
@@ -23,6 +24,7 @@ from rolecall.roles.modes.turn import Turn
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.screening import withholds_answer
 from rolecall.text import clip, fill
+from rolecall.values import Shown
 
 
 class Dialogue:
@@ -143,20 +145,23 @@ class Dialogue:
         if not (is_offered and is_allowed and "answer" in call.args and callable(tool.ends_turn)):
             return None
         answer, start = json_text(call.args["answer"]), len(self.chat.messages)
-        self.add_results(reading, response, [answer], "")
+        self.add_results(reading, response, [Shown(answer)], "")
         self.chat.count_as_replies(start)
         return FinalAnswer(answer=tool.ends_turn(answer))
 
-    def add_results(self, reading: Calls, response: ModelResponse, results: list[str], remark: str) -> None:
+    def add_results(self, reading: Calls, response: ModelResponse, results: list[Shown], remark: str) -> None:
         """A reply goes into the chat only together with its results, so no call is ever left unanswered."""
         chat, prompts = self.chat, self.prompts
-        shown = [clip(text, self.mode.max_observation) or "(empty)" for text in results]
+        shown = [
+            content_of(clip(text, self.mode.max_observation) or "(empty)", urls) for text, urls in results
+        ]
         if remark:  # inside the last result, since some servers take no user message after one
-            shown[-1] += f"\n\n{remark}"
+            shown[-1] = joined([shown[-1], remark], "\n\n")
         if self.in_text:
             said = _written(reading.text, reading.calls, prompts) if response.tool_calls else reading.text
             chat.add(assistant_message(said))
-            chat.tell("\n".join(prompts.observation + text for text in shown))
+            observations = (joined([prompts.observation, content]) for content in shown)
+            chat.add({"role": "user", "content": joined(observations, "\n")})
             return
         names = self.toolset.wire_names
         calls: dict[str, ToolCall] = {}
@@ -166,8 +171,8 @@ class Dialogue:
                 names.get(call.name) or wire_name(call.name or "unknown"), call.args, own_id
             )
         chat.add(assistant_message(reading.text, list(calls.values()), response.echo))
-        for own_id, text in zip(calls, shown, strict=True):
-            chat.add({"role": "tool", "tool_call_id": own_id, "content": text})
+        for own_id, content in zip(calls, shown, strict=True):
+            chat.add({"role": "tool", "tool_call_id": own_id, "content": content})
 
 
 def _written(text: str, calls: Sequence[ToolCall], prompts: Prompts) -> str:
@@ -179,7 +184,7 @@ def _written(text: str, calls: Sequence[ToolCall], prompts: Prompts) -> str:
 def _in_text(message: ChatMessage, prompts: Prompts) -> ChatMessage:
     """A native message as the text protocol would have had it."""
     if message["role"] == "tool":
-        return {"role": "user", "content": prompts.observation + message["content"]}
+        return {"role": "user", "content": joined([prompts.observation, message["content"]])}
     calls = [
         ToolCall(c["function"]["name"], raw=c["function"]["arguments"]) for c in message.get("tool_calls", ())
     ]

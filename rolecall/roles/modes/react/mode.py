@@ -11,7 +11,7 @@ from typing import Any
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.limits import StopReason
 from rolecall.llm.asking import TRIES, answer
-from rolecall.llm.prompt_log import text_of
+from rolecall.llm.content import text_of
 from rolecall.llm.replies import Calls, Final, Retry
 from rolecall.messages import Message, to_message
 from rolecall.model_types import ChatMessage, ModelResponse
@@ -22,6 +22,7 @@ from rolecall.roles.modes.react.dialogue import Dialogue
 from rolecall.roles.modes.react.results import CallTools, Repeats, split_like
 from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
+from rolecall.values import Shown, shown
 
 _UNREADABLE_IN_A_ROW = 4
 
@@ -77,7 +78,7 @@ class ReActPolicy(BoundedPolicy):
             if not (self.uses_tools and await self._has_own_tools()):
                 return LazyAnswer(work=self._models_answer)
         elif self.in_hand:  # an overridden `_think` asks again, and so has turned the last todo down
-            self._take_results(["Not done."] * len(self.in_hand))
+            self._take_results([Shown("Not done.")] * len(self.in_hand))
         return await self._decide()
 
     async def _has_own_tools(self) -> bool:
@@ -95,7 +96,7 @@ class ReActPolicy(BoundedPolicy):
     async def _models_answer(self) -> Any:
         while isinstance(todo := await self._decide(), CallTools):
             await todo.run()
-            self._take_results(self._texts(todo, None))
+            self._take_results(self._results_in_hand(todo, None))
         return todo and await todo.run()
 
     async def _decide(self) -> Action | None:
@@ -156,7 +157,7 @@ class ReActPolicy(BoundedPolicy):
         """The tools run together, and then each plain Action is a todo of its own."""
         toolset, calls = self.dialogue.toolset.without(self.dialogue.chat.withheld_tools), reading.calls
         self.reply = reading, response
-        self.results: dict[int, str] = {}
+        self.results: dict[int, Shown] = {}
         plain = toolset.offered.keys() - toolset.tools.keys()
         if tools := [index for index, call in enumerate(calls) if call.name not in plain]:
             self.queue.append((CallTools(calls=[calls[index] for index in tools], toolset=toolset), tools))
@@ -167,11 +168,13 @@ class ReActPolicy(BoundedPolicy):
         if not (self.in_hand or self.queue):
             return
         if self.in_hand and isinstance(self.todo, CallTools):
-            self.results |= {self.in_hand[index]: result.text for index, result in self.todo.finished.items()}
+            self.results |= {
+                self.in_hand[index]: result.shown for index, result in self.todo.finished.items()
+            }
         if self.results:
             (reading, response), unfinished = self.reply, self.dialogue.prompts.unfinished
-            texts = [self.results.get(index, unfinished) for index in range(len(reading.calls))]
-            self.dialogue.add_results(reading, response, texts, "")
+            results = [self.results.get(index, Shown(unfinished)) for index in range(len(reading.calls))]
+            self.dialogue.add_results(reading, response, results, "")
 
     def acted(self, todo: Action, message: Message | None) -> None:
         if isinstance(todo, FinalAnswer):
@@ -184,27 +187,29 @@ class ReActPolicy(BoundedPolicy):
         # The result of the turn's last Action is its answer, and so is not shown as an observation.
         if self.in_hand and self.may_act(self.actions_run):
             self.turn.conversation(without=message)
-            self._take_results(self._texts(todo, message))
+            self._take_results(self._results_in_hand(todo, message))
 
-    def _texts(self, todo: Action, message: Message | None) -> list[str]:
-        """The result of each call in hand. An overridden `_act` may have edited them, or given its own."""
-        texts = [result.text for result in todo.outcomes or ()] if isinstance(todo, CallTools) else []
-        if not texts:
-            return [message.content if message else ""] * len(self.in_hand)
+    def _results_in_hand(self, todo: Action, message: Message | None) -> list[Shown]:
+        """The result of each call in hand. An overridden `_act` may have edited their texts, or given its own."""
+        results = [result.shown for result in todo.outcomes or ()] if isinstance(todo, CallTools) else []
+        if not results:
+            return [shown(message or "")] * len(self.in_hand)
+        texts = [result.text for result in results]
         if message is None or message.content == "\n".join(texts):
-            return texts
+            return results
         merged = self.dialogue.prompts.merged if message.content else ""
-        return [text or merged for text in split_like(message.content, texts)]
+        edited = zip(split_like(message.content, texts), results, strict=True)
+        return [result._replace(text=text) if text else Shown(merged) for text, result in edited]
 
-    def _take_results(self, texts: list[str]) -> None:
+    def _take_results(self, in_hand: list[Shown]) -> None:
         """Take the results of the calls in hand. After a reply's last, show them all to the model."""
-        self.results.update(zip(self.in_hand, texts, strict=False))
+        self.results.update(zip(self.in_hand, in_hand, strict=False))
         self._end_if_called_for()
         self.in_hand = []
         if self.queue:
             return
         (reading, response), prompts = self.reply, self.dialogue.prompts
-        results = [self.results.get(index, "") for index in range(len(reading.calls))]
+        results = [self.results.get(index, Shown("")) for index in range(len(reading.calls))]
         if self.last_word:
             return self.dialogue.add_results(reading, response, results, "")
         count, limit = self.repeats.count(reading.calls, results), self.turn.limits.max_repeats
@@ -218,7 +223,7 @@ class ReActPolicy(BoundedPolicy):
 
     def _end_if_called_for(self) -> None:
         """The first call that succeeds, of a tool with `ends_turn`, gives the turn's answer."""
-        todo, too_late = self.todo, self.dialogue.prompts.too_late
+        todo, too_late = self.todo, Shown(self.dialogue.prompts.too_late)
         if not isinstance(todo, CallTools):
             return
         for index, call, result in zip(self.in_hand, todo.calls, todo.outcomes or (), strict=False):

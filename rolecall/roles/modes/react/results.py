@@ -12,6 +12,7 @@ from rolecall.actions.toolset import Toolset
 from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
 from rolecall.roles.modes.policy import InternalAction
+from rolecall.values import Shown
 
 
 class CallTools(InternalAction):
@@ -55,10 +56,10 @@ class Repeats:
     """Counts how often a call has given the same result since anything new was learned."""
 
     def __init__(self) -> None:
-        self._seen: set[tuple[str, str, str]] = set()
-        self._counts: Counter[tuple[str, str, str]] = Counter()
+        self._seen: set[tuple[str, str, Shown]] = set()
+        self._counts: Counter[tuple[str, str, Shown]] = Counter()
 
-    def count(self, calls: Sequence[ToolCall], results: list[str]) -> int:
+    def count(self, calls: Sequence[ToolCall], results: list[Shown]) -> int:
         pairs = {
             (call.name, json_text(dict(sorted(call.args.items()))), result)
             for call, result in zip(calls, results, strict=True)

@@ -1,0 +1,90 @@
+"""What a chat message holds: a text, or a list of parts with pictures and PDFs among them."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from rolecall.attachments import bytes_in, file_name, is_picture, is_text
+from rolecall.model_types import ChatMessage
+from rolecall.text import estimate_tokens
+
+Part = dict[str, Any]
+Content = str | list[Part]
+
+_IMAGE_TOKENS = 1000
+_PAGE_TOKENS = 2000  # servers give a model both the text of a page and a picture of it
+_PAGE = re.compile(rb"/Type\s*/Page\b")
+_OBJECT_STREAM = re.compile(rb"/ObjStm\b.{0,300}?stream\r?\n", re.DOTALL)
+_LONGEST_STREAM = 1_000_000  # bytes
+
+
+def content_of(text: str, urls: Iterable[str]) -> Content:
+    """A text with the pictures and PDFs among these attachments."""
+    parts = [_part(url) for url in urls if not is_text(url)]
+    return [{"type": "text", "text": text}, *parts] if parts else text
+
+
+def _part(url: str) -> Part:
+    if is_picture(url):
+        return {"type": "image_url", "image_url": {"url": url}}
+    # The name has a field of its own, and a server may not expect it in the URL.
+    data = "data:application/pdf;base64," + url.partition(",")[2]
+    return {"type": "file", "file": {"filename": file_name(url) or "document.pdf", "file_data": data}}
+
+
+def joined(contents: Iterable[Content], gap: str = "") -> Content:
+    """One after the other. Texts that meet become one."""
+    parts: list[Part] = []
+    for content in contents:
+        for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if parts and "text" in parts[-1] and "text" in part:
+                parts[-1] = {**parts[-1], "text": parts[-1]["text"] + gap + part["text"]}
+            else:
+                parts.append(part)
+    return parts[0]["text"] if len(parts) == 1 and "text" in parts[0] else parts
+
+
+def attachments_in(message: ChatMessage) -> list[Part]:
+    content = message.get("content")
+    return [part for part in content if "text" not in part] if isinstance(content, list) else []
+
+
+def name_of_part(part: Part) -> str:
+    return str(part["file"].get("filename", "file")) if "file" in part else "image"
+
+
+def text_of(message: ChatMessage) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] if "text" in part else f"[{name_of_part(part)}]" for part in content)
+
+
+def tokens_of(message: ChatMessage) -> int:
+    calls = "".join(c["function"]["name"] + c["function"]["arguments"] for c in message.get("tool_calls", ()))
+    return 4 + estimate_tokens(text_of(message) + calls) + sum(map(tokens_of_part, attachments_in(message)))
+
+
+def tokens_of_part(part: Part) -> int:
+    """An estimate for a picture or a PDF. The length of its Base64 says next to nothing."""
+    if "file" not in part:
+        return _IMAGE_TOKENS
+    try:
+        pdf = bytes_in(part["file"].get("file_data", ""))
+    except ValueError:  # a hook's own part, which may name a file on the server
+        pdf = b""
+    return _PAGE_TOKENS * max(sum(len(_PAGE.findall(objects)) for objects in _objects(pdf)), 1)
+
+
+def _objects(pdf: bytes) -> Iterator[bytes]:
+    """The file, and then each of its compressed lists of objects, where most PDFs keep their pages."""
+    yield pdf
+    for found in _OBJECT_STREAM.finditer(pdf):
+        with suppress(zlib.error):
+            yield zlib.decompressobj().decompress(
+                pdf[found.end() : found.end() + _LONGEST_STREAM], _LONGEST_STREAM
+            )
