@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rolecall.messages import json_text
 from rolecall.runtime.scope import Scope
 from rolecall.text import short_hash
+from rolecall.values import raw_json_text
 
 
 def digest_of(scope: Scope, value: Any) -> str:
@@ -19,20 +19,20 @@ def digest_of(scope: Scope, value: Any) -> str:
     try:
         text = _canonical(value)
     except (TypeError, ValueError):
-        text = json_text(value)
+        text = raw_json_text(value)
     return short_hash(scope.run.checkpointer.codec.scrub(text))
 
 
 def _comparable(value: Any) -> Any:
     if isinstance(value, set | frozenset):
-        return sorted(map(json_text, value))
+        return sorted(map(raw_json_text, value))
     if isinstance(value, BaseModel):  # by field, since its JSON would list a set in any order
         return {
             name: getattr(value, name)
             for name, field in type(value).model_fields.items()
             if not field.exclude
         }
-    text = json_text(value)
+    text = raw_json_text(value)
     return type(value).__name__ if " at 0x" in text else text
 
 

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
-from rolecall.messages import Message, json_text, output_of, with_text
+from rolecall.messages import Message, files_of, json_text, output_of, with_text
 from rolecall.model_types import Model, StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.held_events import HeldEvents, SkipToAnswer
@@ -160,6 +160,7 @@ def _edited(old: Message, returned: Message | str) -> Message:
         changes: Data = {"content": returned}
     else:
         names = returned.model_fields_set - {"id"} | {"images", "instruct_content"}
+        names |= {"files"} if files_of(old) else set()
         changes = {name: getattr(returned, name) for name in names}
     new = old.model_copy(update=changes)
     if old.instruct_content is None or old.content != json_text(output_of(old)):

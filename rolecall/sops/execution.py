@@ -9,17 +9,18 @@ from functools import partial
 from typing import Any
 
 from rolecall.actions.action import Action
+from rolecall.actions.calls import ToolResult
 from rolecall.actions.tool import Tool
 from rolecall.actions.toolset import NO_TOOLS, Toolset, connected
 from rolecall.backoff import backoff_delay
 from rolecall.environment.environment import Environment
 from rolecall.errors import describe
 from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
-from rolecall.graph.references import StepError, as_data, render, render_text
+from rolecall.graph.references import StepError, as_data, look_up, references, render, render_text
 from rolecall.graph.shape import Node
 from rolecall.limits import StopReason
 from rolecall.llm.asking import output_for
-from rolecall.messages import Message, json_text, output_of, to_message
+from rolecall.messages import Message, attached, attachments_of, json_text, output_of, to_message
 from rolecall.questions import Refuse, approves
 from rolecall.roles import ReAct, Role
 from rolecall.roles.fields import flat_tools, language_of
@@ -35,6 +36,7 @@ from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
 from rolecall.sops.knowledge import Knowledge
 from rolecall.text import brief
+from rolecall.values import shown
 
 Values = Mapping[str, Any]
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 5.0  # seconds
@@ -226,9 +228,10 @@ class SOPRun:
             raise StepError(f'The result of step "{item.step.id}" does not fit its output: {error}') from None
 
     async def _tool(self, item: Resolved, values: Values) -> StepResult:
-        def finish(tool: Tool, value: Any) -> Any:
-            value, sender = self._typed(item, value), current_scope().role
-            self._publish(item, Message(json_text(value), role="tool", cause_by=tool, sent_from=sender))
+        def finish(tool: Tool, result: ToolResult) -> Any:
+            value, sender = self._typed(item, result.value), current_scope().role
+            text, urls = result.shown if value is result.value else shown(value)
+            self._publish(item, Message(text, role="tool", cause_by=tool, sent_from=sender, **attached(urls)))
             return value
 
         role, step, toolset = self._role(item), item.step, NO_TOOLS
@@ -289,15 +292,15 @@ class SOPRun:
             overrides |= {"mode": "by_order", "actions": [action]}
         if step.prompt is not None:
             text = render_text(step.prompt, values)
+            given = [look_up(path, values) for path in references(step.prompt)]
         else:  # an action is given what it needs as its history, the last of it as the news
             needed = [values.get(other) for other in self.graph.nodes[step.id].needs] or [values["input"]]
-            *earlier, text = [
-                json_text(value) for value in [*needed, values.get("item")] if value is not None
-            ] or [""]
+            given = [value for value in [*needed, values.get("item")] if value is not None]
+            *earlier, text = list(map(json_text, given)) or [""]
             memory.add_batch(Message(each) for each in earlier)
-        prompt = Message(
-            text + self._feedback(item), images=self.task.images if "${input" in (step.prompt or "") else ()
-        )
+        reads_task = not self.graph.nodes[step.id].needs if step.prompt is None else "${input" in step.prompt
+        urls = [*(attachments_of(self.task) if reads_task else ()), *shown(given).attachments]
+        prompt = Message(text + self._feedback(item), **attached(urls))
         stopped = self._knowledge(item).stopped
 
         def keep_work(work: str) -> None:

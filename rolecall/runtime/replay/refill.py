@@ -13,7 +13,8 @@ from pydantic import BaseModel
 
 from rolecall.journal.codec import is_setup
 from rolecall.journal.patches import same
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
+from rolecall.values import raw_json_text
 
 
 def refilled(old: Any, new: Any, scrub: Callable[[str], str]) -> Any:
@@ -69,7 +70,9 @@ def _aligned(old: list[Any], new: list[Any], scrub: Callable[[str], str]) -> lis
     if start is None:
         return old[: len(new)] + new[len(old) :]
     kept, old, new = old[:start], old[start:], new[start:]
-    old_texts, new_texts = ([(type(item), scrub(json_text(item))) for item in side] for side in (old, new))
+    old_texts, new_texts = (
+        [(type(item), scrub(raw_json_text(item))) for item in side] for side in (old, new)
+    )
     blocks = SequenceMatcher(None, old_texts, new_texts).get_opcodes()
     unpaired = {i for tag, first, last, *_ in blocks if tag != "equal" for i in range(first, last)}
     by_text: dict[object, deque[int]] = {}
