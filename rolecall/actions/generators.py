@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio.lowlevel
 
-from rolecall.runtime.threads import in_thread
+from rolecall.runtime.scope import current_scope
 
 
 def is_blocking(function: Callable[..., Any]) -> bool:
@@ -20,19 +20,15 @@ def is_blocking(function: Callable[..., Any]) -> bool:
 
 async def call_to_end(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """What the function gives. For a generator or another iterator, such as a cursor, the list of its items."""
-    call, given_up = partial(function, *args, **kwargs), threading.Event()
+    loop, call, given_up = current_scope().run.loop, partial(function, *args, **kwargs), threading.Event()
     try:
         # Blocking items are read in the thread that made the iterator, which SQLite insists on.
-        result = await in_thread(lambda: _items(call(), given_up)) if is_blocking(function) else call()
+        result = await loop.call_user(lambda: _items(call(), given_up)) if is_blocking(function) else call()
         if inspect.isawaitable(result):
             result = await result
-            is_generator = isinstance(result, Generator)
-            result = (
-                await in_thread(partial(_items, result, given_up))
-                if is_generator
-                else _items(result, given_up)
-            )
-        return await _async_items(result) if isinstance(result, AsyncIterator) else result
+        if isinstance(result, Generator):
+            return await loop.call_user(_items, result, given_up)
+        return await _async_items(result) if isinstance(result, AsyncIterator) else _items(result, given_up)
     finally:
         given_up.set()
 

@@ -211,10 +211,10 @@ class Display:
 
     def _stream(self, event: Event) -> None:
         assert self._screen
-        if event.kind in ("model_call", "text"):
-            piece, restart = event.data.get("text", ""), "restart" in event.data
-            name, colour = self._name(event.role), self._colour(event.role)
-            self._screen.stream(event.key, name, colour, piece, restart, self._scrub)
+        if event.kind == "model_call":
+            self._screen.start_stream(event.key, self._name(event.role), self._colour(event.role))
+        elif event.kind == "text" or (event.kind == "reasoning" and "thought" not in self._hide):
+            self._screen.stream(event.key, event.kind, event.text, "restart" in event.data, self._scrub)
         elif event.kind == "model_result":
             self._screen.end_stream(event.key)
 

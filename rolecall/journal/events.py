@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 EventKind = Literal[
     "run_started", "run_resumed", "run_finished", "joined", "child_run", "call_dropped", "checkpoint",
     "turn_started", "turn_finished", "message", "put", "cut_short", "error", "timed_out", "rejoined",
     "time_up", "thought", "action", "observation", "note", "unreadable", "shortening", "text", "clock",
+    "reasoning", "partial",
     "model_call", "model_result", "model_retry", "model_fallback", "model_adapted",
     "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
     "question", "answer", "hook_call", "hook_result", "tool_changes", "unchecked_result",
     "graph", "plan", "step_started", "step_finished", "stage_finished", "permission", "changed",
 ]  # fmt: skip
+LiveKind = Literal["text", "reasoning", "partial"]  # listeners get these, and they are not kept
+LIVE_KINDS = get_args(LiveKind)
 Data = dict[str, Any]
 
 # An effect is two events: the request, and then its result.

@@ -15,6 +15,7 @@ from rolecall.errors import ConfigError, OutputError, describe
 from rolecall.llm.chat import Chat, said_by_other
 from rolecall.llm.content import text_of
 from rolecall.llm.replies import read_json, split_thinking
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import Message
 from rolecall.model_types import Model
 from rolecall.runtime.lifecycle import in_a_run
@@ -149,7 +150,8 @@ async def answer(
     schema = output.server_schema if output else None
 
     async def attempt() -> Any:
-        response = await chat.complete(llm, system, output_schema=schema, budget=budget)
+        stream = ReplyStream(schema=output.schema if output else None)
+        response = await chat.complete(llm, system, output_schema=schema, budget=budget, stream=stream)
         thought, text = split_thinking(response.content)
         if thought := "\n".join(filter(None, (response.reasoning.strip(), thought))):
             current_scope().note("thought", text=thought)
@@ -158,6 +160,7 @@ async def answer(
         try:
             return output.read(text, typed_by_person=by_person)
         except ValueError as error:
+            stream.withdraw()
             raise InvalidReply(text, str(error), output.again(error, language)) from None
 
     try:

@@ -13,6 +13,7 @@ from rolecall.llm.content import content_of, text_of, tokens_of
 from rolecall.llm.prompt_log import PromptLog
 from rolecall.llm.run_models import model_for
 from rolecall.llm.shorten import shorten
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import Message, attachments_of
 from rolecall.model_types import ChatMessage, Model, ModelRequest, ModelResponse, assistant_message
 from rolecall.runtime.scope import Scope, current_scope
@@ -127,6 +128,7 @@ class Chat:
         stop: Sequence[str] = (),
         budget: int | None = None,
         in_prompt: ToolsInPrompt | None = None,
+        stream: ReplyStream | None = None,
     ) -> ModelResponse:
         """Ask for the next reply, which is not added. `budget` is the tokens that the history may take."""
         scope = current_scope(lambda: text_of(self.messages[-1]))
@@ -140,7 +142,7 @@ class Chat:
                 self._system + self.messages, "", tools, output_schema, stop, None, self._memo
             )
             try:
-                response = await call_model(llm, request, in_prompt)
+                response = await call_model(llm, request, in_prompt, stream)
                 self.withheld_tools = scope.withheld_tools
                 return response
             except ContextOverflow:

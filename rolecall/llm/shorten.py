@@ -17,6 +17,7 @@ from rolecall.llm.content import (
     tokens_of_part,
 )
 from rolecall.llm.replies import split_thinking
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, Model, ModelRequest
 from rolecall.text import clip, estimate_tokens
@@ -154,7 +155,8 @@ async def _summarise(llm: Model | None, text: str, length: int) -> str:
     while len(text) > length + 40:
         prompt = _SUMMARISE.format(words=max(length // 7, 15), text=text)
         try:
-            response = await call_model(llm, ModelRequest([{"role": "user", "content": prompt}]))
+            request = ModelRequest([{"role": "user", "content": prompt}])
+            response = await call_model(llm, request, stream=ReplyStream.of_reasoning())
         except ContextOverflow:
             text = clip(text, len(text) // 3)
         else:

@@ -41,15 +41,13 @@ class Shape:
         if not self.allows(value):
             readings = (read(value) for read in _READINGS.get(type(value), ()))
             value = next((reading for reading in readings if self.allows(reading)), value)
-        if type(value) is dict and (schema := self._only("object")):
-            known = schema.get("properties") or {}
-            other = self._part(None, schema.get("additionalProperties"))
-            return {k: (self._part(k, known[k]) if k in known else other).coerce(v) for k, v in value.items()}
+        if type(value) is dict and self._only("object"):
+            return {key: self.inner(key).coerce(item) for key, item in value.items()}
         if type(value) is list and (schema := self._only("array")):
             if fixed := schema.get("prefixItems"):
                 head = [self._part(i, fixed[i]).coerce(v) for i, v in enumerate(value[: len(fixed)])]
                 return head + value[len(fixed) :]
-            if (items := self._part(-1, schema.get("items"))).types:
+            if (items := self.inner(None)).types:
                 return [items.coerce(item) for item in value]
         return value
 
@@ -58,6 +56,18 @@ class Shape:
         if "string" not in self.types:
             return literal_or_text(text)
         return None if "null" in self.types and text in ("null", "None") else text
+
+    def inner(self, key: str | None) -> Shape:
+        """The shape of an object's entry, or with no key that of a list's items."""
+        if key is None:
+            return self._part(-1, (self._only("array") or {}).get("items"))
+        schema = self._only("object") or {}
+        known = schema.get("properties") or {}
+        return (
+            self._part(key, known[key])
+            if key in known
+            else self._part(None, schema.get("additionalProperties"))
+        )
 
     def _only(self, kind: str) -> Schema | None:
         matching = [branch for branch in self.branches if kind in _types(branch)]

@@ -14,6 +14,29 @@ _WORDS = {
     "argument": r"input|arguments|args|parameters|输入|参数|輸入",
 }
 
+# How each of those begins, for a stream that must hold back a line until it knows.
+STEMS = (
+    *("action", "tool", "final", "thought", "thinking", "observation", "answer"),
+    *(
+        "行动",
+        "动作",
+        "行動",
+        "動作",
+        "工具",
+        "操作",
+        "最终",
+        "最終",
+        "思考",
+        "想法",
+        "思路",
+        "观察",
+        "观测",
+        "觀察",
+        "答案",
+        "回答",
+    ),
+)
+
 
 def label(*kinds: str) -> str:
     """A pattern for these labels, maybe numbered or in Markdown. The group that matched is the kind."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from rolecall.llm.replies.expressions import CALL_HEAD, call_list
 from rolecall.llm.replies.literals import literal_at, literal_or_text
+from rolecall.llm.replies.nested import MINIMAX, gemma_object, minimax_arguments
 from rolecall.llm.replies.objects import announced_calls
 from rolecall.llm.replies.patterns import END_TOKEN, MAX_PARTS, rx, skip
 from rolecall.llm.replies.results import Unreadable
@@ -21,16 +22,22 @@ _SPACE = r"(?:[|｜]{1,2}DSML[|｜]{1,2} ?|\w{1,12}:)?"
 _WRAPPER = rf"{_SPACE}(?i:tool_?calls?|function_?calls?|tool_use|tool_code|calls)>"
 _TOKEN = r"<[|｜](?:tool[▁_]calls?(?:_section)?[▁_]{0}|python_{1}|action_{1}|tool_call_{1})[|｜]>"
 _OPEN = (
-    rf"<{_WRAPPER}|{_TOKEN.format('begin', 'start')}|<\|(?:python_tag|tool_call|plugin)\|>"
+    r"<\|tool_call>|<\|open\|>tools<\|sep\|>|"
+    rf"(?:{MINIMAX})?<{_WRAPPER}|{_TOKEN.format('begin', 'start')}|<\|(?:python_tag|tool_call|plugin)\|>"
     r"|\[TOOL_(?:CALLS|REQUEST)\]"
 )
 _CLOSE = (
-    rf"</{_WRAPPER}|{_TOKEN.format('end', 'end')}|<\|(?:call|/tool_call)\|>|</s>|{END_TOKEN}"
+    r"<tool_call\|>|<\|tool_response>|<\|close\|>(?:json|call|tools|message)<\|sep\|>|<\|end_of_msg\|>|"
+    rf"(?:{MINIMAX})?</{_WRAPPER}|{_TOKEN.format('end', 'end')}|<\|(?:call|/tool_call)\|>|</s>|{END_TOKEN}"
     r"|\[(?:END_TOOL_REQUEST|/TOOL_CALLS)\]"
 )
-_FUNCTION = rf"<{_SPACE}(?:function|invoke)(?:=| name ?= ?)"
-_HARMONY = r"(?:<\|start\|>assistant ?)?(?:<\|channel\|>\w{1,12} |(?<=assistant )(?=to=))to="
-MARKUP = rf"{_OPEN}|{_FUNCTION}|{_HARMONY}"
+_FUNCTION = rf"(?:{MINIMAX})?<{_SPACE}(?:function|invoke)(?:=| name ?= ?)"
+_HARMONY = (
+    r"(?:<\|start\|>assistant ?)?"
+    r"(?:<\|channel\|>\w{1,12} |(?<=assistant )(?=to=)|(?=to=[\w.:/-]{1,100}+ ?<\|channel\|>))to="
+)
+_KIMI_CALL = r'<\|open\|>call tool="'
+MARKUP = rf"{_OPEN}|{_FUNCTION}|{_HARMONY}|{_KIMI_CALL}"
 
 
 def _json(head: re.Match[str], tools: Toolbox) -> _Found:
@@ -76,9 +83,10 @@ def _parameters(opening: str, closing: str, last: str) -> Callable[[re.Match[str
 
 
 def _typed(key: re.Match[str], value: str, tool: Signature) -> Any:
-    if 'string="true"' in key[0]:
+    is_kimi = key[0].lstrip().startswith("<|open|>")
+    if 'string="true"' in key[0] or (is_kimi and 'type="string"' in key[0]):
         return value
-    if 'string="false"' in key[0]:
+    if 'string="false"' in key[0] or (is_kimi and " type=" in key[0]):
         return literal_or_text(value)
     if "<arg_key>" not in key[0] and (newline := rx(r"\r?\n").match(value)):
         value = value[newline.end() :].removesuffix(newline[0])
@@ -93,9 +101,32 @@ _xml = _parameters(
 _glm = _parameters(
     r"<arg_key>\s?([^<>\s]{1,100}+)\s?</arg_key>\s{0,40}+<arg_value>", "</arg_value>", "(?=</tool_call>)"
 )
+_kimi = _parameters(
+    r'<\|open\|>argument key="([^"<>\n]{1,100}+)"[^<>\n]{0,60}+<\|sep\|>',
+    r"<\|close\|>argument<\|sep\|>",
+    r"<\|close\|>call<\|sep\|>",
+)
+_KIMI_HEAD = rf'{_KIMI_CALL}{_NAME}"[^<>\n]{{0,60}}+<\|sep\|>'
+
+
+def _gemma(head: re.Match[str], tools: Toolbox) -> _Found:
+    tool = tools.need(head[1])
+    args, end = gemma_object(head.string, head.end())
+    return [tool.call(args)], end
+
+
+def _minimax(head: re.Match[str], tools: Toolbox) -> _Found:
+    tool = tools.need(head[1])
+    args, end = minimax_arguments(head.string, head.end(), tool)
+    return [tool.call(args)], end
+
 
 # Each dialect: how a call starts, and its reader. The first that matches is used.
 _DIALECTS: tuple[tuple[str, Callable[[re.Match[str], Toolbox], _Found]], ...] = (
+    (rf"call:{_NAME}(?=\{{)", _gemma),  # Gemma 4
+    (rf"{_KIMI_HEAD}\s*+<\|open\|>json[^<>\n]{{0,60}}+<\|sep\|>", _name_then_json),  # Kimi K3
+    (_KIMI_HEAD, _kimi),
+    (rf'{MINIMAX}<invoke name="{_NAME}">(?=\s*+(?:{MINIMAX}|\Z))', _minimax),  # MiniMax M3
     (rf"""{_FUNCTION}["']?{_NAME}["']?>?(?=\s*+\{{)""", _name_then_json),  # Llama
     (rf"""{_FUNCTION}["']?{_NAME}["']? ?>""", _xml),  # Qwen, DeepSeek DSML, MiniMax
     (rf"{_HARMONY}{_NAME}[^{{\n]{{0,80}}?<\|message\|>", _name_then_json),  # gpt-oss

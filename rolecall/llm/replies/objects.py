@@ -30,7 +30,9 @@ _THOUGHTS = ("thought", "thoughts", "reasoning", "思考")
 _ANSWERS = ("final_answer", "answer", "最终答案", "答案")
 _OTHER = ("type", "id", "call_id", "tool_call_id", "index", "reason", *_THOUGHTS)
 
-NAME_IN_JSON = rf"""["'](?:{"|".join(_NAMES)})["']\s{{0,9}}:\s{{0,9}}["']([^"'\n]{{1,100}})["']"""
+NAME_KEY = rf"""["'](?:{"|".join(_NAMES)})["']"""
+WRAPPER_KEY = rf"""["'](?:{"|".join(_WRAPPERS)})["']"""
+NAME_IN_JSON = rf"""{NAME_KEY}\s{{0,9}}:\s{{0,9}}["']([^"'\n]{{1,100}})["']"""
 ARGUMENTS_IN_JSON = rf"""["'](?:{"|".join(_ARGUMENTS)})["']"""
 
 

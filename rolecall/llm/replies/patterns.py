@@ -12,7 +12,9 @@ MAX_PARTS = 1000
 
 FENCE = r"(?P<ticks>`{3,20}|~{3,20})(?s:.*?)(?:(?P=ticks)|\Z)"
 CODE_SPAN = r"``[^\n]{1,300}?``|`[^`\n]++`"
-END_TOKEN = r"<[|｜](?:im_end|eot_id|eom_id|end|endoftext|return|end▁of▁sentence)[|｜]>|<end_of_turn>"
+END_TOKEN = (
+    r"<[|｜](?:im_end|eot_id|eom_id|end|endoftext|return|end▁of▁sentence)[|｜]>|<end_of_turn>|<turn\|>"
+)
 
 
 @cache

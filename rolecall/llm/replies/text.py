@@ -21,7 +21,7 @@ QUOTED = (
     r"|<think>(?s:.*?)(?:</think>|(?=<think>)|\Z)"
 )
 # Rules out most positions before the slower patterns are tried.
-MAY_START = r"""^(?:[^\n]{3}|[\[{｛])|`{1,2}+[^`]|["'“](?:<|\[T)|<(?:[|｜]|[\w:]{5})|\[TOOL|to="""
+MAY_START = r"""^(?:[^\n]{3}|[\[{｛])|`{1,2}+[^`]|["'“](?:<|\[T)|<(?:[|｜]|[\w:]{5})|\[TOOL|to=|\]<\]"""
 _PART = (
     rf"(?={MAY_START}|[ *]{{0,3}}+(?:Final|Action|最终|行动|\[?[{{｛][\s\"'“]))(?:"
     r"(?P<label>(?:^|(?<=[.!?。！？])(?= ?\*{0,2}(?:Final Answer|Action|最终答案|行动)))"

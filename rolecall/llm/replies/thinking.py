@@ -2,25 +2,54 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+
 from rolecall.llm.replies.patterns import CODE_SPAN, MAX_PARTS, rx, starts_line
 from rolecall.llm.replies.results import joined
 
-_OPEN = (
-    r"(?i:<(?:seed:)?think(?:ing)?>)|\[THINK\]|◁think▷"
-    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
+# Each opening tag, and the tag that closes it. A block may be closed by another model's tag, except gpt-oss's.
+_TAGS = {
+    **{
+        f"<{name}>": f"</{name}>"
+        for name in ("think", "thinking", "thought", "seed:think", "seed:thinking", "mm:think")
+    },
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel>thought": "<channel|>",
+    "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+}
+_ANALYSIS = ("<|start|>assistant<|channel|>analysis<|message|>", "<|channel|>analysis<|message|>")
+_END_OF_ANALYSIS = "<|end|>"
+# Kimi K3 puts these around an answer.
+_WRAPPERS = (
+    "<|open|>response<|sep|>",
+    "<|close|>response<|sep|>",
+    "<|close|>message<|sep|>",
+    "<|end_of_msg|>",
 )
-_CLOSE = r"(?i:</(?:seed:)?think(?:ing)?>)|\[/THINK\]|◁/think▷"
+ALL_TAGS = (*_TAGS, *_TAGS.values(), *_ANALYSIS, _END_OF_ANALYSIS, *_WRAPPERS)
+
+
+def _any_of(tags: Iterable[str]) -> str:
+    """Those that look like HTML may be in any case."""
+    return "|".join(f"(?i:{tag})" if re.fullmatch(r"</?[\w:]+>", tag) else re.escape(tag) for tag in tags)
+
+
+OPEN, CLOSE, WRAPPER = _any_of([*_TAGS, *_ANALYSIS]), _any_of(_TAGS.values()), _any_of(_WRAPPERS)
 # A tag inside an argument, a code span or a code block is data.
 _DATA = (
     r"""[:=(\[,{]\s{0,40}+(?>"(?:[^"\\]++|\\[\s\S])*"|'(?:[^'\\]++|\\[\s\S])*')(?=\s{0,40}+[,:}\])])"""
     r"|<(?:[^<>\s]{0,12}parameter[ =]|arg_value>)(?s:.*?)(?:parameter>|</arg_value>|\Z)"
-    rf"|```\w*+\r?\n(?s:.*?)(?:^ {{0,8}}```|(?=```\w*+\r?\n))|{CODE_SPAN}|[\"'“](?:{_OPEN}|{_CLOSE})[\"'”]"
+    r"""|<\|"\|>(?s:.*?)(?:<\|"\|>|\Z)|(?<=\[>\[)<invoke (?s:.*?)(?:</invoke>|\Z)"""
+    r"|<\|open\|>call (?s:.*?)(?:<\|close\|>call|\Z)"
+    rf"|```\w*+\r?\n(?s:.*?)(?:^ {{0,8}}```|(?=```\w*+\r?\n))|{CODE_SPAN}|[\"'“](?:{OPEN}|{CLOSE})[\"'”]"
 )
 # Characters that cannot start a tag or data, judging by the next one. Skipping them is faster.
 _HARMLESS = r"""[:=(,{](?![\s"'])|\[(?![\s"'/T])|["'“](?![<\[◁])|<(?![\w/|｜])"""
 _NEXT_TAG = (
-    rf"(?>(?:[^:=(\[,{{<`\"'“◁]++|{_HARMLESS}|{_DATA}|(?!{_OPEN}|{_CLOSE})[\s\S])*)"
-    rf"(?:(?P<open>{_OPEN})|(?P<close>{_CLOSE}))"
+    rf"(?>(?:[^:=(\[,{{<`\"'“◁]++|{_HARMLESS}|{_DATA}|(?!{OPEN}|{CLOSE})[\s\S])*)"
+    rf"(?:(?P<open>{OPEN})|(?P<close>{CLOSE}))"
 )
 
 
@@ -31,8 +60,8 @@ def split_thinking(text: str) -> tuple[str, str]:
     """
     if "<" not in text and "THINK]" not in text and "◁" not in text:
         return "", text.strip()
-    if not rx(f"{_OPEN}|{_CLOSE}").search(text):
-        return "", text.strip()
+    if not rx(f"{OPEN}|{CLOSE}").search(text):
+        return "", _unwrapped(text)
     thoughts: list[str] = []
     rest: list[str] = []
     kept = pos = 0
@@ -48,7 +77,7 @@ def split_thinking(text: str) -> tuple[str, str]:
         leads = start == kept or starts_line(text, start)
         if not leads and rx(r"(?<=[\w,] )").match(text, start) and text[pos : pos + 1] != "\n":
             continue
-        close = rx(r"<\|end\|>" if "channel" in tag["open"] else _CLOSE).search(text, pos)
+        close = rx(closing_of(tag["open"])).search(text, pos)
         if not close and not leads and _mentioned(text, start, pos):
             break
         rest.append(text[kept:start])
@@ -57,7 +86,19 @@ def split_thinking(text: str) -> tuple[str, str]:
     else:
         # What is left may hold more reasoning, which must never be taken for the reply.
         return joined(*thoughts, text[kept:]), ""
-    return joined(*thoughts), "".join([*rest, text[kept:]]).strip()
+    return joined(*thoughts), _unwrapped("".join([*rest, text[kept:]]))
+
+
+def closing_of(opening: str) -> str:
+    """The pattern of the tags that end the block which this tag opens."""
+    return re.escape(_END_OF_ANALYSIS) if opening in _ANALYSIS else CLOSE
+
+
+def _unwrapped(text: str) -> str:
+    if "<|" not in text:
+        return text.strip()
+    said, *calls = text.partition("<|open|>call ")
+    return "".join([rx(rf"(?<!`)(?:{WRAPPER})").sub("", said), *calls]).strip()
 
 
 def _mentioned(text: str, start: int, end: int) -> bool:

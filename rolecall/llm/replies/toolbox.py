@@ -29,12 +29,12 @@ def _fold(name: str) -> str:
 class Signature:
     """One tool's parameters. `sole` is the one that a single unnamed value is for, if that is clear."""
 
-    __slots__ = ("_shape", "name", "parameters", "required", "sole")
+    __slots__ = ("name", "parameters", "required", "shape", "sole")
 
     def __init__(self, name: str, schema: Schema) -> None:
         self.name = name
-        self._shape = Shape(schema, schema)
-        top = self._shape.branches[0] if len(self._shape.branches) == 1 else {}
+        self.shape = Shape(schema, schema)
+        top = self.shape.branches[0] if len(self.shape.branches) == 1 else {}
         self.parameters = {key: Shape(part, schema) for key, part in (top.get("properties") or {}).items()}
         self.required: Sequence[str] = top.get("required") or ()
         candidates = self.required or list(self.parameters)

@@ -67,6 +67,25 @@ const jump = (event, ...content) =>
   );
 const picture = (url) =>
   url.startsWith("data:image/") ? h("img", { src: url, alt: "An attached picture" }) : h("p.text.muted", url);
+const fileNote = (name) => h("p.text.muted", `Attached file: ${name || "(no name)"}`);
+
+/** A picture, a PDF or a text file, as a URL. A PDF is only named. */
+function attachment(url) {
+  if (!url.startsWith("data:") || url.startsWith("data:image/")) return picture(url);
+  const header = url.slice(0, url.indexOf(","));
+  const name = unescaped(header.match(/;name=([^;]*)/)?.[1] ?? "");
+  return header.startsWith("data:text/")
+    ? folded(name || "Attached text", () => codeBlock(unescaped(url.slice(header.length + 1))))
+    : fileNote(name);
+}
+
+function unescaped(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
 
 function folded(title, draw) {
   const body = h("div");
@@ -124,6 +143,7 @@ function aboutMessage(run, { data, to }) {
   return [
     h("div.quote", longText(message.content)),
     (message.images ?? []).map(picture),
+    [message.files ?? []].flat().filter((url) => url.startsWith?.("data:")).map(attachment),
     message.instruct_content && folded("Typed content", () => codeBlock(message.instruct_content)),
     figures(facts.filter(Boolean)),
   ];
@@ -197,7 +217,11 @@ function chatMessage({ role, content, tool_calls: calls }) {
     "div.chat",
     h("span.label", role),
     pieces.map((piece) =>
-      piece.image_url ? picture(piece.image_url.url) : piece.text && codeBlock(piece.text),
+      piece.image_url
+        ? picture(piece.image_url.url)
+        : piece.file
+          ? fileNote(piece.file.filename)
+          : piece.text && codeBlock(piece.text),
     ),
     (calls ?? []).map((call) =>
       codeBlock(
@@ -262,7 +286,12 @@ function toolCall(run, span) {
           span.events.map((event) => traceItem(run, event)),
         ),
       ),
-    result && part(result.error ? "Error" : "Result", codeBlock(result.error ?? result.value)),
+    result &&
+      part(
+        result.error ? "Error" : "Result",
+        codeBlock(result.error ?? result.value),
+        (result.attachments ?? []).map(attachment),
+      ),
   ];
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -12,7 +13,10 @@ from rolecall.graph.references import literal
 from rolecall.limits import StopReason
 from rolecall.llm.asking import SHOWN_REPLY, TRIES, InvalidReply, answer, until_valid
 from rolecall.llm.chat import Chat
+from rolecall.llm.replies import Final, Reading
+from rolecall.llm.text_stream import ReplyStream, read_as_reasoning
 from rolecall.messages import Message
+from rolecall.model_types import ModelResponse
 from rolecall.questions import Approve, Refuse, approves
 from rolecall.roles.modes.planning.actions import PlanAction
 from rolecall.roles.modes.planning.plan import Plan, PlanStep
@@ -49,10 +53,22 @@ class _Planning(PlanAction):
 
         listed = _ListedTools(toolsets.values())
 
+        def as_streamed(response: ModelResponse) -> Reading:
+            """A plan is reasoning, and only a reply that ends the work has an answer."""
+            reasoning = read_as_reasoning(response)
+            with suppress(BadPlan):
+                cut_off = response.finish_reason == "length"
+                if isinstance(
+                    end := read_plan(response.content, toolsets, self.plan.done, cut_off=cut_off), Finish
+                ):
+                    return Final(reasoning.thought, end.answer)
+            return reasoning
+
         async def attempt() -> list[PlanStep] | Finish | str:
             nonlocal reply
+            stream = ReplyStream.of_reasoning(as_streamed)
             response = await chat.complete(
-                self.llm, system, budget=self.turn.role.memory_tokens, in_prompt=listed
+                self.llm, system, budget=self.turn.role.memory_tokens, in_prompt=listed, stream=stream
             )
             reply = response.content
             allowed = {name: toolset.without(chat.withheld_tools) for name, toolset in toolsets.items()}

@@ -15,6 +15,7 @@ from rolecall.llm.asking import output_for
 from rolecall.llm.chat import Chat
 from rolecall.llm.content import content_of, joined
 from rolecall.llm.replies import Calls, Final, Reading, Retry, read_native, read_text, split_thinking
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelResponse, ToolCall, assistant_message
 from rolecall.roles.context import NO_BRIEFING
@@ -38,6 +39,7 @@ class Dialogue:
         # A type for this turn alone goes beside the question: a new system prompt would miss prefix caches.
         self._own_output = turn.output is turn.role.output
         self._asked = False
+        self._stream = ReplyStream()  # of the latest reply
         self._system_prompt: tuple[object, str] = None, ""  # what it was made from, and the prompt
 
     @property
@@ -59,6 +61,15 @@ class Dialogue:
         self._asked = True
         offering = offer_tools and bool(self.toolset)
         only_json = not (offering or (in_text and self.toolset) or self.mode.style == "cot")
+        labelled = (in_text and bool(self.toolset)) or self.mode.style == "cot"
+
+        def read(response: ModelResponse) -> Reading:
+            reading = self._read(response, labelled=labelled)
+            if isinstance(reading, Retry) and not offering:  # a plain sentence will do
+                return self._read(response, labelled=False)
+            return reading
+
+        self._stream = ReplyStream(read, self.toolset.toolbox, labelled, output.schema if output else None)
         try:
             response = await chat.complete(
                 None,
@@ -68,8 +79,10 @@ class Dialogue:
                 stop=(f"\n{self.prompts.observation.strip()}",) if offering and in_text else (),
                 budget=self.turn.role.memory_tokens,
                 in_prompt=self.toolset if offering and in_text else None,
+                stream=self._stream,
             )
         except ModelSlip as slip:
+            self._stream.withdraw()
             return Retry(str(slip)), ModelResponse()
         except ToolsRejected:
             if self.mode.protocol != "auto" or in_text:
@@ -78,9 +91,7 @@ class Dialogue:
             chat.in_text = True
             self._rewrite_in_text()
             return await self.ask(offer_tools=offer_tools)
-        reading = self._read(response, labelled=(in_text and bool(self.toolset)) or self.mode.style == "cot")
-        if isinstance(reading, Retry) and not offering:  # a plain sentence will do
-            reading = self._read(response, labelled=False)
+        reading = read(response)
         if reading.thought:
             self.turn.note("thought", text=reading.thought)
         return reading, response
@@ -127,6 +138,10 @@ class Dialogue:
     def ask_again(self, response: ModelResponse, reason: str) -> None:
         text = split_thinking(response.content)[1].strip()
         self.chat.ask_again(clip(text, 2000), reason, reason, response.echo)
+
+    def reject_answer(self, response: ModelResponse, reason: str) -> None:
+        self._stream.withdraw()
+        self.ask_again(response, reason)
 
     def as_answer(self, reading: Final, response: ModelResponse) -> ChatMessage:
         label = self.prompts.final if self.in_text and self.toolset else ""

@@ -147,7 +147,7 @@ class ReActPolicy(BoundedPolicy):
                 self.invalid += 1
                 if self.invalid >= TRIES:
                     raise output.failure(error) from None
-                self.dialogue.ask_again(response, output.again(error, self.mode.language))
+                self.dialogue.reject_answer(response, output.again(error, self.mode.language))
                 return None
         content = final.content if isinstance(final, Message) else final
         self.final = content, self.dialogue.as_answer(reading, response)
