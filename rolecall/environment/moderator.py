@@ -15,6 +15,7 @@ from rolecall.environment.router import Router
 from rolecall.environment.routing import Route
 from rolecall.errors import ConfigError, describe, suggest
 from rolecall.llm.replies import split_thinking
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import Message, name_of
 from rolecall.model_types import StandIn
 from rolecall.roles.fields import language_of
@@ -139,7 +140,8 @@ class Moderator(Coordinator):
         llm = current_scope().llm or next((r.llm for r in roles if not isinstance(r.llm, StandIn)), None)
         budget = min(filter(None, (role.memory_tokens for role in roles)), default=None)
         for tries_left in reversed(range(_TRIES)):
-            reply = split_thinking((await chat.complete(llm, system, budget=budget)).content)[1].strip()
+            response = await chat.complete(llm, system, budget=budget, stream=ReplyStream.of_reasoning())
+            reply = split_thinking(response.content)[1]
             if (choice := read_choice(reply, choices)) or not tries_left:
                 break
             again = prompts.choose_again.format(", ".join(choices))

@@ -11,7 +11,7 @@ from rolecall.journal.events import Data, EventKind
 from rolecall.llm.prompt_log import PromptLog, text_of
 from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
-from rolecall.llm.text_stream import TextStream
+from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import json_text
 from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
 from rolecall.questions import Reply
@@ -35,21 +35,30 @@ class ToolsInPrompt(Protocol):
 
 
 async def call_model(
-    llm: Model | None, request: ModelRequest, in_prompt: ToolsInPrompt | None = None
+    llm: Model | None,
+    request: ModelRequest,
+    in_prompt: ToolsInPrompt | None = None,
+    stream: ReplyStream | None = None,
 ) -> ModelResponse:
     """Ask a model within the run's budget. For a human role, the person is asked."""
     scope = current_scope(lambda: text_of(request.messages[-1]))
     if scope.actor and scope.actor.is_human:
         return await _ask_human(request)
-    hooks = hook_call(scope, "on_model")
-    result = await (_send_through(hooks, llm, request, in_prompt) if hooks else _send(scope, llm, request))
+    hooks, stream = hook_call(scope, "on_model"), stream or ReplyStream()
+    result = await (
+        _send_through(hooks, llm, request, in_prompt, stream) if hooks else _send(scope, llm, request, stream)
+    )
     if request.tools or in_prompt:
         scope.withheld_tools = frozenset(result.get("withheld_tools", ()))
     return _response(result)
 
 
 async def _send_through(
-    hooks: HookCall, llm: Model | None, request: ModelRequest, in_prompt: ToolsInPrompt | None
+    hooks: HookCall,
+    llm: Model | None,
+    request: ModelRequest,
+    in_prompt: ToolsInPrompt | None,
+    stream: ReplyStream,
 ) -> Data:
     scope, callers_llm = hooks.scope, llm
     request = replace(request, role=scope.role, tools=list(in_prompt.specs if in_prompt else request.tools))
@@ -58,10 +67,9 @@ async def _send_through(
     data = asked.add(scope, request)
     digest, offered = asked.digest, _tool_names(request)
     withheld: set[str] = set()
-    streamed = ""
 
     async def send(edited: ModelRequest, llm: Model | None = None) -> ModelResponse:
-        nonlocal withheld, streamed
+        nonlocal withheld
         if not isinstance(edited, ModelRequest) or not isinstance(llm, Model | None):
             raise ConfigError("In on_model, proceed takes a ModelRequest, and a model as llm=.")
         withheld = offered - _tool_names(edited)
@@ -71,23 +79,17 @@ async def _send_through(
                 for m in edited.messages
             ]
             edited = replace(edited, messages=messages, tools=(), tool_choice=None)
-        if streamed:
-            TextStream(scope).restart()
         try:
-            result = await _send(current_scope(), llm or callers_llm, edited, digest)
+            result = await _send(current_scope(), llm or callers_llm, edited, stream, digest)
         except Exception as error:
             hooks.call_errors.append(error)
             raise
-        streamed = result["content"]
         return _response(result)
 
     async def job() -> Data:
         response = await hooks.around(request, send)
         result = _reply_data(response, "on_model", scope.run.seed + hooks.key)
-        if result["content"] != streamed:
-            if streamed:
-                TextStream(scope).restart()
-            TextStream(scope)(result["content"])
+        stream.replace(scope, _response(result))
         return result | ({"withheld_tools": sorted(withheld)} if withheld else {})
 
     result = await hooks.record(job, digest, request=data)
@@ -100,23 +102,25 @@ def _tool_names(request: ModelRequest) -> set[str]:
     return {spec["function"]["name"] for spec in request.tools if "function" in spec}
 
 
-async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: str = "") -> Data:
+async def _send(
+    scope: Scope, llm: Model | None, request: ModelRequest, stream: ReplyStream, digest: str = ""
+) -> Data:
     model, prompt = model_for(scope, llm), PromptLog.of(scope, request)
     data = prompt.add(scope, request)
     if scope.running_hooks:  # it may quote the very text that the hook is there to remove
         data = {"messages": [_HOOKS_PROMPT]}
     data["model"], estimate = name_of_model(model), prompt.tokens
-    spending, stream = Spending(scope, model, estimate, request.max_tokens), TextStream(scope, ahead=True)
+    spending, on_text = Spending(scope, model, estimate, request.max_tokens), stream.for_next_call(scope)
 
     async def perform() -> Data:
         await attach(scope, model)
         sent = replace(request, role=scope.role, max_tokens=spending.reply_cap or request.max_tokens)
-        response = await model.complete(sent, stream if stream.is_wanted else None)
+        response = await model.complete(sent, on_text)
         result = _reply_data(response, f"{type(model).__name__}.complete", scope.run.seed + effect.key)
         _fill_in_usage(result, model, estimate)
         result |= spending.count(result)
-        if "capped" in result:
-            stream.restart()
+        if on_text and "capped" not in result:
+            on_text.finish(_response(result))
         return result
 
     effect = Effect("model_call", data, perform, digest or prompt.digest, spending.reserve)
@@ -126,7 +130,7 @@ async def _send(scope: Scope, llm: Model | None, request: ModelRequest, digest: 
         spending.settle()
     again = spending.must_ask_again(result)
     prompt.key = effect.key
-    return await _send(scope, llm, request, digest) if again else result
+    return await _send(scope, llm, request, stream, digest) if again else result
 
 
 def report_attempt(kind: EventKind, **data: Any) -> None:

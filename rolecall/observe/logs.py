@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
-from rolecall.journal.events import ATTEMPT_KINDS, Event
+from rolecall.journal.events import ATTEMPT_KINDS, LIVE_KINDS, Event
 
 # Names and numbers only: prompts, arguments and results may hold what does not belong in a log.
 _FACTS = (
@@ -39,7 +39,10 @@ def logger_for(run_id: str) -> list[Callable[[Event], object]]:
     log = structlog.get_logger("rolecall").bind(run=run_id)
 
     def listen(event: Event) -> None:
-        if event.kind not in ("text", *ATTEMPT_KINDS):  # the client logs those itself, also outside a run
+        if event.kind not in (
+            *LIVE_KINDS,
+            *ATTEMPT_KINDS,
+        ):  # the client logs attempts itself, also outside a run
             failed = event.kind in _WARNINGS or bool(event.data.get("error"))
             write = log.warning if failed else log.info if event.kind in _INFO else log.debug
             facts = {name: event.data[name] for name in _FACTS if name in event.data}

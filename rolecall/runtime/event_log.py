@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rolecall.journal.events import Data, Event, EventKind, is_under
+from rolecall.journal.events import Data, Event, EventKind, LiveKind, is_under
 from rolecall.observe.usage import COUNTED, Usage, count_event
 from rolecall.runtime.status import Status
 
@@ -46,9 +46,9 @@ class EventLog:
             if is_under(key, place):
                 write()
 
-    def stream_text(self, role: str, key: str, data: Data) -> None:
-        """Give listeners a `text` event, which is not kept."""
-        self.notify(Event(len(self.events) - 1, "text", time.time(), role, key, data))
+    def stream_text(self, role: str, key: str, data: Data, kind: LiveKind = "text") -> None:
+        """Give listeners a piece of a reply, in an event which is not kept."""
+        self.notify(Event(len(self.events) - 1, kind, time.time(), role, key, data))
 
     def notify(self, event: Event) -> None:
         for listener in self.listeners:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import anyio
 
 from rolecall.errors import describe
-from rolecall.journal.events import OUTSIDE, Data, Event, EventKind
+from rolecall.journal.events import LIVE_KINDS, OUTSIDE, Data, Event, EventKind
 from rolecall.limits import Limits
 from rolecall.messages import id_source
 from rolecall.model_types import Model
@@ -274,7 +274,12 @@ def as_listener(run: Run, function: Callable[[Event], object]) -> Callable[[Even
     """A listener is called in the middle of a role's turn, and what it does is none of that role's doing."""
 
     def call(event: Event) -> None:
-        if not run.is_stored and (scope := _scope.get()) and scope.run is run and event.kind != "text":
+        if (
+            not run.is_stored
+            and (scope := _scope.get())
+            and scope.run is run
+            and event.kind not in LIVE_KINDS
+        ):
             scope.learn_keys()
         tokens = _scope.set(None), id_source.set(None), _heard.set(run)
         try:

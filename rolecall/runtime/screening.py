@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Protocol, runtime_checkable
@@ -116,6 +117,11 @@ class OutputScreen:
             self.release(notify=False)  # if the hooks did not finish: the reply is paid for, but unchecked
         if self._held and scope.run.log.wants_text and not scope.running_hooks:
             scope.run.log.stream_text(scope.role, call.key, {"text": passed.content})
+            if passed.instruct_content is not None and passed.content == json_text(output_of(passed)):
+                with suppress(ValueError):
+                    scope.run.log.stream_text(
+                        scope.role, call.key, {"value": json.loads(passed.content)}, "partial"
+                    )
         return passed
 
     def release(self, *, notify: bool = True) -> None:
