@@ -19,9 +19,10 @@ from rolecall.journal.events import (
     places_around,
 )
 from rolecall.limits import Limits, StopReason
-from rolecall.messages import json_text, output_of, with_text
+from rolecall.messages import output_of, with_text
 from rolecall.runtime.replay.sorting import premature_cleanup
 from rolecall.runtime.result import RunResult, all_events
+from rolecall.values import value_data
 
 
 def has_ended(result: RunResult) -> bool:
@@ -175,9 +176,7 @@ def edit_result(raw: list[Event], at: int, result: Any, codec: Codec) -> None:
     kind = RESULT_KINDS.get(event.kind, event.kind)
     if kind not in ("tool_result", "effect_result", "unchecked_result"):
         raise ConfigError(f"Event {at} is a {event.kind}, so it has no tool result to replace.")
-    data = {"name": event.name, "value": result} | (
-        {} if isinstance(result, str) else {"text": json_text(result)}
-    )
+    data = {"name": event.name, **value_data(result)}
     if kind == event.kind and "state" in event.data:  # the tool did run, in the history that is shared
         data |= {name: event.data[name] for name in ("state", "rebound") if name in event.data}
     seq = at if kind == event.kind else at + 1
