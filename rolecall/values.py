@@ -73,6 +73,14 @@ def shown(value: Any) -> Shown:
     return Shown(str(data) if isinstance(data, _Label) else raw_json_text(data), tuple(found))
 
 
+def value_data(value: Any) -> dict[str, Any]:
+    """A tool's result as event data. What the model gets is beside the value, which may not be storable."""
+    if isinstance(value, str):
+        return {"value": value}
+    text, attachments = shown(value)
+    return {"value": value, "text": text} | ({"attachments": list(attachments)} if attachments else {})
+
+
 class _Label(str):
     """Stands for bytes."""
 

@@ -16,7 +16,7 @@ from rolecall.journal.events import Data
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.tasks import leaf_error
 from rolecall.text import without_passwords
-from rolecall.values import shown
+from rolecall.values import value_data
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0  # seconds
 
@@ -44,13 +44,7 @@ class ToolSettings(Protocol):
 
 
 def result_data(name: str, value: Any) -> Data:
-    """The value is for code. What the model gets is recorded beside it, as the value may not be storable."""
-    if isinstance(value, str):
-        return {"name": name, "value": value}
-    text, attachments = shown(value)
-    return {"name": name, "value": value, "text": text} | (
-        {"attachments": list(attachments)} if attachments else {}
-    )
+    return {"name": name, **value_data(value)}
 
 
 def shown_to_model(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from dataclasses import asdict
 from typing import Any
@@ -11,6 +12,7 @@ from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
 from rolecall.observe.diagnosis import diagnose
 from rolecall.observe.why import explain, role_names
+from rolecall.values import described
 
 # The rest of a run's meta says how it was started, with paths that do not belong in a bug report.
 _META = ("target", "kind", "task", "forked_from", "at")
@@ -27,6 +29,8 @@ def plain(value: Any) -> Any:
         if "$" not in value:
             return {key: plain(item) for key, item in value.items()}
         body = plain(value.get("v"))
+        if value["$"] in ("bytes", "bytearray"):
+            return described(base64.b64decode(body), [])
         if value["$"] in ("dict", "Counter", "OrderedDict", "defaultdict"):
             return {str(key): item for key, item in body}
         return body

@@ -16,26 +16,10 @@ _WORDS = {
 
 # How each of those begins, for a stream that must hold back a line until it knows.
 STEMS = (
-    *("action", "tool", "final", "thought", "thinking", "observation", "answer"),
-    *(
-        "行动",
-        "动作",
-        "行動",
-        "動作",
-        "工具",
-        "操作",
-        "最终",
-        "最終",
-        "思考",
-        "想法",
-        "思路",
-        "观察",
-        "观测",
-        "觀察",
-        "答案",
-        "回答",
-    ),
-)
+    "action", "tool", "final", "thought", "thinking", "observation", "answer",
+    "行动", "动作", "行動", "動作", "工具", "操作", "最终", "最終",
+    "思考", "想法", "思路", "观察", "观测", "觀察", "答案", "回答",
+)  # fmt: skip
 
 
 def label(*kinds: str) -> str:

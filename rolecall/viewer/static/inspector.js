@@ -289,7 +289,7 @@ function toolCall(run, span) {
     result &&
       part(
         result.error ? "Error" : "Result",
-        codeBlock(result.error ?? result.value),
+        codeBlock(result.error ?? (result.attachments ? result.text : result.value)),
         (result.attachments ?? []).map(attachment),
       ),
   ];
