@@ -30,6 +30,7 @@ STARTS = [
         "Action: Finish(",
     ),
     *("<tool_call>", "<function=search><parameter=query>", '{"a": [', "{'a': '"),
+    *("<|tool_call>call:search{", '<|open|>call tool="search"<|sep|>', ']<]minimax[>[<invoke name="search">'),
 ]
 REPEATS = [
     *"{[(\"'“` \n\\<a1",
@@ -58,6 +59,14 @@ REPEATS = [
         "a <tool_call> ",
         "</parameter>",
     ),
+    *(
+        '<|"|>',
+        "a <|tool_call>call:search{ a\n",
+        "]<]minimax[>[<a>",
+        "to=a",
+        '<|open|>argument key="a"<|sep|>',
+    ),
+    *('a <|open|>call tool="search"<|sep|> a\n', 'a ]<]minimax[>[<invoke name="search">]<]minimax[>[<a> a\n'),
     *("a <function=search> a\n", "a <function=search><parameter=a> a\n"),
     *("<parameter=a>", "Thought: a\n", "Action: None\n", "Action: search(a)\n", "Action:\n", ". Action: "),
     *(

@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import BaseModel
 
 import rolecall
 from rolecall import Limits, Role, StopReason, Team, run, tool
+from tests.llm.test_text_stream import on_page
 
 
 @pytest.fixture
@@ -64,6 +66,28 @@ async def test_a_role_calls_its_tool_and_answers_with_the_result(model_server):
     assert_sound(result)
     assert {1234, 4321} in calls
     assert "5555" in result.answer.replace(",", "")
+
+
+@pytest.mark.parametrize("protocol", ["native", "text"])
+async def test_the_streamed_text_adds_up_to_the_answer(model_server, protocol):
+    role = Role(tools=[tool(lambda: "rain", name="weather")], mode=rolecall.ReAct(protocol=protocol))
+    options = {"llm": model_server.llm(max_tokens=64), "limits": Limits(max_steps=2)}
+    async with rolecall.stream(role, "What is the weather?", **options) as events:
+        heard = [event async for event in events]
+    assert on_page(heard).strip() == (events.result.answer or "")
+    assert on_page(heard) or on_page(heard, "reasoning")
+
+
+async def test_a_typed_answer_streams_as_a_growing_value(model_server):
+    class City(BaseModel):
+        name: str
+        country: str
+
+    async with rolecall.stream(
+        Role(output=City), "Name a city.", llm=model_server.llm(max_tokens=64)
+    ) as events:
+        values = [event.value async for event in events if event.kind == "partial"]
+    assert len(values) > 1 and City(**values[-1]) == events.result.output
 
 
 async def test_each_role_of_a_team_reads_the_one_before(model_server):

@@ -88,6 +88,13 @@ async def hang(token: str, context: Context) -> None:
     await anyio.sleep_forever()
 
 
+@tool
+async def film(token: str, context: Context) -> AsyncIterator[str | bytes]:
+    """A side effect inside a generator, and then a picture."""
+    yield await context.deps.do("film", token)
+    yield b"GIF89a" + token.encode()
+
+
 @tool(idempotent=True)
 async def subrun(token: str, context: Context) -> str:
     """Make a role, and run it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from random import Random
 from typing import Any
 
-from rolecall import SOP, GroupChat, Hook, Limits, PlanExecute, Repeat, Role, Step, Team
+from rolecall import SOP, GroupChat, Hook, Limits, PlanExecute, Repeat, Role, Step, Team, tool
 from rolecall.guardrails import BlockByModel, Redact
 from tests.random_programs.parts import (
     Censor,
@@ -37,6 +37,7 @@ class Program:
     def __init__(self, seed: int) -> None:
         self._chance = chance = Random(seed)
         self._second_chance = Random(f"conversations {seed}")  # apart, so that a seed keeps its other choices
+        self._third_chance = Random(f"results {seed}")
         self.features: set[str] = set()
         self.roles: list[Role] = []
         self.kind = self._choose(["role", "team", "team", "team", "sop"])
@@ -133,9 +134,14 @@ class Program:
             kit = self._second_chance.sample(["pay", "approve", "note", "delegate"], 2)
             self.receivers.append(Clerk(name=f"{name}Desk", kit=kit, handoffs=[name]))
             fields["handoffs"] = self.receivers[-1:]
-        self.roles.append(
-            role := (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
-        )
+        if self._third_chance.random() < 0.15:
+            self.features.add("pictures")
+            fields["kit"].append("film")
+        role = (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
+        if self._third_chance.random() < 0.3:
+            self.features.add("sequential")
+            role.tools = [tool(each, sequential=True) for each in role.tools]
+        self.roles.append(role)
         return role
 
     def _sop(self) -> SOP:
