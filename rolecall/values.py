@@ -175,8 +175,12 @@ def _plain_record(record: Any, leaf: Callable[[Any], Any]) -> Any:
     if _plain(fields, lambda _: None) is fields:  # it holds no bytes, Message or table
         return record
     try:
-        dumped = TypeAdapter(Any).dump_python(record, warnings=False)
+        dumped = TypeAdapter(Any).dump_python(record, by_alias=True, warnings=False)
     except ValueError:
         return record
+    for name in fields.keys() & dumped.keys() if isinstance(dumped, dict) else ():
+        items = fields[name] if isinstance(fields[name], list | tuple) else [fields[name]]
+        if any(isinstance(item, HasAttachments) for item in items):  # its dump would spell them out
+            dumped[name] = fields[name]
     plain = _plain(dumped, leaf)
     return record if plain is dumped else plain

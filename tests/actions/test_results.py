@@ -330,6 +330,14 @@ async def test_other_bytes_are_described_unless_they_are_text(value, text):
     assert await seen(value) == text
 
 
+async def test_a_message_inside_a_model_shows_its_picture():
+    class Report(BaseModel):
+        seen: list[Message]
+
+    text, picture = await seen(Report(seen=[Message("A", images=PNG)]))
+    assert picture == PICTURE and "base64" not in text["text"]
+
+
 async def test_a_table_of_pictures_does_not_flood_the_prompt():
     text, *parts = await seen([PNG] * 25)
     assert len(parts) == 20 and text["text"].count("not shown") == 5

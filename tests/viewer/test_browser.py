@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from rolecall import SOP, Limits, Role, RunError, Step, fork, resume
+from rolecall import SOP, Limits, Message, Role, RunError, Step, fork, resume, tool
 from rolecall.model_types import ModelResponse, ToolCall
 from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
@@ -327,3 +327,21 @@ def test_a_handoff_shows_with_what_it_passed_on(page, serve):
     expect(page.get_by_text("Passed on by a handoff to")).to_be_visible()
     page.locator(".lane-head").get_by_role("button", name="Triage").click()
     expect(page.get_by_text("Hands over to")).to_be_visible()
+
+
+def test_attached_files_and_a_tools_picture_are_shown_and_not_spelt_out(page, serve):
+    from PIL import Image
+
+    task = Message("Read them.", files=[b"%PDF-1.4", f"notes {HOSTILE}".encode()])
+    store(
+        Role(tools=[tool(lambda: Image.new("RGB", (7, 5)), name="camera")]), task, [call("camera"), "A fox."]
+    )
+    page.goto(serve() + "#run=one")
+    said(page).get_by_text("Read them.").click()
+    page.get_by_text("Attached text").click()
+    expect(page.locator(".panel-body details pre")).to_have_text(f"notes {HOSTILE}")
+    said(page).get_by_text("A fox.").click()
+    page.get_by_role("button", name="Prompt and reply").last.click()
+    expect(page.locator(".chat img")).to_have_js_property("naturalWidth", 7)
+    expect(page.locator(".panel-body")).to_contain_text("Attached file: document.pdf")
+    expect(page.locator(".panel-body")).not_to_contain_text("base64")

@@ -45,8 +45,10 @@ class StepFilter:
         self._known = 0  # the length of the blank lines at its start, which have been dealt with
 
     def feed(self, text: str) -> Iterator[Piece]:
+        # More blank space decides nothing, and a model in a loop may write a great deal of it.
+        is_blank = self._place != "inside" and (self._unsorted[-1:] + text).isspace()
         self._unsorted += text if self._kind else ""
-        while self._kind and self._unsorted:
+        while self._kind and self._unsorted and not is_blank:
             kind, text = self._kind, self._unsorted
             if self._place != "inside":
                 start = skip(r"\s*+" if self._place == "start" else r"\s*\n", text, 0)
