@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from rolecall import Approve, Hook, ReAct, Refuse, Role, replay, resume, run, tool
+from rolecall.actions.builtin import files
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.kit import observations
 
@@ -146,3 +147,17 @@ async def test_a_tool_that_is_taken_away_in_mid_turn_does_not_run():
     role.tools = [role.flag_fraud, tool(lambda: ran.append(1), name="wire")]
     await run(role, "Send it.", llm=llm)
     assert not ran and llm.requests[1].messages[0]["content"] == "Locked." and len(llm.requests[1].tools) == 1
+
+
+async def test_the_built_in_file_tools_write_edit_and_read_in_reply_order(tmp_path):
+    batch = [
+        call("write_file", path="menu.txt", content="leek soup"),
+        call("edit_file", path="menu.txt", old="leek", new="pea"),
+        call("read_file", path="menu.txt"),
+    ]
+    for _ in range(10):
+        llm = ScriptedLLM([batch, "Done."])
+        result = await run(
+            Role(tools=[files(tmp_path)]), "Fix it.", llm=llm, on_question=lambda question: True
+        )
+        assert "pea soup" in observations(result)[2]
