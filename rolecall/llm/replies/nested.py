@@ -25,11 +25,13 @@ def gemma_object(text: str, start: int) -> tuple[dict[str, Any], int]:
     for _, part in zip(range(50 * MAX_PARTS), rx(_GEMMA_PART).finditer(text, start), strict=False):
         if part["cut"] is not None:
             raise Unreadable("cut")
+        if part[0] == "<":  # the next token has come, and the object is still open
+            raise Unreadable("broken" if ">" in text[part.end() : part.end() + 12] else "cut", part.start())
         parts.append(json.dumps(part[part.lastgroup]) if part.lastgroup else part[0])
         depth += (part[0] == "{") - (part[0] == "}")
         if not depth:
             return whole_literal("".join(parts)), part.end()
-    raise Unreadable("too_many")
+    raise Unreadable("too_many", len(text))
 
 
 def minimax_arguments(text: str, start: int, tool: Signature) -> tuple[dict[str, Any], int]:
@@ -50,7 +52,7 @@ class _Elements:
         while tag := rx(rf"\s*+(?:{MINIMAX})?<(/?)([^<>\s]{{1,100}}+)>").match(self._text, self.pos):
             self.pos, self._count = tag.end(), self._count + 1
             if self._count > 20 * MAX_PARTS or depth > _DEEPEST:
-                raise Unreadable("too_many")
+                raise Unreadable("too_many", len(self._text))
             if tag[1]:
                 if tag[2] != parent:
                     raise self._tool.unreadable()

@@ -88,6 +88,11 @@ def test_their_other_spellings_are_read(reply):
     assert both(reply) == [("trip", {"note": "Oslo"})]
 
 
+def test_an_object_that_is_left_open_does_not_swallow_the_next_call():
+    one = f"<|tool_call>call:trip{{note:{Q}Oslo{Q}"
+    assert both(one + "<tool_call|>" + one + "}}<tool_call|>") is Retry
+
+
 @pytest.mark.parametrize(
     "reply",
     [
