@@ -8,6 +8,7 @@ from typing import Any
 from rolecall.text import without_passwords
 
 SETUP_FAULT = "_by_setup"  # an attribute of a ModelError, which journals store under this name
+MEDIA_FAULT = "_by_media"  # another: the server refused a picture or a PDF in the prompt
 
 
 class RolecallError(Exception):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rolecall.attachments import with_text_files
-from rolecall.errors import ContextOverflow
+from rolecall.errors import MEDIA_FAULT, ContextOverflow, ModelError
 from rolecall.journal.events import Data
 from rolecall.llm.calling import ToolsInPrompt, call_id, call_model
-from rolecall.llm.content import content_of, text_of, tokens_of
+from rolecall.llm.content import content_of, text_of, tokens_of, without_tool_media
 from rolecall.llm.prompt_log import PromptLog
 from rolecall.llm.run_models import model_for
 from rolecall.llm.shorten import shorten
@@ -136,7 +136,8 @@ class Chat:
             self._system = [{"role": "system", "content": system}] if system else []
         if not (scope.actor and scope.actor.is_human):
             await self._fit(scope, llm, budget, tools)
-        for attempt in range(_OVERFLOWS + 1):
+        overflows = 0
+        while True:
             self._sent = len(self.messages)
             request = ModelRequest(
                 self._system + self.messages, "", tools, output_schema, stop, None, self._memo
@@ -146,10 +147,25 @@ class Chat:
                 self.withheld_tools = scope.withheld_tools
                 return response
             except ContextOverflow:
-                before = self.tokens()
-                if attempt == _OVERFLOWS or not await self._shorten(scope, llm, before // 2, True):
+                overflows += 1
+                if overflows > _OVERFLOWS or not await self._shorten(scope, llm, self.tokens() // 2, True):
                     raise
-        raise AssertionError("the last attempt returns or raises")
+            except ModelError as error:
+                if MEDIA_FAULT not in vars(error) or not self._drop_tool_media(scope):
+                    raise
+
+    def _drop_tool_media(self, scope: Scope) -> bool:
+        """Go on without the pictures and PDFs from tools. Those of the user are the task, and stay."""
+        results = (event for event in scope.run.log.events if event.kind == "tool_result")
+        from_tools = [url for event in results for url in event.data.get("attachments", ())]
+        messages = without_tool_media(self.messages, from_tools)
+        if messages == self.messages:
+            return False
+        self.messages = messages
+        scope.note(
+            "note", text="The server refused a tool's picture or PDF, so the model goes on without it."
+        )
+        return True
 
     async def _fit(self, scope: Scope, llm: Model | None, budget: int | None, tools: Any) -> None:
         """Shorten ahead of time, because some servers cut a long prompt silently."""

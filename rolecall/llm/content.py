@@ -15,6 +15,7 @@ from rolecall.text import estimate_tokens
 Part = dict[str, Any]
 Content = str | list[Part]
 
+_REFUSED = "[{}: not shown, because your server refused it]"
 _IMAGE_TOKENS = 1000
 _PAGE_TOKENS = 2000  # servers give a model both the text of a page and a picture of it
 _PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -51,6 +52,22 @@ def joined(contents: Iterable[Content], gap: str = "") -> Content:
 def attachments_in(message: ChatMessage) -> list[Part]:
     content = message.get("content")
     return [part for part in content if "text" not in part] if isinstance(content, list) else []
+
+
+def without_tool_media(messages: list[ChatMessage], urls: Iterable[str]) -> list[ChatMessage]:
+    """With words in place of the attachments of tool messages, and of those with these URLs in any message."""
+    from_tools = [_part(url) for url in urls]
+
+    def in_words(message: ChatMessage) -> ChatMessage:
+        refused = [
+            part for part in attachments_in(message) if message["role"] == "tool" or part in from_tools
+        ]
+        if not refused:
+            return message
+        pieces = (_REFUSED.format(name_of_part(p)) if p in refused else [p] for p in message["content"])
+        return {**message, "content": joined(pieces, "\n")}
+
+    return list(map(in_words, messages))
 
 
 def name_of_part(part: Part) -> str:

@@ -23,7 +23,7 @@ _FIELDS = tuple(name for name in RoleFields.model_fields if name != "rc")
 _values_of = itemgetter(*_FIELDS)
 _ACTS, _HANDOFFS = "(max_react_loop)", "(handoffs)"
 SETTING_NAMES = frozenset({*_FIELDS, "hooks", _ACTS, _HANDOFFS})
-_TOOL_OPTIONS = ("timeout", "retries", "approval", "idempotent", "ends_turn")
+_TOOL_OPTIONS = ("timeout", "retries", "approval", "idempotent", "ends_turn", "sequential")
 
 
 def setup_of(role: RoleFields) -> Data:

@@ -131,3 +131,19 @@ async def test_an_sop_passes_one_steps_result_to_the_next(model_server):
     if ends["draft"].status == "done":
         prompt = next(e for e in result.events if e.kind == "model_call" and e.role == "Editor")
         assert ends["draft"].text in prompt.messages[-1]["content"]
+
+
+@pytest.mark.parametrize("prefix", ["openai-chat", "openai-responses", "anthropic"])
+async def test_a_model_that_cannot_see_goes_on_without_a_tools_picture(model_server, prefix):
+    from PIL import Image
+
+    def add(a: int, b: int):
+        """Add two integers."""
+        return {"sum": a + b, "chart": Image.new("RGB", (8, 8))}
+
+    kind = {"openai-chat": rolecall.OpenAIChat, "openai-responses": rolecall.OpenAIResponses}
+    llm = kind.get(prefix, rolecall.AnthropicChat)(
+        model_server.model, base_url=model_server.url, api_key="none", max_tokens=64, temperature=0
+    )
+    result = await run(Role(tools=[add], limits=Limits(max_steps=3)), "What is 1234 plus 4321?", llm=llm)
+    assert "5555" in result.answer.replace(",", "")

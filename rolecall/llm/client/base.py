@@ -10,7 +10,15 @@ from urllib.parse import quote
 
 import anyio
 
-from rolecall.errors import SETUP_FAULT, ConfigError, ContextOverflow, ModelError, ToolsRejected, setup_fault
+from rolecall.errors import (
+    MEDIA_FAULT,
+    SETUP_FAULT,
+    ConfigError,
+    ContextOverflow,
+    ModelError,
+    ToolsRejected,
+    setup_fault,
+)
 from rolecall.llm.base import LLM
 from rolecall.llm.client import prices as pricing
 from rolecall.llm.client.cures import adapt
@@ -163,6 +171,8 @@ class Client(LLM):
                     raise
                 errors.append(error)
         failure = ModelError("\nThen the fallback: ".join(map(str, errors)))
+        if any(MEDIA_FAULT in vars(error) for error in errors):
+            vars(failure)[MEDIA_FAULT] = True
         raise setup_fault(failure) if SETUP_FAULT in vars(errors[-1]) else failure
 
     async def _ask(self, request: ModelRequest, on_text: OnText | None) -> ModelResponse:

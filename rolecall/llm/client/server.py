@@ -15,7 +15,7 @@ import anyio
 import anyio.lowlevel
 
 from rolecall.backoff import backoff_delay
-from rolecall.errors import ConfigError, ModelError, setup_fault
+from rolecall.errors import MEDIA_FAULT, ConfigError, ModelError, setup_fault
 from rolecall.journal.events import EventKind
 from rolecall.llm.calling import report_attempt
 from rolecall.llm.client.failures import BrokenConnection, Failure
@@ -205,6 +205,8 @@ class Server:
         if failure.retry_after:
             text += f" The server asks for a wait of {failure.retry_after:.0f} s."
         error = verdict.error(f"{text} {fill(verdict.advice, env=self.settings.env_prefix)}".rstrip())
+        if verdict.by_media:
+            vars(error)[MEDIA_FAULT] = True
         return setup_fault(error) if verdict.by_setup else error
 
     def log(self, kind: EventKind, cause: Failure | ModelError, **fields: Any) -> None:

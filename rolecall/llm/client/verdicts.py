@@ -14,7 +14,8 @@ class Verdict:
     """What to do about a failure: `error` and `advice` are for when the call gives up.
 
     A `retryable` failure may be cured by waiting, and an `adaptable` one by a change to the request.
-    `by_setup` means that the key, credit, model name or address is at fault. `patience` multiplies the waits.
+    `by_setup` means that the key, credit, model name or address is at fault, and `by_media` a picture or a file.
+    `patience` multiplies the waits.
     """
 
     error: type[ModelError] = ModelError
@@ -22,6 +23,7 @@ class Verdict:
     retryable: bool = False
     adaptable: bool = False
     by_setup: bool = False
+    by_media: bool = False
     patience: float = 1
 
 
@@ -66,7 +68,7 @@ _NO_TOOLS = (
 )
 _NO_MEDIA = (
     r"image|\bvision|multi-?modal|mmproj|content.{0,30}must be a string|图片"
-    r"|\bpdfs?\b|['\"`.](input_)?file\b|\bdocument\b"
+    r"|\bpdfs?\b|['\"`.](input_)?file\b|\bdocument\b|should be \W?input text"
 )
 _MEDIA_ADVICE = (
     "The model rejected an image or a file. Use one that takes images and files, or leave them out."
@@ -115,7 +117,7 @@ def judge(failure: Failure, *, tools: bool = False, media: bool = False) -> Verd
         (says(_OVERFLOW) or status == 413, Verdict(ContextOverflow, adaptable=True)),
         (tools and says(_NO_TOOLS), Verdict(ToolsRejected, 'Use ReAct(protocol="text").', adaptable=True)),
         (wants_responses_api(failure), Verdict(advice=_RESPONSES_ADVICE, adaptable=True, by_setup=True)),
-        (media and says(_NO_MEDIA), Verdict(advice=_MEDIA_ADVICE)),
+        (media and says(_NO_MEDIA), Verdict(advice=_MEDIA_ADVICE, by_media=True)),
         (says(_NO_MODEL), Verdict(advice="Check the model's name in {env}_MODEL or model=.", by_setup=True)),
         (status in (404, 405) or status < 400, Verdict(advice=_URL_ADVICE, by_setup=True)),
         (status >= 500, Verdict(retryable=failure.retry and status != 501, adaptable=True)),
