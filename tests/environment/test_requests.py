@@ -4,6 +4,7 @@ import pytest
 
 from rolecall import Role, Team, run
 from rolecall.testing import ScriptedLLM, assert_resumable, call
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 WAIT, FINISH = call("stay_silent"), call("finish", answer="Done.")
@@ -43,8 +44,8 @@ async def test_a_word_in_between_does_not_close_the_request():
     assert (await run(office(), "Go.", llm=llm)).answer == "Done."
 
 
-@pytest.mark.parametrize("question", ["Which language? I need to know.", "用什么语言？请告知"])
-@pytest.mark.parametrize("answer", [["Python."], [send("Coder", "Python."), WAIT]])
+@pytest.mark.parametrize("question", slow_after(1, ["Which language? I need to know.", "用什么语言？请告知"]))
+@pytest.mark.parametrize("answer", slow_after(1, [["Python."], [send("Coder", "Python."), WAIT]]))
 async def test_a_question_back_is_answered_and_then_the_request_is(question, answer):
     lead = [send("Coder", "Write it."), WAIT, *answer, "Here is the code."]
     llm = ScriptedLLM({"Lead": lead, "Coder": [send("Lead", question), WAIT, "The code."]})

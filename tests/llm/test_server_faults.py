@@ -316,9 +316,8 @@ print(sorted(name for name in heavy if threads[name] is threading.main_thread())
 """
 
 
-@pytest.mark.parametrize(
-    "model", ["gpt-6-luna", pytest.param("anthropic:claude-sonnet-5-6", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["gpt-6-luna", "anthropic:claude-sonnet-5-6"])
 def test_a_first_call_loads_the_sdk_and_the_prices_off_the_event_loop(model):
     done = subprocess.run([sys.executable, "-c", FIRST_CALL, model], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")

@@ -171,7 +171,8 @@ def test_a_server_stays_our_own_after_tls_has_taken_its_socket_over():
 
 
 @pytest.mark.live  # or this suite's own guard would stop the inner one from recording
-@pytest.mark.parametrize("client", [pytest.param("OpenAIResponses", marks=pytest.mark.slow), "AnthropicChat"])
+@pytest.mark.slow
+@pytest.mark.parametrize("client", ["OpenAIResponses", "AnthropicChat"])
 def test_each_provider_is_guarded_scripted_and_recorded(suite, other_process, client):
     source = f"""
     from rolecall import {client}
