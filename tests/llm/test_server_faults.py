@@ -224,23 +224,65 @@ async def test_text_with_few_tokens_for_its_length_is_not_taken_for_a_cut(server
     assert (await llm.complete(ask(user(("-" * 60 + " " * 40 + "row\n") * 400), tools=TOOLS))).content == "ok"
 
 
+class Ollama(httpx2.AsyncHTTPTransport):
+    """Answers the question for the window itself."""
+
+    def __init__(self, window):
+        super().__init__()
+        self.window, self.asked = window, []
+
+    async def handle_async_request(self, request):
+        if request.method == "POST":
+            return await super().handle_async_request(request)
+        self.asked.append(request.url.path)
+        return httpx2.Response(
+            200, json={"models": [{"name": "qwen3:latest", "context_length": self.window}]}
+        )
+
+
+def counted(tokens, **message):
+    usage = {"prompt_tokens": tokens, "completion_tokens": 5}
+    return Fault(200, {"choices": [{"message": message}], "usage": usage, "system_fingerprint": "fp_ollama"})
+
+
 async def test_ollama_is_asked_once_for_its_window_so_that_no_later_prompt_is_cut(server):
-    asked = []
-
-    class Ollama(httpx2.AsyncHTTPTransport):
-        async def handle_async_request(self, request):
-            if request.method == "POST":
-                return await super().handle_async_request(request)
-            asked.append(request.url.path)
-            return httpx2.Response(200, json={"models": [{"name": "qwen3:latest", "context_length": 4900}]})
-
     server.script(cutting(4900, system_fingerprint="fp_ollama"))
-    async with httpx2.AsyncClient(transport=Ollama()) as http_client:
+    async with httpx2.AsyncClient(transport=(ollama := Ollama(4900))) as http_client:
         llm = server.llm("qwen3", http_client=http_client)
         for _ in range(2):
             done = await run(Role(tools=[article], system_prompt="Answer."), "A BLUEBELL?", llm=llm)
             assert done.answer == "In May."
-    assert (asked, llm.context_window, len(server.requests)) == (["/api/ps"], 4900, 5)
+    assert (ollama.asked, llm.context_window, len(server.requests)) == (["/api/ps"], 4900, 5)
+
+
+MINUTES = "The committee discussed the following recommendation. " * 300  # estimated at 5,400 tokens
+
+
+async def test_a_prompt_that_ollama_counts_as_fitting_is_never_shortened(server):
+    adding = [{"id": "a", "function": {"name": "add", "arguments": '{"a": 1, "b": 2}'}}]
+    server.script([counted(2600, tool_calls=adding), counted(2650, content="3")])
+    async with httpx2.AsyncClient(transport=Ollama(4096)) as http_client:
+        done = await run(Role(tools=[add]), MINUTES, llm=server.llm("qwen3", http_client=http_client))
+    assert (done.answer, notes(done)) == ("3", [])
+    assert [request.messages[0]["content"] for request in server.requests] == [MINUTES] * 2
+
+
+@pytest.mark.parametrize(
+    ("texts", "count"),
+    [
+        ([MINUTES], 4096),
+        ([MINUTES], 2050),
+        ([MINUTES], 0),
+        ([MINUTES, "Go on."], 20),
+        ([MINUTES[:9000]] * 2, 2300),
+    ],
+    ids=["to the window", "to half", "no count", "the task dropped", "one of two dropped"],
+)
+async def test_each_way_in_which_ollama_cuts_is_noticed(server, texts, count):
+    async with httpx2.AsyncClient(transport=Ollama(4096)) as http_client:
+        llm = server.script([counted(count, content="ok")]).llm("qwen3", http_client=http_client)
+        with pytest.raises(ContextOverflow, match="only 4096 tokens"):
+            await llm.complete(ask(*map(user, texts)))
 
 
 @contextmanager
