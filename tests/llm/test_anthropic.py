@@ -222,3 +222,16 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
     with pytest.raises(ImportError, match=r"rolecall\[anthropic\]"):
         AnthropicChat("m")
+
+
+async def test_a_turn_that_ends_without_a_word_is_counted_and_not_asked_for_unchanged(server):
+    usage = {"input_tokens": 100, "output_tokens": 3}
+    adding = {"type": "tool_use", "id": "a", "name": "add", "input": {"a": 1, "b": 2}}
+    replies = [[adding], [], [{"type": "text", "text": "3"}]]
+    llm = server.script([message(*blocks, usage=usage) for blocks in replies]).llm(ANTHROPIC)
+    done = await run(Role(tools=[add]), "Add.", llm=llm)
+    _, silent, again = (request.body["messages"] for request in server.requests)
+    assert (done.answer, done.usage.input_tokens) == ("3", 300)
+    assert (
+        "no answer" in str(again[-1]) and "no answer" not in str(silent) and all(m["content"] for m in again)
+    )

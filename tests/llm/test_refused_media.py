@@ -53,6 +53,18 @@ async def test_the_next_turn_is_not_refused_again():
     assert sum("image_url" in str(request.messages) for request in server.requests) == 1
 
 
+async def test_a_damaged_pdf_from_a_tool_does_not_end_the_run():
+    def download():
+        return b"%PDF-1.4 and no more"
+
+    said = "The file you uploaded is badly formatted or corrupted. Please fix the file and try again."
+    damaged = Fault(400, {"error": {"message": said, "param": "input", "code": "invalid_file"}})
+    with FakeServer([call("download"), damaged, "It is damaged."]) as server:
+        result = await run(Role(tools=[download]), "Go.", llm=server.llm("openai-responses:m"))
+    assert result.answer == "It is damaged."
+    assert ["input_file" in str(request.body) for request in server.requests] == [False, True, False]
+
+
 async def test_a_picture_of_the_users_is_never_dropped():
     with FakeServer(text_only) as server, pytest.raises(RunError, match="rejected an image"):
         await run(Role(), Message("What is this?", images=[PNG]), llm=server.llm())

@@ -84,7 +84,9 @@ class MessagesReader(ReplyReader):
             self._calls[-1].arguments = ["".join(self._calls[-1].arguments).removesuffix("}")]
         content = "".join(as_text(block) for block in self._of_type("text"))
         thoughts = (as_text(block.get("thinking")) for block in self._of_type("thinking"))
-        return Draft(content, "\n\n".join(filter(None, thoughts)), self._calls, finish)
+        # Claude sometimes ends its turn without a word, mostly after a tool result. That is billed as 2 or 3 tokens.
+        may_be_empty = self.finish == "end_turn" and self.tokens().output > 1
+        return Draft(content, "\n\n".join(filter(None, thoughts)), self._calls, finish, may_be_empty)
 
     def _of_type(self, kind: str) -> list[Block]:
         return [block for block in self._blocks.values() if block.get("type") == kind]

@@ -78,6 +78,7 @@ class Draft:
     reasoning: str
     calls: list[RawCall]
     finish: str
+    may_be_empty: bool = False  # the model chose to end here, so the same request would get no more
 
 
 class _Outlet:
@@ -189,7 +190,9 @@ class ReplyReader(JsonReader, ABC):
             raise Failure(f"the server's content filter {what}", retry=False)
         content, reasoning = whole_characters(draft.content), whole_characters(draft.reasoning)
         calls = _tool_calls(draft.calls, cut=draft.finish == "length")
-        if not (content.strip() or calls or reasoning.strip() or draft.finish == "length"):
+        if not (
+            content.strip() or calls or reasoning.strip() or draft.finish == "length" or draft.may_be_empty
+        ):
             raise EmptyReply
         self._catch_up(content, reasoning)
         tokens = self.tokens()

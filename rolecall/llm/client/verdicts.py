@@ -69,6 +69,7 @@ _NO_TOOLS = (
 _NO_MEDIA = (
     r"image|\bvision|multi-?modal|mmproj|content.{0,30}must be a string|图片"
     r"|\bpdfs?\b|['\"`.](input_)?file\b|\bdocument\b|should be \W?input text"
+    r"|invalid_file|file you uploaded|unsupported.(file|mime|media)"
 )
 _MEDIA_ADVICE = (
     "The model rejected an image or a file. Use one that takes images and files, or leave them out."
