@@ -5,9 +5,12 @@ import io
 import json
 import sqlite3
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from random import Random
+from unittest.mock import MagicMock
 
 import anyio
 import pytest
@@ -138,6 +141,58 @@ async def test_an_endless_generator_times_out_and_is_closed(is_async):
 
     assert "timed out after 0.1 s" in await seen(tool(awaited if is_async else items, timeout=0.1))
     assert closed.wait(10)
+
+
+@dataclass(frozen=True)
+class Basket:
+    items: object
+
+
+class Page(BaseModel):
+    items: Iterable[int]
+
+
+async def counting():
+    yield 1
+    yield 2
+
+
+@pytest.mark.parametrize(
+    ("make", "shown"),
+    [
+        (lambda: {"items": (n for n in (1, 2))}, {"items": [1, 2]}),
+        (lambda: [Basket(map(int, "12"))], [{"items": [1, 2]}]),
+        (lambda: Page(items=[1, 2]), {"items": [1, 2]}),
+        (lambda: ("n", counting()), ["n", [1, 2]]),
+        (lambda: {"rows": rows("select 1 as id")}, {"rows": [{"id": 1}]}),
+        (lambda: groupby("aab"), [["a", ["a", "a"]], ["b", ["b"]]]),
+        (lambda: [iter([1])] * 2, [[1], [1]]),
+    ],
+)
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_an_iterator_inside_a_result_is_read_once_for_hooks_the_cache_and_the_model(
+    make, shown, is_async
+):
+    async def awaited():
+        return make()
+
+    get = tool(awaited if is_async else make, name="get", cache=True)
+    llm = ScriptedLLM([call("get"), call("get"), "Done."])
+    result = await run(Role(tools=[get]), "Go.", llm=llm, hooks=[Redact()])
+    assert list(map(json.loads, observations(result))) == [shown, shown]
+
+
+async def test_a_generator_that_fails_inside_a_result_fails_the_call():
+    assert "ZeroDivisionError" in await seen(lambda: {"shares": (1 / n for n in (1, 0))})
+
+
+async def test_a_mock_a_connection_and_odd_data_reach_code_as_they_are():
+    looped = []
+    looped.append(looped)
+    sender, receiver = anyio.create_memory_object_stream()
+    with sender, receiver:
+        for value in (MagicMock(), {"sent": MagicMock()}, {"from": receiver}, looped):
+            assert await giving(value).run() is value
 
 
 async def test_a_returned_file_is_read_and_closed():
