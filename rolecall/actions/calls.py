@@ -21,6 +21,7 @@ from rolecall.actions.attempts import (
 )
 from rolecall.actions.earlier_signatures import earlier_signature
 from rolecall.actions.permissions import PermissionRequest, permissions_in, rules_for, verdict
+from rolecall.actions.wrappers import bound_values, layers_of
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError
 from rolecall.journal.events import Data
 from rolecall.limits import StopReason
@@ -34,6 +35,7 @@ from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, pass_gate
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
+from rolecall.runtime.keys import keys_in
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.verdicts import Decide, recorded_verdict, verdict_after_pause
@@ -100,6 +102,9 @@ async def run_call(
 ) -> ToolResult:
     """Make a call. A hook may turn it into a call to one of the `others`."""
     scope = current_scope()
+    # The tool's result or error may quote a key that was bound to it.
+    if keys := list(keys_in({"bound": bound_values(layers_of(tool.function))}, most=200)):
+        scope.run.secrets.update(keys)
     if hooks := hook_call(scope, "on_tool"):
         return await _through_hooks(hooks, call, permissions, others)
     return await _checked_call(scope, tool, call.args, permissions, None)

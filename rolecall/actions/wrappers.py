@@ -38,6 +38,17 @@ def bound_keywords(layers: list[Any]) -> set[str]:
     return {key for layer in layers if isinstance(layer, partial) for key in layer.keywords}
 
 
+def bound_values(layers: list[Any]) -> list[Any]:
+    """What the function gets from its partials, and the attributes of its instance. Each is a dict or a tuple."""
+    values: list[Any] = []
+    for layer in layers:
+        if isinstance(layer, partial):
+            values += layer.args, layer.keywords
+        elif not isinstance(layer, FunctionType | PassesCallsOn):
+            values.append(getattr(getattr(layer, "__self__", layer), "__dict__", {}))
+    return values
+
+
 def parameters_of(layers: list[Any]) -> Parameters:
     """What the outermost layer takes. `inspect.signature` alone is misled by some stacks of wrappers."""
     stand_in = layers[-1]

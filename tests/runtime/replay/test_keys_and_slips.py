@@ -1,10 +1,25 @@
 """Keys stay out of the journal, and a person's slip loses nothing."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
+from pydantic import SecretStr
 
-from rolecall import Action, Approve, Diverged, OpenAIChat, Role, resume, run, stream, tool
+from rolecall import (
+    SOP,
+    Action,
+    Approve,
+    Diverged,
+    OpenAIChat,
+    Role,
+    RunError,
+    Step,
+    resume,
+    run,
+    stream,
+    tool,
+)
 from rolecall.actions.builtin import files, make_web_search
 from rolecall.testing import ScriptedLLM, call
 
@@ -40,6 +55,33 @@ async def test_a_key_is_not_stored_wherever_it_was_given(home):
     await run(Role(**setup.get(home, {})), f"Use {KEY}", llm=ScriptedLLM(["No."]), **STORED)
     stored = await resume(Role(**setup.get(home, {})), "r", journal="runs.db")
     assert stored.messages[0].content == "Use [key withheld]"
+
+
+def search(api_key, query: str):
+    raise RuntimeError(f"401: bad key {KEY}")
+
+
+class Engine:
+    def __init__(self):
+        self._api_key = KEY
+
+    def search(self, query: str):
+        return search(self._api_key, query)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [partial(search, api_key=KEY), partial(search, SecretStr(KEY)), Engine().search],
+    ids=["keyword", "SecretStr", "attribute"],
+)
+async def test_a_key_that_is_bound_to_a_tool_reaches_neither_the_model_nor_the_journal(bound):
+    llm = ScriptedLLM([call("search", query="a"), "No."])
+    await run(Role(tools=[bound]), "Go.", llm=llm, **STORED)
+    assert llm.requests[-1].messages[-1]["content"].endswith("bad key [key withheld]")
+    with pytest.raises(RunError):
+        await run(SOP(steps=[Step(id="a", tool=bound, args={"query": "a"})]), "Go.", journal="runs.db")
+    stored = b"".join(file.read_bytes() for file in Path().glob("runs.db*"))
+    assert b"bad key" in stored and KEY.encode() not in stored
 
 
 async def test_a_tool_is_never_run_on_a_blanked_key(monkeypatch):
