@@ -29,6 +29,7 @@ def mcp_servers(
     *,
     prefix: bool = True,
     approval: bool = False,
+    sequential: bool | None = None,
     timeout: float | None = 120,
     start_timeout: float | None = 60,
 ) -> list[MCPServer]:
@@ -43,7 +44,12 @@ def mcp_servers(
         if name not in entries:
             known = ", ".join(entries) or "none"
             raise ConfigError(f'{file} has no server "{name}".{suggest(name, entries)} It has: {known}.')
-    options: dict[str, Any] = {"approval": approval, "timeout": timeout, "start_timeout": start_timeout}
+    options: dict[str, Any] = {
+        "approval": approval,
+        "sequential": sequential,
+        "timeout": timeout,
+        "start_timeout": start_timeout,
+    }
     servers = []
     for name, entry in entries.items():
         try:

@@ -33,7 +33,8 @@ class MCPServer(ToolSource):
 
     Each run connects at first need and disconnects at its end. Inside `async with server:`, all runs share
     one connection, and so the server's state. `only`, `exclude` and a list in `approval` name tools as the
-    server does, before `prefix` is added. `timeout` is the seconds for one call.
+    server does, before `prefix` is added. `timeout` is the seconds for one call. `sequential` keeps a reply's
+    calls in order. By default that is so if the server marks one of the tools as not read-only.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class MCPServer(ToolSource):
         only: Collection[str] | None = None,
         exclude: Collection[str] = (),
         approval: bool | Collection[str] = False,
+        sequential: bool | None = None,
         timeout: float | None = 120,
         start_timeout: float | None = 60,
     ) -> None:
@@ -74,6 +76,7 @@ class MCPServer(ToolSource):
         self._only = None if only is None else _names(only)
         self._exclude = _names(exclude)
         self._approval = approval if isinstance(approval, bool) else _names(approval)
+        self._sequential = sequential
         self._timeouts = start_timeout, timeout
 
     async def __aenter__(self) -> Self:
@@ -96,7 +99,9 @@ class MCPServer(ToolSource):
 
         async with TaskGroup() as group:
             with closing(Connection(self.name, self._address, group, *self._timeouts)) as connection:
-                tools = [self._tool(connection, listed) for listed in self._chosen(await connection.tools())]
+                chosen = self._chosen(await connection.tools())
+                sequential = any(map(_writes, chosen)) if self._sequential is None else self._sequential
+                tools = [self._tool(connection, listed, sequential) for listed in chosen]
                 connection.lost_state.tool_names = {tool.name for tool in tools}
                 yield tools
 
@@ -111,7 +116,7 @@ class MCPServer(ToolSource):
         wanted = (tools.keys() if self._only is None else self._only) - self._exclude
         return [tool for name, tool in tools.items() if name in wanted]
 
-    def _tool(self, connection: Connection, listed: types.Tool) -> Tool:
+    def _tool(self, connection: Connection, listed: types.Tool, sequential: bool) -> Tool:
         async def call(**args: Any) -> str | Message:
             return await connection.call(listed.name, args, self._prefix + listed.name)
 
@@ -121,6 +126,7 @@ class MCPServer(ToolSource):
             function=call,
             name=self._prefix + listed.name,
             description=listed.description or listed.title or "",
+            sequential=sequential,
             idempotent=bool(hints and (hints.read_only_hint or hints.idempotent_hint)),
             approval=self._approval if isinstance(self._approval, bool) else listed.name in self._approval,
         )
@@ -134,6 +140,11 @@ class MCPServer(ToolSource):
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
+
+
+def _writes(listed: types.Tool) -> bool:
+    hints = listed.annotations
+    return hints is not None and (hints.read_only_hint is False or hints.destructive_hint is True)
 
 
 def _names(given: Collection[str]) -> frozenset[str]:

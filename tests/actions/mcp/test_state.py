@@ -4,6 +4,7 @@ import json
 import sys
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
@@ -221,3 +222,10 @@ async def test_an_sdk_server_is_kept_and_its_structured_content_is_not_given_twi
             await observed(server, call("cities")),
         )
     assert (total.text, cities.text.count("北京"), cities.text.count("Oslo")) == ("3", 1, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("args", "options"), [([], {"sequential": True}), (["marked"], {})])
+async def test_the_calls_of_one_reply_keep_their_order(args, options):
+    server = MCPServer(sys.executable, [Path(__file__).with_name("basket_server.py"), *args], **options)
+    assert await turn(Role(tools=[server]), [ADD, CHECKOUT]) == ["Added.", FULL]
