@@ -66,10 +66,21 @@ class ReplyStream:
 
     def _open(self, scope: Scope, key: Callable[[], str]) -> TextStream | None:
         self.withdraw()
-        # With `on_output` hooks only the answer streams, once it has passed. A hook's own calls never do.
-        if scope.run.log.wants_text and not scope.held and not scope.running_hooks:
+        if _may_stream(scope):
             self._call = TextStream(self, scope, key())
         return self._call
+
+
+def stream_answer(scope: Scope, text: str) -> None:
+    """Show an answer that no model wrote as its reply, such as that of a tool which ends the turn."""
+    is_replayed = scope.replay and not scope.replay.drained
+    if text and _may_stream(scope) and not is_replayed:
+        scope.run.log.stream_text(scope.role, scope.last_key(), {"text": text})
+
+
+def _may_stream(scope: Scope) -> bool:
+    """With `on_output` hooks only the answer streams, once it has passed. A hook's own calls never do."""
+    return scope.run.log.wants_text and not scope.held and not scope.running_hooks
 
 
 class TextStream:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from pydantic import BaseModel
 
-from rolecall import LLM, Action, GroupChat, Hook, Limits, ModelResponse, ReAct, Role, run, stream
+from rolecall import LLM, Action, GroupChat, Hook, Limits, ModelResponse, ReAct, Role, Team, run, stream, tool
 from rolecall.cli.display import Display
 from rolecall.guardrails import Block, Redact
 from rolecall.llm.replies import Final, read_native, read_text
@@ -356,3 +356,30 @@ async def test_the_terminal_shows_reasoning_until_the_answer_begins(hide, monkey
     with Display(Terminal(), hide=hide) as display:
         await run(Role(name="A"), "Go.", llm=Chunked(["<think>Hm\x1b.</think>Yes."], 100), on_event=listen)
     assert frames == ["A writing ..." if hide else "A thinking Hm\\x1b.", "A writing Yes."]
+
+
+@tool(ends_turn=True)
+def ticket() -> str:
+    return "Ticket 17 is open."
+
+
+@pytest.mark.parametrize("hooks", [[], [Redact()]], ids=["plain", "held"])
+@pytest.mark.parametrize(
+    ("target", "replies"),
+    [
+        (lambda: Role(tools=[ticket]), [call("ticket")]),
+        (lambda: Team([Role()], collaborate=True), [call("finish", answer="Ticket 17 is open.")]),
+    ],
+    ids=["ends_turn", "finish"],
+)
+async def test_an_answer_that_a_tool_gives_streams_once(target, replies, hooks):
+    model = Chunked(replies)
+    result = await model.run(target(), hooks=hooks)
+    assert ever_sent(model.events) == result.answer == "Ticket 17 is open."
+
+
+@pytest.mark.parametrize("hooks", [[], [Redact()]], ids=["plain", "held"])
+async def test_a_handoff_is_no_part_of_the_answer(hooks):
+    model = Chunked([call("transfer_to_Billing"), "Paid."])
+    await model.run(Role(name="Triage", handoffs=[Role(name="Billing")]), hooks=hooks)
+    assert ever_sent(model.events) == "Paid."

@@ -18,15 +18,17 @@ _TAGS = {
     "◁think▷": "◁/think▷",
     "<|channel>thought": "<channel|>",
     "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
 }
 _ANALYSIS = ("<|start|>assistant<|channel|>analysis<|message|>", "<|channel|>analysis<|message|>")
 _END_OF_ANALYSIS = "<|end|>"
-# Kimi K3 puts these around an answer.
+# Kimi K3 and Cohere's models put these around an answer.
 _WRAPPERS = (
     "<|open|>response<|sep|>",
     "<|close|>response<|sep|>",
     "<|close|>message<|sep|>",
     "<|end_of_msg|>",
+    *(f"<|{edge}_{name}|>" for edge in ("START", "END") for name in ("RESPONSE", "TEXT")),
 )
 ALL_TAGS = (*_TAGS, *_TAGS.values(), *_ANALYSIS, _END_OF_ANALYSIS, *_WRAPPERS)
 

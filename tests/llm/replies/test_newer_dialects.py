@@ -100,6 +100,7 @@ def test_an_object_that_is_left_open_does_not_swallow_the_next_call():
         "<|channel>thought\nI am the wolf.<channel|>Wet.",
         "<mm:think>I am the wolf.</mm:think>Wet.",
         "I am the wolf.</mm:think>Wet.",
+        "<|START_THINKING|>I am the wolf.<|END_THINKING|><|START_RESPONSE|>Wet.<|END_RESPONSE|>",
         "I am the wolf.<|close|>think<|sep|>" + kimi("response", "", "Wet."),
     ],
 )

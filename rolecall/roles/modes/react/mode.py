@@ -13,15 +13,18 @@ from rolecall.limits import StopReason
 from rolecall.llm.asking import TRIES, answer
 from rolecall.llm.content import text_of
 from rolecall.llm.replies import Calls, Final, Retry
-from rolecall.messages import Message, to_message
+from rolecall.llm.text_stream import stream_answer
+from rolecall.messages import Message, json_text, to_message
 from rolecall.model_types import ChatMessage, ModelResponse
 from rolecall.roles.fields import has_tools
+from rolecall.roles.handoffs import HANDOFF
 from rolecall.roles.modes.by_order import BoundedPolicy, OnlyAction
 from rolecall.roles.modes.policy import InternalAction, LazyAnswer, Policy
 from rolecall.roles.modes.react.dialogue import Dialogue
 from rolecall.roles.modes.react.results import CallTools, Repeats, split_like
 from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
+from rolecall.runtime.scope import current_scope
 from rolecall.values import Shown, shown
 
 _UNREADABLE_IN_A_ROW = 4
@@ -230,9 +233,10 @@ class ReActPolicy(BoundedPolicy):
             if result.error or not (ending := todo.toolset.tools[call.name].ends_turn):
                 continue
             if self.last_word is None:
-                self.last_word = FinalAnswer(
-                    answer=ending(result.value) if callable(ending) else result.value
-                )
+                said = ending(result.value) if callable(ending) else result.value
+                self.last_word = FinalAnswer(answer=said)
+                if said is not None and getattr(said, "cause_by", None) != HANDOFF:
+                    stream_answer(current_scope(), json_text(said))
             elif any(todo.toolset.tools[call.name] is tool for tool in self.dialogue.briefing.tools):
                 self.results[index] = too_late
         while self.last_word and self.queue:
