@@ -81,7 +81,10 @@ def test_a_late_run_of_a_long_lived_role_replays_and_forks_after_the_others_are_
 def test_a_postgres_journal_of_version_1_is_raised_with_its_runs(postgres_url):
     with open_store(postgres_url) as store:
         store.create("old", {}, [event(0, text="kept")]).release("paused")
-    sql(postgres_url, "DROP TABLE rolecall_items, rolecall_uses; UPDATE rolecall_versions SET version = 1")
+    sql(
+        postgres_url,
+        "DROP TABLE rolecall_items, rolecall_uses, rolecall_turns; UPDATE rolecall_versions SET version = 1",
+    )
     with open_store(postgres_url, create=False) as store:
         store.create("new", {}, with_past(*range(10))).release("finished")
         assert store.read("old") == [event(0, text="kept")] and store.read("new") == with_past(*range(10))
