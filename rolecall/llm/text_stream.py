@@ -73,9 +73,8 @@ class ReplyStream:
 
 def stream_answer(scope: Scope, text: str) -> None:
     """Show an answer that no model wrote as its reply, such as that of a tool which ends the turn."""
-    is_replayed = scope.replay and not scope.replay.drained
-    if text and _may_stream(scope) and not is_replayed:
-        scope.run.log.stream_text(scope.role, scope.last_key(), {"text": text})
+    if text and _may_stream(scope):
+        scope.stream_text(text)
 
 
 def _may_stream(scope: Scope) -> bool:

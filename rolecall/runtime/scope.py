@@ -149,6 +149,11 @@ class Scope:
         self.emit(kind, key, data)
         return data
 
+    def stream_text(self, text: str) -> None:
+        """Give listeners a text that comes from the latest call, unless they had it before a resume."""
+        if not self.replay or self.replay.drained:
+            self.run.log.stream_text(self.role, self.last_key(), {"text": text})
+
     def mark(self, kind: EventKind, key: str, /, **data: Any) -> Event:
         """Write an event whose order matters. On resume, the recorded one is returned in its place."""
         if self.replay and (recorded := self.replay.take(kind, key)):
