@@ -18,6 +18,7 @@ from rolecall.testing import ScriptedLLM
 TARGETS = {
     "a role": Role,
     "a team of one": lambda **fields: Team([Role(**fields)]),
+    "a collaborating team of one": lambda **fields: Team([Role(**fields)], collaborate=True),
     "a team of two": lambda **fields: Team([Role(**fields), Role(name="B", watch=["Role"], **fields)]),
 }
 
@@ -39,10 +40,11 @@ async def converse(make, journal, turns, length, **fields):
 
 async def main():
     for name, make in TARGETS.items():
-        for length in (500, 1000):
+        for length, fields in ((500, {}), (1000, {}), (500, {"memory_tokens": 4000})):
             with tempfile.TemporaryDirectory() as folder:
-                await converse(make, journal := Path(folder, "runs.db"), 200, length)
-                print(f"{name}, 200 turns, messages of {length} bytes: {journal.stat().st_size / 1e6:.2f} MB")
+                await converse(make, journal := Path(folder, "runs.db"), 200, length, **fields)
+                size = journal.stat().st_size / 1e6
+                print(f"{name}, 200 turns, messages of {length} bytes {fields or ''}: {size:.2f} MB")
         with tempfile.TemporaryDirectory() as folder:
             journal = sys.argv[1] if sys.argv[1:] else Path(folder, "runs.db")
             starts = await converse(make, journal, 1000, 500, memory_tokens=4000)

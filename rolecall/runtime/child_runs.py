@@ -12,6 +12,7 @@ from rolecall.errors import RunError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Data, Event
 from rolecall.journal.recorder import call_store
+from rolecall.limits import StopReason
 from rolecall.messages import id_source
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.lifecycle import OnResult
@@ -113,7 +114,7 @@ class ChildRun:
             run.seed = facts["seed"]
             adjust(run)
 
-        if is_new or not await self._is_stored(facts):
+        if is_new or not await self._has_begun(facts):
             return await start({**self._options, "run_id": facts["run_id"]}, seeded)
         replay = self._scope.replay
         return await resume_run(
@@ -127,12 +128,17 @@ class ChildRun:
             on_result=on_result,
         )
 
-    async def _is_stored(self, facts: Data) -> bool:
-        """The seed tells it from another run that has the same id."""
+    async def _has_begun(self, facts: Data) -> bool:
+        """One that stopped in `on_input` has no task to resume with, so it is deleted, to be started again."""
         async with opened(self._journal, create=True) as store:
             info = await call_store(store, store.info, facts["run_id"])
             events = await call_store(store, store.read, facts["run_id"]) if info else []
-        return bool(events and events[0].seed == facts["seed"])
+            if not (info and events and events[0].seed == facts["seed"]):  # another run may have the same id
+                return False
+            if "unstarted" in events[0].data and info.status != StopReason.blocked.value:
+                await call_store(store, store.delete, facts["run_id"])
+                return False
+        return True
 
     def _record_end(self, result: RunResult | None, facts: Data) -> None:
         if result:

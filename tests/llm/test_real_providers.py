@@ -101,5 +101,5 @@ def test_doctor_finds_tools_and_streaming(model_server, provider):
     ]
     done = subprocess.run([sys.executable, "-m", "rolecall", "doctor", *flags, "--json"], capture_output=True)
     checks = json.loads(done.stdout)["checks"]
-    assert [checks[name]["status"] for name in ("reachable", "tools", "streaming")] == ["ok"] * 3
+    assert [checks[name]["status"] for name in ("reachable", "tools", "streaming")] == ["ok"] * 3, checks
     assert done.returncode == 0

@@ -22,6 +22,7 @@ from rolecall import (
     stream,
     tool,
 )
+from rolecall.guardrails import BlockByModel
 from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.kit import doing
@@ -267,3 +268,17 @@ async def test_a_child_that_ran_after_a_model_s_failure_was_caught_is_not_run_ag
     has_bug = False
     await resume(doing(job), "parent", llm=ScriptedLLM(["None."]), journal=JOURNAL)
     assert bank.paid == ["Li"]
+
+
+@pytest.mark.parametrize("options", [{}, {"session": "li"}, {"journal": "child.db", "run_id": "own"}])
+async def test_a_child_that_failed_in_on_input_is_started_again(options):
+    async def job(role):
+        check = BlockByModel("No fraud.", llm=judge)
+        return (await by_await(bank.teller(), hooks=[check], **{"journal": JOURNAL} | options)).answer
+
+    bank, judge = Bank(), ScriptedLLM([ModelError("The server is down."), "ALLOW"])
+    with pytest.raises(RunError, match="is down"):
+        await run(doing(job), "Go.", journal=JOURNAL, run_id="r")
+    result = await resume(doing(job), "r", journal=JOURNAL)
+    assert (result.answer, bank.paid) == ("Paid.", ["Li"])
+    assert (await replay(doing(job), "r", journal=JOURNAL)).divergence is None
