@@ -81,6 +81,7 @@ def chain_of_one_role(size):
     return run(SOP(steps=steps), "", llm=ScriptedLLM(lambda _: "done"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [steps, stored_steps, messages, roles, graph, chain_of_one_role])
 async def test_ten_times_the_size_takes_at_most_eleven_times_the_calls(job):
     await job(2)
@@ -161,6 +162,7 @@ async def test_an_sop_loop_summarises_each_part_of_its_past_once():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clears_memory", slow_after(1, [True, False]))
 async def test_a_long_lived_team_s_journal_grows_in_step_with_its_runs(clears_memory):
     async def size(runs):

@@ -106,6 +106,7 @@ async def test_a_run_whose_calls_raced_resumes_with_sequential_tools():
     assert (await replay(cook([], approval=["write"]), paused.run_id, journal="runs.db")).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hooks", [[], [Passing()]])
 async def test_the_order_holds_after_a_crash_anywhere(hooks):
     class Clerk(Role):

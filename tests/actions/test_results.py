@@ -241,6 +241,7 @@ async def test_sqlalchemy_rows_and_objects_are_their_values():
     assert json.loads(await seen(found)) == [*[{"id": 1, "name": "Li"}] * 3, "a user"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 async def test_a_dataframe_reaches_the_model_whole(library):
     notes = [f"Left with the neighbour in the second house down the lane, code K{n}." for n in range(70)]
@@ -250,6 +251,7 @@ async def test_a_dataframe_reaches_the_model_whole(library):
     assert json.loads(await seen([frame["note"]]))[0]["rows"][35] == [notes[35]]
 
 
+@pytest.mark.slow
 async def test_an_index_missing_values_and_times_are_kept():
     import pandas as pd
 
@@ -471,6 +473,7 @@ async def test_a_picture_is_stored_once_in_a_run_and_not_again_by_each_turn():
     assert Path("runs.db").stat().st_size < 2.4 * size  # and once more, shared by all later turns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["Describe ${shot}.", None])
 async def test_an_sop_step_sees_the_picture_of_a_step_that_it_uses(prompt):
     look = {"prompt": prompt} if prompt else {"action": Action(name="Look", instruction="Look.")}

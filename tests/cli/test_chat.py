@@ -58,6 +58,7 @@ def test_a_failed_turn_is_left_out_of_the_session(cli, server):
     assert [message["content"] for message in server.requests[-1].messages[1:]] == ["first", "One.", "second"]
 
 
+@pytest.mark.slow
 def test_a_long_chat_keeps_its_prompt_and_its_stored_turns_small(cli, server):
     server.script(lambda request: "A summary." if "Summarise" in request.messages[-1]["content"] else "Yes.")
     lines = "".join(f"Line {number}: {'word ' * 30}\n" for number in range(24))

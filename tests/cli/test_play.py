@@ -75,6 +75,7 @@ def test_a_debate_is_rebuilt_with_its_sides_on_resume(rolecall):
         assert len(server.requests) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("repairs", "code", "said"), [("0", 1, "do NOT pass"), ("1", 0, "The tests pass")])
 @pytest.mark.usefixtures("sandbox_optional")
 def test_the_companys_exit_code_is_that_of_its_tests(rolecall, repairs, code, said):

@@ -75,6 +75,7 @@ class Shorten(Hook):
         return Message(message.content.replace(PHONE, "us"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("said", "passed"), [(PHONE, "us"), ("later", "later")])
 async def test_a_finish_under_hooks_resumes_and_only_what_passed_is_in_later_prompts(said, passed):
     def model():

@@ -24,6 +24,7 @@ def last_read_by(llm, role):
     return [request for request in llm.requests if request.role == role][-1].messages[-1]["content"]
 
 
+@pytest.mark.slow
 async def test_a_request_is_answered_after_its_addressee_has_asked_another():
     coder = [send("DBA", "The schema, please."), WAIT, "The code."]
     llm = ScriptedLLM(
@@ -44,6 +45,7 @@ async def test_a_word_in_between_does_not_close_the_request():
     assert (await run(office(), "Go.", llm=llm)).answer == "Done."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", slow_after(1, ["Which language? I need to know.", "用什么语言？请告知"]))
 @pytest.mark.parametrize("answer", slow_after(1, [["Python."], [send("Coder", "Python."), WAIT]]))
 async def test_a_question_back_is_answered_and_then_the_request_is(question, answer):

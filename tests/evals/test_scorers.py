@@ -163,6 +163,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("sandbox_optional")
 async def test_a_program_passes_only_if_its_tests_ran_to_their_end():
     data = load([TASK])

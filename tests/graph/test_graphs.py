@@ -104,6 +104,7 @@ async def test_a_step_starts_when_its_own_inputs_exist_without_waiting_for_other
         assert (await run(SOP(steps=steps), "")).answer == "followed"
 
 
+@pytest.mark.slow
 async def test_a_long_chain_needs_no_recursion_and_counts_as_no_steps_or_rounds():
     async def add_one(n: int) -> int:
         return n + 1

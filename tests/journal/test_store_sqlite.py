@@ -162,6 +162,7 @@ def test_a_foreign_newer_or_damaged_file_is_refused_and_left_alone(spoil, messag
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_flipped_byte_anywhere_gives_the_true_events_or_a_journal_error():
     sample, rng, noticed = SAMPLE.read_bytes(), random.Random(1), 0
     used = [place for place, byte in enumerate(sample) if byte]

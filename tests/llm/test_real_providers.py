@@ -91,6 +91,9 @@ async def test_a_paused_run_is_finished_by_another_provider_and_its_session_goes
 
 @pytest.mark.parametrize("provider", ["openai-responses", "anthropic"])
 def test_doctor_finds_tools_and_streaming(model_server, provider):
+    # What earlier tests left in the server's cache can tip so small a model into another reply.
+    model_server.stop()
+    model_server.start()
     flags = [
         "--model",
         f"{provider}:{model_server.model}",

@@ -144,6 +144,7 @@ def long_run():
     return run(role, Message("记录水果"), llm=ScriptedLLM([*replies, "记完了"]), limits=limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window_is_known", [True, False])
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_a_long_run_fits_the_context_and_keeps_its_start_its_end_and_the_evidence(window_is_known):

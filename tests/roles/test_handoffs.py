@@ -157,6 +157,7 @@ async def test_a_handoff_needs_no_type_and_passes_no_output_hook_while_the_entry
     assert llm.requests[-1].messages[-1]["content"] == "It is [card]."
 
 
+@pytest.mark.slow
 async def test_a_receivers_approval_resumes_and_so_does_every_cut(make):
     script = {"Triage": [TO_BILLING, "Anything else?"], "Billing": [call("refund", amount=5), TO_TRIAGE]}
     llm, ask = ScriptedLLM(script), {"permissions": {"refund": "ask"}}
@@ -176,6 +177,7 @@ async def test_in_a_delegate_each_call_has_receivers_of_its_own():
     assert result.answer == "Both done." and not triage.handoffs[0].get_memories()
 
 
+@pytest.mark.slow
 async def test_in_an_sop_the_receiver_answers_that_step_in_its_type():
     def flow():
         triage = desk()

@@ -147,6 +147,7 @@ async def test_cancelling_a_hung_request_leaves_no_connection():
     assert (events.result.stop, contents(events.result.messages)) == ("cancelled", ["go"])
 
 
+@pytest.mark.slow
 def test_a_hung_sync_tool_does_not_keep_the_process_alive():
     program = """
 import threading

@@ -69,6 +69,7 @@ def scripted(first=None, mended=None, documents=None):
     return reply
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 @runs_tests
 async def test_a_real_failure_is_repaired_and_the_project_passes_its_tests(anyio_backend):
@@ -99,6 +100,7 @@ async def test_independent_files_are_written_at_once_and_a_file_sees_what_it_nee
     assert "Write main.py" in prompt(writing[2]) and ADD in prompt(writing[2])
 
 
+@pytest.mark.slow
 @runs_tests
 async def test_a_bug_that_stays_is_reported_after_the_last_repair():
     llm = ScriptedLLM(scripted({"adder.py": BUG}, {"adder.py": BUG}))
@@ -107,6 +109,7 @@ async def test_a_bug_that_stays_is_reported_after_the_last_repair():
     assert result.answer.startswith("The tests do NOT pass") and "'-1' != '5'" in result.answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("repairs", "status"), [(0, "no tests"), (1, "passed")])
 @runs_tests
 async def test_no_tests_is_not_a_pass_and_goes_back_to_qa(repairs, status):
@@ -146,6 +149,7 @@ def test_a_folder_that_it_did_not_make_is_refused(folder):
         make_team(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "status"), [(Approve(), "passed"), (Refuse("No."), "not run"), (Reply("passed"), "not run")]
 )

@@ -232,6 +232,7 @@ def test_a_person_speaks_and_votes_in_plain_words():
     assert 'Player4 says: "I trust 3, [really]."' in said and "Player4 votes for Player2" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", [2, 30])
 async def test_a_broken_game_resumes_to_the_same_end(survives, at):
     whole = await run(make_team(2, "model"), "Play.", llm=ScriptedLLM(erratic(2)))

@@ -42,6 +42,7 @@ def suite(keep_imports, pytester, other_process):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mark", "options", "backends"),
     [

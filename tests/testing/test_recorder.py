@@ -94,6 +94,7 @@ def test_a_recording_is_written_as_the_sample_is_and_survives_a_failed_attempt(s
     assert suite.files() == {"test_sum.yaml": SAMPLE.read_text("utf-8")}
 
 
+@pytest.mark.slow
 def test_replies_come_back_in_the_order_that_shaped_later_prompts(suite):
     suite.write("""
         def test_team():
@@ -245,6 +246,7 @@ def test_talk():
 """
 
 
+@pytest.mark.slow
 def test_a_judged_conversation_replays_until_its_rubric_changes(suite):
     suite.write(CONVERSATION)
     replies = ["1 + 2?", call("add", a=1, b=2), "3", "[DONE]", {"score": 1, "reason": "Right."}]
@@ -257,6 +259,7 @@ def test_a_judged_conversation_replays_until_its_rubric_changes(suite):
     outcome.stdout.fnmatch_lines(["*+*The sum is explained.*"])
 
 
+@pytest.mark.slow
 def test_the_guard_keeps_a_simulated_user_and_a_judge_from_a_real_model(suite, other_process):
     suite.write("""
         from rolecall.testing import Judge, SimulatedUser, simulate

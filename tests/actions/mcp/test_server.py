@@ -141,6 +141,7 @@ async def test_asyncios_own_cancellation_stops_the_server_too(brief_grace):
     assert not alive(started()[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cancelled", [False, True])
 async def test_a_server_that_never_answers_is_given_up_and_stopped(brief_grace, cancelled):
     server = MCPServer(

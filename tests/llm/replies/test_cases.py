@@ -64,6 +64,7 @@ def test_what_follows_a_call_is_neither_read_nor_kept(junk):
         assert outcome(read_text(reading.text, TOOLS)) == expected(CASES[name]), name
 
 
+@pytest.mark.slow
 def test_a_reply_cut_off_anywhere_never_runs_other_arguments():
     for name in WITH_CALLS:
         reply, calls = CASES[name]["reply"], expected(CASES[name])

@@ -76,6 +76,7 @@ DIALECTS = {
 }
 
 
+@pytest.mark.slow
 @QUICK
 @given(TEXT, VALUES)
 def test_any_arguments_survive_every_dialect(text, value):
@@ -86,6 +87,7 @@ def test_any_arguments_survive_every_dialect(text, value):
         assert outcome(read_native(ModelResponse(reply), STORE)) == [("store", args)], name
 
 
+@pytest.mark.slow
 @QUICK
 @given(st.lists(VALUES, max_size=2), st.sampled_from([dump, repr]))
 def test_any_json_is_read_whole_or_not_at_all(value, write):
@@ -96,6 +98,7 @@ def test_any_json_is_read_whole_or_not_at_all(value, write):
             read_json(text[:end])
 
 
+@pytest.mark.slow
 @settings(QUICK, max_examples=500)
 @given(TEXT, st.sampled_from(["stop", "length"]))
 @example("Action: typed(" + "[" * 5000, "stop")

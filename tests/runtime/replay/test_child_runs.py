@@ -85,6 +85,7 @@ async def test_a_finished_child_gives_its_result_again_on_resume_and_replay(way,
     assert seen == [seen[0]] * 3 and seen[0][2] == "Paid."
 
 
+@pytest.mark.slow
 async def test_children_side_by_side_are_each_done_once_wherever_the_parent_is_cut():
     async def job(role):
         async def pay(name):
@@ -173,6 +174,7 @@ async def test_a_child_that_is_stored_nowhere_is_warned_of():
     assert caught[0].filename == __file__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["the role's", "its own"])
 async def test_a_child_that_a_timeout_gave_up_does_not_go_on(limit):
     async def job(role):
@@ -196,6 +198,7 @@ async def test_a_child_that_a_timeout_gave_up_does_not_go_on(limit):
     assert not bank.llm.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut_after", ["effect_result", "turn_finished"])
 async def test_what_the_parent_saw_of_a_child_at_work_does_not_change_the_child(cut_after):
     class Counter(Role):

@@ -57,6 +57,7 @@ async def test_a_fork_at_any_event_makes_only_the_calls_after_it_and_asks_nothin
     assert stored(whole) == parent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILDERS)
 async def test_a_run_that_pauses_at_every_question_ends_as_one_that_is_answered_at_once(name):
     _, expected, all_calls = await uninterrupted(name, 0, approval=True)

@@ -55,6 +55,7 @@ class Collector(Role):
         return str(self.turns) if self.turns > 0 else None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", slow_after(1, [Collector, Paster]))
 def test_pasted_history_and_growing_state_are_not_stored_again_each_turn(kind):
     def size(turns):

@@ -100,6 +100,7 @@ async def once_it_is_released(journal):
     return (await resume(Role(), "r", journal=journal, limits=Limits(max_seconds=None))).answer
 
 
+@pytest.mark.slow
 async def test_a_locked_journal_does_not_outlast_max_seconds(other_connection, short_grace):
     async def reply(request):
         other_connection.execute("begin immediate")

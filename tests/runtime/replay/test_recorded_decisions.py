@@ -267,6 +267,7 @@ async def test_a_turn_that_the_run_s_end_cut_short_is_not_lost_when_another_stil
     assert {message.content for message in result.messages} == {"Go.", "In time.", "Done after all."}
 
 
+@pytest.mark.slow
 @on_asyncio  # where Al is always the first to reserve the budget
 @pytest.mark.parametrize("limit", ["the role's", "its own"])
 async def test_a_call_that_was_given_up_while_it_waited_for_the_budget_is_not_made_on_resume(limit):

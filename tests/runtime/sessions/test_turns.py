@@ -259,6 +259,7 @@ async def test_hooks_pass_each_message_once_before_anything_is_stored(tmp_path):
         assert store.runs()[0].meta["task"] == "b [card]"
 
 
+@pytest.mark.slow
 async def test_a_turn_with_a_delegate_and_an_sop_resumes_from_every_cut():
     def host():
         step = Step(id="buy", role=Role(name="Buyer", tools=[Shop().as_tool()]), prompt="Buy ${input}")
@@ -360,6 +361,7 @@ async def test_200_turns_of_1_kb_take_under_2_mb(make, tmp_path):
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_a_team", [False, True])
 async def test_with_memory_tokens_what_a_turn_loads_stays_bounded(in_a_team):
     llm = ScriptedLLM(lambda _: "Yes.")
