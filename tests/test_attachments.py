@@ -100,6 +100,7 @@ async def forward(role):
     return role.rc.news[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

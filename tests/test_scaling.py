@@ -88,6 +88,7 @@ async def test_ten_times_the_size_takes_at_most_eleven_times_the_calls(job):
     assert await calls_made(job(200)) <= 11 * await calls_made(job(20))
 
 
+@pytest.mark.slow
 async def test_idle_roles_add_nothing_to_a_message():
     async def per_message(idle):
         return (await calls_made(messages(250, idle)) - await calls_made(messages(50, idle))) / 200
@@ -209,6 +210,7 @@ async def test_a_run_on_the_default_model_with_a_blocking_tool_is_freed(monkeypa
     assert freed.is_set()
 
 
+@pytest.mark.slow
 async def test_a_wide_graph_keeps_few_tasks_and_its_order():
     started, tasks = [], []
 

@@ -218,6 +218,7 @@ async def test_database_rows_keep_every_column():
     assert json.loads(await seen(lambda: {"found": rows().fetchone()})) == {"found": row}
 
 
+@pytest.mark.slow
 async def test_sqlalchemy_rows_and_objects_are_their_values():
     from sqlalchemy import Column, Integer, String, create_engine, text
     from sqlalchemy.orm import declarative_base
@@ -430,6 +431,7 @@ class Passing(Hook):
         return await proceed(call)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hooks", [[], [Passing()]])
 async def test_a_picture_survives_a_crash_anywhere(hooks):
     from PIL import Image
@@ -486,6 +488,7 @@ async def test_an_sop_step_sees_the_picture_of_a_step_that_it_uses(prompt):
     assert (await assert_resumable(sop, "Go.", llm=llm)).answer == "A fox."
 
 
+@pytest.mark.slow
 async def test_a_plans_later_steps_and_its_replanner_see_a_picture():
     steps = [{"id": "1", "tool": "get", "args": {}}, {"id": "2", "task": "Describe it.", "needs": ["1"]}]
     llm = ScriptedLLM([{"steps": steps}, "A fox.", "FINISH: A fox."])

@@ -182,6 +182,7 @@ SCHEMAS = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(SCHEMAS, st.lists(VALUES, min_size=4, max_size=4))
 def test_validation_agrees_with_the_jsonschema_package(schema, values):
@@ -197,6 +198,7 @@ def chosen(allowed):
     return list(map(chosen, allowed)) if isinstance(allowed, list) else allowed
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize("protocol", ["native", "text"])

@@ -23,6 +23,7 @@ def run_id(err):
     return re.search(r"rolecall resume (\w+)", err)[1]
 
 
+@pytest.mark.slow
 def test_a_seeded_game_needs_no_model_and_says_who_plays(rolecall):
     code, out, err = rolecall("play", "werewolf", "--seed", "3")
     assert code == 0 and "7 rule-based" in err and "The cards:" in out
@@ -30,6 +31,7 @@ def test_a_seeded_game_needs_no_model_and_says_who_plays(rolecall):
     assert "获胜" in rolecall("play", "werewolf", "--language", "zh", "--seed", "3")[1]
 
 
+@pytest.mark.slow
 def test_many_games_are_counted_and_not_stored(rolecall):
     code, out, _ = rolecall("play", "werewolf", "--games", "8", "--seed", "0", "--json")
     wins = json.loads(out)["wins"]
@@ -47,6 +49,7 @@ def test_a_game_that_hits_a_limit_is_nobodys_win(rolecall):
     assert code == 1 and json.loads(out)["unfinished"] == 2 and "7 played by the model" in err
 
 
+@pytest.mark.slow
 def test_a_person_sees_only_their_seats_secrets_from_the_deal_to_the_end(rolecall):
     code, out, err = rolecall("play", "werewolf", "--seed", "1", "--human", "4")
     seen = out + err

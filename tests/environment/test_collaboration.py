@@ -27,6 +27,7 @@ def prompts_of(llm, role):
     return [request for request in llm.requests if request.role == role]
 
 
+@pytest.mark.slow
 async def test_a_review_loop_knows_the_task_and_ends_by_itself():
     script = {"Writer": ["Draft.", "Better."], "Critic": ["Too short.", call("finish", answer="Better.")]}
     llm = ScriptedLLM(script)
@@ -97,6 +98,7 @@ async def test_roles_that_code_drives_ask_no_model_and_a_roles_own_tool_keeps_it
     assert llm.requests[0].messages[0]["content"].startswith("Join.\n\nYou work in a team.")
 
 
+@pytest.mark.slow
 async def test_until_ends_the_run_at_the_first_such_message_but_not_at_the_task():
     def team(**fields):
         return Team(review(), until=lambda message: "APPROVED" in message.content, **fields)
@@ -163,6 +165,7 @@ async def test_a_question_that_is_open_at_the_end_is_still_settled_and_its_turn_
     assert not (await replay(team(), result.run_id, journal="runs.db")).divergence
 
 
+@pytest.mark.slow
 async def test_finishing_an_inner_team_ends_only_that_team():
     async def write(topic: str) -> str:
         return (await Team(review(), collaborate=True).run(topic)).answer

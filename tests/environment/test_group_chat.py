@@ -48,6 +48,7 @@ async def test_in_order_all_hear_everything():
     assert "- Bo (Be Bo)" in prompt(llm.requests[0]) and not llm.requests[0].tools
 
 
+@pytest.mark.slow
 async def test_a_model_chooses_speakers_and_the_end_and_each_prompt_extends_the_last():
     llm = talk(["Cy", "Cy", "nobody knows", "Ann", "END"])
     result = await assert_resumable(lambda: GroupChat(members()), "Plan a trip.", llm=llm)
@@ -81,6 +82,7 @@ async def test_an_unreadable_choice_is_asked_again_and_then_falls_to_the_next_in
     assert speakers(result) == ["Ann", "Bo"] and prompt(llm.requests[3]).endswith("these: Ann, Bo, Cy")
 
 
+@pytest.mark.slow
 async def test_a_function_chooses_and_a_resume_keeps_its_choices():
     async def by_chance(messages):
         return random.SystemRandom().choice(["Ann", "Bo", "Cy"]) if len(messages) < 5 else None

@@ -262,6 +262,7 @@ def test_a_kill_keeps_every_append_that_returned_and_no_half_of_one(store, journ
     assert len(store.read("a")) in (stored, stored + 2)
 
 
+@pytest.mark.slow
 def test_processes_create_a_journal_together_and_one_wins_each_claim(journal):
     code = """
         print("ready"); input()
@@ -291,6 +292,7 @@ def test_processes_create_a_journal_together_and_one_wins_each_claim(journal):
             assert [(run.status, run.events) for run in store.runs()] == [("running", 50)] * 4
 
 
+@pytest.mark.slow
 def test_500_open_runs_share_a_few_descriptors_and_give_them_back(journal):
     before = len(os.listdir("/dev/fd"))
     with ExitStack() as stack, ThreadPoolExecutor(16) as threads:

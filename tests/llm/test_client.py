@@ -30,6 +30,7 @@ async def until(condition):
             await anyio.sleep(0.002)
 
 
+@pytest.mark.slow
 def test_an_unset_model_imports_nothing_heavy_and_says_what_to_set():
     program = """
 import asyncio, sys

@@ -28,6 +28,7 @@ def served(case, pieces=1):
     return Fault(case["status"], body, headers={"content-type": case["content_type"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pieces", "backend"), [(1, "asyncio"), (25, "trio")])
 def test_every_exchange_gives_its_content_calls_or_error(exchanges, pieces, backend):
     async def check(server, case):
@@ -120,6 +121,7 @@ def comparable(items):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_each_recorded_history_is_what_we_would_have_sent(exchanges):
     """The model's turns are read from replies: the recorded one where there is one, else one made of the turn."""

@@ -145,6 +145,7 @@ async def test_a_step_with_a_delegate_survives_a_crash_anywhere(server, model):
     assert server.requests[3].messages[-1]["content"] == "3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), list(permutations(MODELS, 2)))
 async def test_a_conversation_moves_to_another_provider_without_the_firsts_reasoning(server, first, second):
     server.script(clerk)
@@ -314,6 +315,7 @@ async def test_a_subclass_with_its_own_constructor_keeps_its_hooks_and_fallbacks
     assert repr(Loud()) == f"{kind.__name__}('big')"
 
 
+@pytest.mark.slow
 def test_the_official_sdks_read_the_fake_servers_replies_as_we_do(server):
     server.script(lambda request: thinking("let me see", "one two", ToolCall("f", {"a": 1}, "c1")))
     client = anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), api_key="none")

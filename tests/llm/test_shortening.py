@@ -54,6 +54,7 @@ async def test_overflow_first_shortens_old_observations():
     assert not any(map(is_summary, llm.requests))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["native", "text"])
 async def test_a_long_run_is_summarised_and_keeps_its_task(protocol):
     steps = [f'Action: page\nAction Input: {{"n": {n}}}' for n in range(40)]

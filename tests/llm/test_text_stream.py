@@ -139,6 +139,7 @@ async def test_a_call_that_a_server_left_in_the_text_is_not_streamed(written):
     assert result.usage.tool_calls == 1 and ever_sent(llm.events) == "Three."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [False, True])
 def test_every_recorded_reply_streams_as_it_is_read(labelled):
     class Listened(TextStream):

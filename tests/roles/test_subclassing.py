@@ -154,6 +154,7 @@ async def test_permissions_assigned_by_a_roles_own_code_hold_at_once():
         await run(Careful(), "Go.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", slow_after(1, ["react", "plan_and_act"]))
 async def test_a_system_prompt_function_is_asked_at_each_step_and_recorded(mode):
     clock = count()

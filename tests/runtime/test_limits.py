@@ -40,6 +40,7 @@ def crowd(**options):
     return Team([Role(name=f"R{n}") for n in range(100)], **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"limits": Limits(max_tokens=10_000)}, {"limits": Limits(max_cost=10)}, {"investment": 10}]
 )
@@ -111,6 +112,7 @@ async def test_max_steps_ends_only_that_turn():
     assert (result.answer, result.stop, result.stops) == ("from B", "max_steps", {"A": "max_steps"})
 
 
+@pytest.mark.slow
 async def test_a_timeout_ends_a_hung_call_and_keeps_what_came_before():
     cancelled = []
 

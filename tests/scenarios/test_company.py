@@ -126,6 +126,7 @@ async def test_a_file_name_outside_the_folder_is_asked_for_again():
     assert [path.name for path in Path().iterdir()] == ["p"]
 
 
+@pytest.mark.slow
 @runs_tests
 async def test_a_change_request_starts_from_the_folder_as_its_owner_left_it():
     await run(make_team("p"), "Add", llm=ScriptedLLM(scripted()))
@@ -166,6 +167,7 @@ async def test_without_a_sandbox_the_run_waits_for_approval(monkeypatch, answer,
     assert result.output.tests.status == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", slow_after(1, [4, 1, 8]))
 @runs_tests
 async def test_a_broken_run_resumes_without_asking_anything_twice(survives, at):

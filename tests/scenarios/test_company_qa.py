@@ -37,6 +37,7 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("suite", SUITES)
 async def test_only_tests_that_really_ran_count_as_passed(suite):
@@ -47,6 +48,7 @@ async def test_only_tests_that_really_ran_count_as_passed(suite):
     assert [outcome.status, outcome.passed, outcome.failed] == expected, outcome.output
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_tests_cannot_change_the_project_or_run_for_ever():
     Path("test_it.py").write_text("import os\nos.remove('test_it.py')\nwhile True: pass")

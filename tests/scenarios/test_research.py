@@ -95,6 +95,7 @@ async def test_a_failed_fetch_is_no_source_and_steps_search_at_once():
     assert "here/。另见 https://a.example/gone [未核实]。" in result.answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", range(6))
 async def test_citations_are_checked_against_what_was_retrieved_before_a_break(survives, at):
     result, calls = await survives(lambda: make_team("notes"), "?", scripted(BAD, GOOD), at)

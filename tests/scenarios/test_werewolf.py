@@ -159,6 +159,7 @@ def test_no_prompt_holds_a_secret_that_its_player_should_not_know(games):
     assert seen == set(SECRETS.values())
 
 
+@pytest.mark.slow
 def test_a_villager_reads_the_same_words_whoever_holds_the_other_cards(monkeypatch):
     """Seat 2 dies in the first night, as the seer in one game and as a villager in the other."""
 

@@ -95,6 +95,7 @@ async def asleep():
     await anyio.sleep(200_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", [lambda: sleep(3600), in_asyncios_thread, in_anyios_thread, asleep])
 def test_an_hour_long_tool_takes_no_time_and_may_still_finish_first(wait):
     team = Team([Role(name="A", tools=[tool(wait, name="wait")]), Role(name="B")])
@@ -197,6 +198,7 @@ def article():
     return SOP(name="article", steps=steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "script", "said"),
     [

@@ -107,6 +107,7 @@ def test_replies_come_back_in_the_order_that_shaped_later_prompts(suite):
     suite.replay().assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_finishing_order_does_not_change_the_file_nor_asking_order_the_replay(suite):
     source = """
         def test_team():

@@ -68,6 +68,7 @@ async def test_teams_plans_and_sops_pass(name):
     assert result.ok
 
 
+@pytest.mark.slow
 @also_on_trio
 async def test_the_model_and_the_tools_are_called_as_in_one_run_and_its_result_is_returned():
     paid = []
@@ -138,6 +139,7 @@ async def test_a_date_from_when_the_target_is_built_is_named():
     assert str(date.today()) in await failure(make)
 
 
+@pytest.mark.slow
 async def test_a_clock_in_an_answer_or_a_field_is_named():
     async def answers(role):
         return f"It is {date.today()}."
@@ -168,6 +170,7 @@ def appended(path):
         file.write("line\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("deed", "deps", "shown"),
     [
@@ -207,6 +210,7 @@ def sending_sop():
     return SOP(steps=[Step(id="send", action=Send)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -251,6 +255,7 @@ async def test_a_row_that_a_turn_inserts_is_a_side_effect():
     database.close()
 
 
+@pytest.mark.slow
 async def test_a_variable_can_be_ignored_and_hooks_may_keep_a_log():
     log, audit = [], []
 
@@ -303,6 +308,7 @@ def shop():
     return role
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [shop, shop_in_a_closure])
 @also_on_trio
 async def test_state_that_one_tool_leaves_for_another_must_be_stored(make):
@@ -321,6 +327,7 @@ class Counter(Role):
         return await self.llm.aask(f"Turn {self._turns}" if self.goal else self._scratch)
 
 
+@pytest.mark.slow
 async def test_private_state_fails_only_if_a_later_turn_needs_it():
     def make(goal):
         return Team([Counter(name="A", goal=goal, watch=["UserRequirement", "B"]), Role(name="B", watch="A")])
@@ -368,6 +375,7 @@ async def test_waiting_for_what_a_finished_tool_did_fails_and_does_not_hang(monk
     assert "hangs on resume" in await failure(make)
 
 
+@pytest.mark.slow
 async def test_a_run_that_is_refused_paused_or_limited_is_checked_as_far_as_it_goes():
     def make():
         return SOP("s", [Step(id="a", role=Role(), prompt="Draft."), Step(id="b", approve="Send ${a}?")])

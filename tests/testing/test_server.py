@@ -66,6 +66,7 @@ async def test_running_out_of_replies_fails_at_once_and_shows_the_request():
     assert (caught.type, len(server.requests)) == (ModelError, 1)
 
 
+@pytest.mark.slow
 def test_faults_follow_the_seed_and_use_up_no_reply():
     async def served(seed):
         faults = {429: 0.1, 500: 0.1, "reset": 0.1, "empty": 0.1, "cut_off": 0.1}

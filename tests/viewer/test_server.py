@@ -54,6 +54,7 @@ def embedded(page):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.DOTALL)[1])
 
 
+@pytest.mark.slow
 def test_every_route_needs_the_token_its_own_host_and_its_own_origin(serve):
     question = stories.paused().pending[0].id
     client = Client(serve())
@@ -107,6 +108,7 @@ def check_listing_following_and_answering(serve, journal):
     assert client.answer(question, answer="refuse", text="Late.").status_code == 409
 
 
+@pytest.mark.slow
 def test_runs_are_listed_and_followed_and_an_answer_wakes_one(serve):
     check_listing_following_and_answering(serve, "runs.db")
 
@@ -117,6 +119,7 @@ def test_the_same_holds_on_postgres(serve, postgres_url):  # noqa: F811
     assert embedded(html_page(postgres_url, "one"))["info"]["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_bad_requests_are_explained_and_an_answer_that_wakes_nothing_says_how_to_resume(serve):
     question = stories.paused().pending[0].id
     client = Client(serve())
@@ -139,6 +142,7 @@ def test_bad_requests_are_explained_and_an_answer_that_wakes_nothing_says_how_to
     assert result.ok and "太贵" in result.answer
 
 
+@pytest.mark.slow
 def test_an_answer_given_while_others_still_work_wakes_the_run_once_it_pauses(serve):
     release, woken = threading.Event(), []
 
@@ -230,6 +234,7 @@ def test_the_pages_script_never_turns_text_into_markup():
     )
 
 
+@pytest.mark.slow
 def test_the_export_needs_neither_the_extra_nor_the_users_classes():
     class Odd(BaseModel):
         values: dict[int, float]
@@ -249,6 +254,7 @@ def test_the_export_needs_neither_the_extra_nor_the_users_classes():
     assert 'needs the "viewer" extra' in done.stderr
 
 
+@pytest.mark.slow
 def test_prompts_that_paste_in_the_history_do_not_make_the_page_grow_quadratically():
     requests = stories.pasting_debate(80)
     pasted = sum(len(json.dumps(request.messages)) for request in requests)

@@ -141,6 +141,7 @@ async def test_a_key_is_not_sent_to_an_address_that_only_the_journal_names(monke
         await wake(RunInfo("r", "paused", 0, 0, 1, {"temporal": ROUTE}, {}))
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_command_says_how_to_install_it():
     code = "import sys; sys.modules['temporalio'] = None; from rolecall.cli import main; "
     code += "main(['worker', 'x.py']); main(['submit', 'x', 'y'])"

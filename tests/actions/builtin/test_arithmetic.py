@@ -111,6 +111,7 @@ def test_a_mistake_is_explained(expression, message):
 PIECES = [*"0129.,()+-*/^%!e ", "99", "pi", "<<", ">>", "//", "sqrt(", "log(", "comb(", "round(", "sin("]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=8))
 def test_any_text_gives_a_finite_number_or_a_tool_error(expression):

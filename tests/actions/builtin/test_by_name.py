@@ -43,6 +43,7 @@ def test_a_wrong_name_says_what_to_write(spec, message):
         by_name(spec)
 
 
+@pytest.mark.slow
 def test_importing_tools_does_not_import_the_http_stack():
     code = "import sys; from rolecall.actions.builtin import calculate, fetch_url; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -65,6 +65,7 @@ print([
     assert await make_python(work)(code) == str([True] + [False] * 6)
 
 
+@pytest.mark.slow
 @sandboxed
 @one_backend
 @pytest.mark.parametrize(

@@ -92,6 +92,7 @@ async def test_a_role_in_an_sop_file_has_them():
     assert (await run(loading, "Go")).answer == LOADED
 
 
+@pytest.mark.slow
 async def test_a_run_with_skills_resumes_from_every_event():
     await assert_resumable(lambda: Role(tools=[skills("skills")]), "Refund me.", llm=ScriptedLLM(reader))
 

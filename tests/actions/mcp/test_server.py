@@ -103,6 +103,7 @@ async def test_a_death_in_mid_call_is_an_observation_and_the_next_call_reconnect
     assert not any(map(alive, [child.text, *started()]))
 
 
+@pytest.mark.slow
 async def test_a_server_that_died_between_calls_is_started_again_once_for_all_callers():
     async def kill(request):
         os.kill(int(started()[0]), signal.SIGKILL)

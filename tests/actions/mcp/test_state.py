@@ -55,6 +55,7 @@ async def test_a_kept_connection_outlasts_a_pause():
         assert seen(await approved_checkout(server)) == ["Added.", FULL]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 async def test_a_kept_connection_serves_the_turns_of_a_session_and_ends_with_its_block():
     async with shop() as server:
@@ -132,6 +133,7 @@ def with_handoff(server):
     return first, {"A": [ADD, call("transfer_to_B")], "B": ["Buy?", CHECKOUT, "Done"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [with_delegate, with_handoff])
 @pytest.mark.parametrize("is_kept", [False, True])
 async def test_a_role_that_did_not_make_the_earlier_turns_calls_is_told_too(build, is_kept):

@@ -39,6 +39,7 @@ async def test_reflexion_sees_its_drafts_and_remembers_only_its_answer():
     assert prompt(llm.requests[4]) == "Write.\nRedraft.\nThanks."
 
 
+@pytest.mark.slow
 async def test_reflexion_resumes_from_any_event_and_pays_only_for_the_rest():
     whole = await run(Role(mode=Reflexion()), "Write.", llm=ScriptedLLM(REPLIES), journal=JOURNAL)
     events = stored(whole.run_id)

@@ -40,6 +40,7 @@ async def test_a_tool_s_change_to_set_up_and_the_role_that_it_hires_are_kept():
     assert found == ("Speak French.", ["Clerk", "Auditor"], "Audited.")
 
 
+@pytest.mark.slow
 async def test_a_change_to_the_environment_is_kept_while_another_role_is_in_a_wait_of_its_own():
     class Shop(Environment):
         total: int = 0

@@ -99,6 +99,7 @@ async def work_meanwhile(role):  # while an effect runs, the journal records wha
     await role.rc.run.effect(anyio.sleep, 0.05, idempotent=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", ["confirm", "confirm_in_a_task"])
 @pytest.mark.parametrize("cleanup", CLEANUPS)
 async def test_the_clean_up_of_paused_work_waits_for_its_end(cleanup, work):
@@ -116,6 +117,7 @@ async def test_the_clean_up_of_paused_work_waits_for_its_end(cleanup, work):
     assert contents(result.messages).count("Leaving.") == (cleanup == "a message")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cleanup", [*CLEANUPS, "a tool in a tool"])
 async def test_a_run_that_was_cancelled_resumes_whatever_its_clean_up_did(cleanup):
     def build():
@@ -134,6 +136,7 @@ async def test_a_run_that_was_cancelled_resumes_whatever_its_clean_up_did(cleanu
     assert (await replay(build(), "r", **options)).divergence is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cleanup", CLEANUPS)
 async def test_the_clean_up_after_a_role_s_timeout_is_done_once(cleanup):
     async def confirm_later(role):
@@ -203,6 +206,7 @@ async def test_a_timeout_whose_clean_up_pauses_frees_no_colleague():
     assert contents(team.env.roles["Expert"].rc.memory.get()).count("More work.") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_a_pause", [False, True])
 async def test_a_clean_up_can_ask_the_colleague_that_its_timeout_has_freed(with_a_pause):
     def build():

@@ -42,6 +42,7 @@ async def test_a_run_cut_anywhere_and_cut_again_while_resuming_ends_as_it_would_
         assert (await check_replay(name, second, **setup)).answer == expected["answer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "how_many"), DEPTHS)
 @pytest.mark.parametrize("name", BUILDERS)
 async def test_a_fork_at_any_event_makes_only_the_calls_after_it_and_asks_nothing(name, seed, how_many):

@@ -51,6 +51,7 @@ async def test_tools_that_were_interrupted_inside_gather_are_each_asked_about(
         assert (await approved(doing(job), paused)).answer == "['ann', 'bo']"
 
 
+@pytest.mark.slow
 async def test_a_stuck_listener_does_not_outlast_max_seconds(short_grace, caplog):
     async def stuck(event):
         await anyio.sleep_forever()
@@ -62,6 +63,7 @@ async def test_a_stuck_listener_does_not_outlast_max_seconds(short_grace, caplog
     assert result.stop in ("finished", "timeout") and "did not get all events" in caplog.text
 
 
+@pytest.mark.slow
 async def test_a_question_whose_turn_timed_out_is_not_pending():
     async def slow() -> None:
         await anyio.sleep_forever()

@@ -48,6 +48,7 @@ async def test_a_permission_function_is_not_asked_again_about_a_finished_call():
     assert (await approved(build(), paused, llm=llm)).ok and spent == [60, 70]
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_a_reply_that_comes_due_together_with_its_timeout_has_one_outcome(anyio_backend):
     class Tied(LLM):
@@ -132,6 +133,7 @@ async def test_a_run_whose_model_failed_while_a_colleague_waited_to_ask_resumes(
     assert (await resume(build(), "r", journal=JOURNAL, llm=ScriptedLLM(lambda _: "Yes."))).ok
 
 
+@pytest.mark.slow
 async def test_code_that_is_slower_on_resume_is_waited_for(monkeypatch, caplog):
     async def search(role):
         await anyio.sleep(role.rc.run.deps)
@@ -190,6 +192,7 @@ async def test_an_approval_in_new_words_is_answered_with_reworded_and_else_asked
     assert (await approved(build("Tuesday"), again)).ok
 
 
+@pytest.mark.slow
 async def test_a_retried_step_sees_its_role_as_it_did_though_its_backoff_is_not_slept_again():
     class Counter(Role):
         turns: int = 0
@@ -215,6 +218,7 @@ async def test_a_retried_step_sees_its_role_as_it_did_though_its_backoff_is_not_
     assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
 
 
+@pytest.mark.slow
 async def test_a_colleague_that_a_timeout_frees_starts_its_next_turn_only_once_that_is_on_record():
     async def clean_up_slowly():
         try:
@@ -242,6 +246,7 @@ async def test_a_colleague_that_a_timeout_frees_starts_its_next_turn_only_once_t
     assert (await replay(build(), result.run_id, journal=JOURNAL)).divergence is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["cancelled", "failed"])
 async def test_a_turn_that_the_run_s_end_cut_short_is_not_lost_when_another_still_finishes(stop):
     async def slow_to_stop(role):

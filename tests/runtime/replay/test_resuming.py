@@ -54,6 +54,7 @@ def walker(steps):
     return Role(name="Walker", tools=[step])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "low", "stop"),
     [
@@ -181,6 +182,7 @@ async def test_the_clock_chance_and_effects_give_again_what_they_gave():
     assert (seen[1][0].tzinfo, type(seen[1][2]), sent) == (dt.UTC, Point, ["good", "bad"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["react", "market", "council", "plan", "planning_team", "sop", "own_tasks"])
 async def test_a_resume_after_the_model_failed_for_good_makes_that_call_again(name):
     whole = World(name)

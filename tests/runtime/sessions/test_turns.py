@@ -181,6 +181,7 @@ async def test_interrupting_closes_the_turn_and_tells_the_model_what_happened(jo
     assert said(llm) == [task, note, message, "Not paid.", "Ok."]
 
 
+@pytest.mark.slow
 async def test_a_crash_at_any_event_is_closed_with_what_was_done_and_never_run_again():
     def team():
         return Team([Shop(), Role(name="Critic", watch=["Shop"])])
@@ -329,6 +330,7 @@ def stored_text(journal):
         return repr([link.execute(f"SELECT * FROM rolecall_{name}").fetchall() for name in tables]).encode()
 
 
+@pytest.mark.slow
 async def test_sessions_are_listed_read_and_deleted_with_their_forks_and_children(journal):
     class Asker(Role):
         async def _act(self):
