@@ -132,7 +132,7 @@ def _plain(value: Any, leaf: Callable[[Any], Any]) -> Any:
         return value
     if isinstance(value, bytes | HasAttachments):
         return leaf(value)
-    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+    if is_record(value):
         return _plain_record(value, leaf)
     if isinstance(value, Mapping):
         pairs = [(_plain_key(key), _plain(item, leaf)) for key, item in value.items()]
@@ -164,14 +164,22 @@ def _converted(value: Any) -> Any:
     return value
 
 
+def is_record(value: Any) -> bool:
+    """Whether it is an instance of a pydantic model or a dataclass."""
+    return isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
+
+
+def record_fields(record: Any) -> dict[str, Any]:
+    if isinstance(record, BaseModel):
+        return vars(record) | (record.model_extra or {})
+    return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+
+
 def _plain_record(record: Any, leaf: Callable[[Any], Any]) -> Any:
     """A model is taken apart only if it must be, and then by its own rules, which may leave fields out."""
     from pydantic import TypeAdapter
 
-    if isinstance(record, BaseModel):
-        fields = vars(record) | (record.model_extra or {})
-    else:
-        fields = {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+    fields = record_fields(record)
     if _plain(fields, lambda _: None) is fields:  # it holds no bytes, Message or table
         return record
     try:

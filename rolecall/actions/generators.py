@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import inspect
 import io
 import sys
@@ -16,6 +15,7 @@ import anyio.lowlevel
 from pydantic import BaseModel
 
 from rolecall.runtime.scope import current_scope
+from rolecall.values import is_record, record_fields
 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _DEEPEST = 50  # levels of a result that are searched
@@ -137,8 +137,4 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
         return list(value.items())
     if isinstance(value, list | tuple):
         return list(enumerate(value))
-    if isinstance(value, BaseModel):
-        return list((vars(value) | (value.model_extra or {})).items())
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
-    return []
+    return list(record_fields(value).items()) if is_record(value) else []
