@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from rolecall.text import fill
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+_STYLES = ["base.css", "views.css", "plan.css"]
 
 
 class Page(NamedTuple):
@@ -21,7 +22,7 @@ class Page(NamedTuple):
 
 def build_page(run: dict[str, Any] | None = None) -> Page:
     """With `run`, the page holds that run and asks no server."""
-    script, style = _joined("main.js", set()), _static("base.css") + _static("views.css")
+    script, style = _joined("main.js", set()), "".join(map(_static, _STYLES))
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         f"""connect-src '{"none" if run else "self"}'; base-uri 'none'; form-action 'none'; """
