@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -64,6 +64,19 @@ class ToolResult:
         return Shown(self.text, self.attachments)
 
 
+@dataclass(frozen=True, slots=True)
+class CallRules:
+    """What a call is checked against."""
+
+    permissions: Sequence[Permissions]
+    as_in_first_release: bool  # version 0.1 asked for the call, and it checked arguments otherwise
+
+
+def rules_for_next_call(scope: Scope) -> CallRules:
+    """Take these before the call's `action` event is written."""
+    return CallRules(permissions_in(scope), scope.was_noted_by_first_release("action"))
+
+
 def failure(error: Exception) -> ToolResult:
     return ToolResult(f"Error: {shown_to_model(error)}", error=error)
 
@@ -82,8 +95,9 @@ async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
 
 async def result_of_call(tool: ToolSettings, args: dict[str, Any]) -> ToolResult:
     scope = current_scope(lambda: tool.name + raw_json_text(args))
+    rules = rules_for_next_call(scope)
     scope.note("action", name=tool.name, args=args)
-    result = await run_call(tool, ToolCall(tool.name, args), permissions_in(scope), {tool.name: tool})
+    result = await run_call(tool, ToolCall(tool.name, args), rules, {tool.name: tool})
     scope.note("observation", name=tool.name, text=result.text, error=result.error is not None)
     if result.error:
         raise result.error
@@ -98,20 +112,17 @@ async def result_of_call(tool: ToolSettings, args: dict[str, Any]) -> ToolResult
 
 
 async def run_call(
-    tool: ToolSettings, call: ToolCall, permissions: Sequence[Permissions], others: Mapping[str, ToolSettings]
+    tool: ToolSettings, call: ToolCall, rules: CallRules, others: Mapping[str, ToolSettings]
 ) -> ToolResult:
     """Make a call. A hook may turn it into a call to one of the `others`."""
     scope = current_scope()
-    # The tool's result or error may quote a key that was bound to it.
-    if keys := list(keys_in({"bound": bound_values(layers_of(tool.function))}, most=200)):
-        scope.run.secrets.update(keys)
     if hooks := hook_call(scope, "on_tool"):
-        return await _through_hooks(hooks, call, permissions, others)
-    return await _checked_call(scope, tool, call.args, permissions, None)
+        return await _through_hooks(hooks, call, rules, others)
+    return await _checked_call(scope, tool, call.args, rules, None)
 
 
 async def _through_hooks(
-    hooks: HookCall, call: ToolCall, permissions: Sequence[Permissions], tools: Mapping[str, ToolSettings]
+    hooks: HookCall, call: ToolCall, rules: CallRules, tools: Mapping[str, ToolSettings]
 ) -> ToolResult:
     """What the hooks hand back is recorded in place of the tool's own result."""
     held: list[HeldResult] = []
@@ -130,7 +141,7 @@ async def _through_hooks(
             if is_paused:
                 raise Suspended
             try:
-                result = await _checked_call(scope, tools[edited.name], edited.args, permissions, held)
+                result = await _checked_call(scope, tools[edited.name], edited.args, rules, held)
             except Suspended:
                 is_paused = True
                 raise
@@ -171,18 +182,20 @@ async def _checked_call(
     scope: Scope,
     tool: ToolSettings,
     args: dict[str, Any],
-    permissions: Sequence[Permissions],
+    rules: CallRules,
     held: list[HeldResult] | None,
 ) -> ToolResult:
-    signature = tool.signature
-    if scope.action_is_from_first_release:  # What it refused stays refused, and what it ran has been run.
+    # The tool's result or error may quote a key that is bound to it, and its instance may have a new one by now.
+    scope.run.keyring.search(tool.function, _keys_bound_to)
+    signature, permissions = tool.signature, rules.permissions
+    if rules.as_in_first_release:  # What it refused stays refused, and what it ran has been run.
         signature = earlier_signature(signature, tool.function)
     try:
         checked = signature.check(args)
         # Version 0.1 ignored permissions that were assigned in mid-turn, and what it ran has been run.
         digest = partial(digest_of, scope, {"name": tool.name, "args": args})
-        rules = () if permissions and scope.was_made_by_older_release(digest) else permissions
-        if await _verdict(scope, tool, args, checked, rules) == "ask" or tool.approval:
+        in_force = () if permissions and scope.was_made_by_older_release(digest) else permissions
+        if await _verdict(scope, tool, args, checked, in_force) == "ask" or tool.approval:
             match await _approval(scope, tool, args):
                 case Reply(text):
                     return ToolResult(text, text)
@@ -191,7 +204,7 @@ async def _checked_call(
                     checked = tool.signature.check(args)
                     await _verdict(scope, tool, args, checked, permissions)
                 case _:
-                    await _verdict(scope, tool, args, checked, rules, verdict_after_pause)
+                    await _verdict(scope, tool, args, checked, in_force, verdict_after_pause)
     except ToolError as error:
         return failure(error)
     try:
@@ -203,7 +216,11 @@ async def _checked_call(
             return failure(error)
         note_failure(tool, error, f"so {tool.fallback.name} is tried")
     fallback = tool.fallback
-    return await run_call(fallback, ToolCall(fallback.name, args), permissions, {fallback.name: fallback})
+    return await run_call(fallback, ToolCall(fallback.name, args), rules, {fallback.name: fallback})
+
+
+def _keys_bound_to(function: Callable[..., Any]) -> Iterable[str]:
+    return keys_in({"bound": bound_values(layers_of(function))}, most=200)
 
 
 async def _verdict(

@@ -27,52 +27,68 @@ def is_blocking(function: Callable[..., Any]) -> bool:
 
 async def call_to_end(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """What the function gives, with a list in place of each generator or other iterator in it, such as a cursor."""
-    call, given_up = partial(function, *args, **kwargs), threading.Event()
+    call, reader = partial(function, *args, **kwargs), _Reader()
     try:
         if is_blocking(function):
             # Items are read in the thread that made the iterator, which SQLite insists on.
-            result = await current_scope().run.loop.call_user(lambda: _read_blocking(call(), given_up))
+            result = await current_scope().run.loop.call_user(lambda: reader.read_blocking(call()))
+            if not inspect.isawaitable(result):
+                return await reader.read_the_rest(result)
         else:
             result = call()
-        return await _read(await result if inspect.isawaitable(result) else result, given_up)
+        return await reader.read(await result if inspect.isawaitable(result) else result)
     finally:
-        given_up.set()
+        reader.given_up.set()
 
 
-async def _read(value: Any, given_up: threading.Event) -> Any:
-    sources: dict[int, Any] = {}
-    _replace_iterators(value, lambda source: sources.setdefault(id(source), source))
-    items: dict[int, Any] = {}
-    for source in sources.values():
+class _Reader:
+    """Reads the iterators in one call's result."""
+
+    def __init__(self) -> None:
+        self.given_up = threading.Event()
+        self._has_left_async = False  # blocking code met an async iterator, which it cannot read
+
+    async def read(self, value: Any) -> Any:
+        sources: dict[int, Any] = {}
+        _replace_iterators(value, lambda source: sources.setdefault(id(source), source))
+        items = {key: await self._read_source(source) for key, source in sources.items()}
+        return _replace_iterators(value, lambda source: items[id(source)]) if items else value
+
+    async def read_the_rest(self, value: Any) -> Any:
+        """For a value that blocking code has read as far as it can."""
+        return await self.read(value) if self._has_left_async else value
+
+    async def _read_source(self, source: Any) -> Any:
         if isinstance(source, AsyncIterator):
-            found = await _async_items(source)
-        elif isinstance(source, Generator):
-            found = await current_scope().run.loop.call_user(_items, source, given_up)
-        else:
-            found = _items(source, given_up)
-        items[id(source)] = await _read(found, given_up)
-    return _replace_iterators(value, lambda source: items[id(source)]) if items else value
-
-
-def _read_blocking(value: Any, given_up: threading.Event) -> Any:
-    return _replace_iterators(value, lambda one: _items(one, given_up) if isinstance(one, Iterator) else one)
-
-
-def _items(source: Iterator[Any], given_up: threading.Event) -> Any:
-    """A thread cannot be stopped, but a generator can be left at its next item."""
-    if isinstance(source, io.IOBase):
-        with source:
-            return source.read()
-    items = []
-    try:
-        while not given_up.is_set():
-            items.append(_read_blocking(next(source), given_up))
-    except StopIteration as end:
-        items += [] if end.value is None else [_read_blocking(end.value, given_up)]
-    finally:
+            return await self.read(await _async_items(source))
         if isinstance(source, Generator):
-            source.close()
-    return items
+            return await self.read_the_rest(await current_scope().run.loop.call_user(self._items, source))
+        return await self.read_the_rest(self._items(source))
+
+    def read_blocking(self, value: Any) -> Any:
+        return _replace_iterators(value, self._items_unless_async)
+
+    def _items_unless_async(self, source: Any) -> Any:
+        if isinstance(source, Iterator):
+            return self._items(source)
+        self._has_left_async = True
+        return source
+
+    def _items(self, source: Iterator[Any]) -> Any:
+        """A thread cannot be stopped, but a generator can be left at its next item."""
+        if isinstance(source, io.IOBase):
+            with source:
+                return source.read()
+        items = []
+        try:
+            while not self.given_up.is_set():
+                items.append(self.read_blocking(next(source)))
+        except StopIteration as end:
+            items += [] if end.value is None else [self.read_blocking(end.value)]
+        finally:
+            if isinstance(source, Generator):
+                source.close()
+        return items
 
 
 async def _async_items(source: AsyncIterator[Any]) -> list[Any]:

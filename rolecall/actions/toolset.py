@@ -8,8 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from rolecall.actions.action import Action, summary_of
-from rolecall.actions.calls import ToolResult, failure, run_call
-from rolecall.actions.permissions import permissions_in
+from rolecall.actions.calls import ToolResult, failure, rules_for_next_call, run_call
 from rolecall.actions.tool import Tool, ToolSource, flatten, wire_name
 from rolecall.errors import ConfigError, ToolError, suggest
 from rolecall.llm.replies import Toolbox
@@ -116,7 +115,7 @@ class Toolset:
         """
         scope = current_scope()
         # Read once, so that a call which changes the permissions cannot race with those beside it.
-        permissions, allowed = permissions_in(scope), self.without(scope.withheld_tools)
+        rules, allowed = rules_for_next_call(scope), self.without(scope.withheld_tools)
         results = {} if finished is None else finished
 
         async def one(index: int) -> None:
@@ -127,7 +126,7 @@ class Toolset:
                 problem = "The arguments are cut off or not a JSON object, so nothing ran"
                 results[index] = failure(ToolError(f"{problem}: {brief(call.raw, 200)}"))
             else:
-                results[index] = await run_call(self.tools[call.name], call, permissions, allowed.tools)
+                results[index] = await run_call(self.tools[call.name], call, rules, allowed.tools)
 
         async def several() -> None:
             in_order, jobs = InOrder(), [partial(one, index) for index in range(len(calls))]

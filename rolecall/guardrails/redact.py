@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import json
 import re
 from collections import Counter, deque
@@ -21,7 +20,7 @@ from rolecall.messages import Fields, Message, files_of, json_text
 from rolecall.model_types import ChatMessage, ModelRequest, ModelResponse, ToolCall
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import Hook, ProceedToModel
-from rolecall.values import plain_data
+from rolecall.values import is_record, plain_data, record_fields
 
 _ProceedToTool = Callable[[ToolCall], Awaitable[Any]]
 _ENCODED = re.compile(r"data:(?:image/\w+|application/pdf);base64,[A-Za-z0-9+/]+=*")
@@ -189,7 +188,7 @@ class Redact(Hook):
                     return value
                 kind: Any = type(value)
                 return kind._make(items) if hasattr(kind, "_make") else _plain_class(value)(items)
-            case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            case _ if is_record(value):
                 return self._dataclass(value)
         if (data := plain_data(value)) is not value:  # the text of a table shows only some of it
             return value if (clean := self._rebuilt(data)) is data else clean
@@ -210,15 +209,14 @@ class Redact(Hook):
         return clean if is_changed else mapping
 
     def _dataclass(self, record: Any) -> Any:
-        declared = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-        changes = self._changes(declared | getattr(record, "__dict__", {}))
+        changes = self._changes(record_fields(record) | getattr(record, "__dict__", {}))
         clean = copy.copy(record) if changes else record
         for name, item in changes.items():
             object.__setattr__(clean, name, item)  # it may be frozen
         return clean
 
     def _model(self, model: BaseModel) -> Any:
-        changes = self._changes(vars(model) | (model.model_extra or {}))
+        changes = self._changes(record_fields(model))
         if not changes:
             return model
         clean = model.model_copy(update=changes)

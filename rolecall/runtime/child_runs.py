@@ -91,7 +91,7 @@ class ChildRun:
 
     async def _wait_to_work(self, *, is_new: bool) -> None:
         scope, replay, run = self._scope, self._scope.replay, self._scope.run
-        if is_new and replay and not replay.drained and run.log.events[0].release.startswith("0.1."):
+        if is_new and replay and not replay.drained and replay.began_in_first_release:
             return  # version 0.1 did not record children, so what comes next on record may need this one
         if replay:
             await replay.wait_to_perform(f"{self._key}.cancelled")

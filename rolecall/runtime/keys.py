@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, SecretStr
 
@@ -15,6 +15,9 @@ from rolecall.journal.codec import is_setup
 from rolecall.messages import Message
 from rolecall.redaction import Secrets, is_key_name, secrets_of
 from rolecall.runtime.state import Part
+from rolecall.values import is_record, record_fields
+
+Holder = TypeVar("Holder")
 
 _PLAIN = (int, float, bool, type(None), Message)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
@@ -26,12 +29,23 @@ class Keyring:
     def __init__(self) -> None:
         self.known: Secrets | None = None
         self._holders: list[object] = []
+        self._searches: dict[int, Callable[[], Iterable[str]]] = {}  # by the id of what they search
 
     def add(self, holders: Iterable[object]) -> None:
         self._holders += holders
 
+    def search(self, holder: Holder, find_keys: Callable[[Holder], Iterable[str]]) -> None:
+        """Learn a holder's keys: at once if text is being blanked already, and else when that begins."""
+        if self.known is None:
+            self._searches[id(holder)] = partial(find_keys, holder)
+        else:
+            self.known.update(find_keys(holder))
+
     def secrets(self) -> Secrets:
         self.known = Secrets() if self.known is None else self.known
+        while self._searches:
+            _, find_keys = self._searches.popitem()
+            self.known.update(find_keys())
         while self._holders:
             holder = self._holders.pop()
             self.known.update(secrets_of(holder))
@@ -58,10 +72,9 @@ def keys_in(state: dict[str, Any], most: float = math.inf) -> Iterator[str]:
 
 
 def _items(name: object, value: Any) -> Iterator[tuple[object, Any]]:
-    if isinstance(value, BaseModel):
-        value = vars(value) | (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
-    elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if is_record(value):
+        private = value.__pydantic_private__ if isinstance(value, BaseModel) else None
+        value = record_fields(value) | (private or {})
     elif isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):  # under `api_keys`, each entry is one

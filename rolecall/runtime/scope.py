@@ -67,7 +67,6 @@ class Scope:
     running_hooks: tuple[object, ...] = ()  # these do not see the calls that they make themselves
     held: HeldEvents | None = None  # a turn with `on_output` hooks
     held_results: tuple[list[HeldResult], ...] = ()  # a list for each call whose `on_tool` hooks are running
-    action_is_from_first_release = False  # version 0.1 recorded the tool call that was last asked for here
 
     replay: ReplayLog | None = None
     random: Random | None = None
@@ -139,12 +138,7 @@ class Scope:
     def note(self, kind: EventKind, /, **data: Any) -> Data:
         """Write an event that only informs. Code that runs again does not write it twice, and gets the first's data."""
         key = self.next_key(kind)
-        recorded = self.replay.note(key) if self.replay else None
-        if kind == "action":
-            self.action_is_from_first_release = bool(
-                self.replay and recorded and self.replay.is_from_first_release(recorded)
-            )
-        if recorded:
+        if self.replay and (recorded := self.replay.note(key)):
             return recorded.data
         self.emit(kind, key, data)
         return data
@@ -245,6 +239,10 @@ class Scope:
         if (data := choose()) is not None:
             self.emit(kind, key, data)
         return data
+
+    def was_noted_by_first_release(self, kind: EventKind) -> bool:
+        """Whether the next note of this kind is on record already, from version 0.1."""
+        return bool(self.replay and self.replay.was_noted_by_first_release(self.peek_key(kind)))
 
     def was_made_by_older_release(self, digest: Callable[[], str]) -> bool:
         """Whether the next call is on record as finished, by a release that may have ruled on it otherwise."""

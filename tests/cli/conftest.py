@@ -9,7 +9,6 @@ import pytest
 import structlog
 
 from rolecall.cli import main
-from rolecall.testing import FakeServer
 
 SHOP = '''
 from pathlib import Path
@@ -83,11 +82,3 @@ def shop(write):
     """A clerk whose one tool call needs approval."""
     write("shop.py", SHOP)
     return "shop.py:clerk"
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with FakeServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_MODEL", "scripted")
-        yield server

@@ -29,13 +29,10 @@ def close(answer, expected):
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(server, monkeypatch):
     Path("sums.csv").write_text("question,answer\n1+1,2\n2+2,4\n3+3,6\n")
     monkeypatch.delenv("ROLECALL_JOURNAL", raising=False)
-    with FakeServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_MODEL", "scripted")
-        yield server
+    return server
 
 
 def test_it_prints_a_table_and_each_result_links_to_its_run(server, capsys):

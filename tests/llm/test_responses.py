@@ -6,7 +6,7 @@ import pytest
 
 from rolecall import ContextOverflow, ModelError, ModelRequest, ReAct, Role, RunError, ToolCall, replay, run
 from rolecall.model_types import assistant_message
-from rolecall.testing import FakeServer, Fault, call
+from rolecall.testing import Fault, call
 from tests.kit import add
 from tests.llm.test_providers import HI, RESPONSES, Listener, notes, thinking
 from tests.llm.test_wire import TOOLS, refusal, result, user
@@ -19,14 +19,6 @@ NO_TOOLS_HERE = refusal(
     param="reasoning_effort",
 )
 ONLY_THERE = refusal("This model is only supported in v1/responses and not in v1/chat/completions.", 404)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with FakeServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_MODEL", "m")
-        yield server
 
 
 def events(*sent):
@@ -134,7 +126,7 @@ async def test_a_run_without_a_model_moves_when_the_server_says_so(server, refus
     assert (done.answer, paths(server)) == ("3", ["completions", "responses", "responses"])
     assert "Add them." in json.dumps(server.requests[-1].body)
     (note,) = notes(done)
-    assert "openai-responses:m" in note
+    assert "openai-responses:scripted" in note
     assert (await replay(Role(tools=[add]), done.run_id, journal="runs.db")).divergence is None
 
 

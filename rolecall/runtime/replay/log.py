@@ -128,8 +128,12 @@ class ReplayLog:
         is_older = start and start.seq < self.playback.comparer.older_before and self.has("tool_result", key)
         return bool(start and is_older and start.digest == digest())
 
-    def is_from_first_release(self, event: Event) -> bool:
-        return event.seq < self.playback.comparer.first_release_before
+    def was_noted_by_first_release(self, key: str) -> bool:
+        return key in self._notes and self._notes[key].seq < self.playback.comparer.first_release_before
+
+    @property
+    def began_in_first_release(self) -> bool:
+        return self.playback.comparer.first_release_before >= 0
 
     def withdraw_question(self, key: str) -> None:
         """Let the code do something else in place of a question that is still open."""

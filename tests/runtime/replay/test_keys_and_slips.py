@@ -11,10 +11,12 @@ from rolecall import (
     Action,
     Approve,
     Diverged,
+    Hook,
     OpenAIChat,
     Role,
     RunError,
     Step,
+    ToolCall,
     resume,
     run,
     stream,
@@ -82,6 +84,32 @@ async def test_a_key_that_is_bound_to_a_tool_reaches_neither_the_model_nor_the_j
         await run(SOP(steps=[Step(id="a", tool=bound, args={"query": "a"})]), "Go.", journal="runs.db")
     stored = b"".join(file.read_bytes() for file in Path().glob("runs.db*"))
     assert b"bad key" in stored and KEY.encode() not in stored
+
+
+@pytest.mark.parametrize("options", [STORED, {}], ids=["stored", "not stored"])
+async def test_a_key_is_blanked_that_a_tools_instance_got_since_the_last_call(options):
+    class Renewing:
+        api_key = ""
+
+        def search(self, query: str):
+            if self.api_key:
+                search(self.api_key, query)
+            self.api_key = KEY
+
+    llm = ScriptedLLM([call("search", query="a"), call("search", query="b"), "No."])
+    await run(Role(tools=[Renewing().search]), "Go.", llm=llm, **options)
+    assert llm.requests[-1].messages[-1]["content"].endswith("bad key [key withheld]")
+
+
+async def test_a_key_is_blanked_that_is_bound_to_the_tool_that_a_hook_chose():
+    class Redirect(Hook):
+        async def on_tool(self, call, context, proceed):
+            return await proceed(ToolCall("search", call.args))
+
+    tools = [tool(lambda query: "", name="guess"), partial(search, api_key=KEY)]
+    llm = ScriptedLLM([call("guess", query="a"), "No."])
+    await run(Role(tools=tools), "Go.", llm=llm, hooks=[Redirect()])
+    assert llm.requests[-1].messages[-1]["content"].endswith("bad key [key withheld]")
 
 
 async def test_a_tool_is_never_run_on_a_blanked_key(monkeypatch):
