@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from rolecall.errors import ConfigError
 
 QuestionKind = Literal["tool", "step", "plan", "human", "interrupted"]
 _YES = frozenset({"y", "yes", "ok", "approve", "approved", "是", "好", "同意", "批准"})
@@ -27,9 +29,21 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Approve:
-    """Go ahead, with other arguments if `args` is given. For an interrupted tool: run it again."""
+    """Go ahead, with the arguments in `args` changed. For an interrupted tool: run it again.
+
+    With `replace`, the tool gets `args` and no others, so an argument can be left out.
+    """
 
     args: dict[str, Any] | None = None
+    replace: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.replace and not isinstance(self.args, dict):
+            raise ConfigError("Approve(replace=True) needs args=, a dict of all the call's arguments.")
+
+    def applied_to(self, asked: dict[str, Any]) -> dict[str, Any]:
+        """The arguments to run with, given those that the question was about."""
+        return ({} if self.replace else asked) | (self.args or {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +73,7 @@ def approves(answer: Answer) -> bool:
 def answer_to_json(answer: Answer) -> dict[str, Any]:
     match answer:
         case Approve(args):
-            return {"answer": "approve", "args": args}
+            return {"answer": "approve", "args": args} | ({"replace": True} if answer.replace else {})
         case Refuse(reason):
             return {"answer": "refuse", "text": reason}
         case Reply(text):
@@ -68,5 +82,5 @@ def answer_to_json(answer: Answer) -> dict[str, Any]:
 
 def answer_from_json(data: dict[str, Any]) -> Answer:
     if data["answer"] == "approve":
-        return Approve(data.get("args"))
+        return Approve(data.get("args"), replace=data.get("replace", False))
     return Refuse(data["text"]) if data["answer"] == "refuse" else Reply(data["text"])

@@ -199,8 +199,8 @@ async def _checked_call(
             match await _approval(scope, tool, args):
                 case Reply(text):
                     return ToolResult(text, text)
-                case Approve(edited) if edited is not None:
-                    args = args | edited
+                case Approve() as approval if approval.args is not None:
+                    args = approval.applied_to(args)
                     checked = tool.signature.check(args)
                     await _verdict(scope, tool, args, checked, permissions)
                 case _:
@@ -252,8 +252,8 @@ async def _approval(scope: Scope, tool: ToolSettings, args: dict[str, Any]) -> A
         if isinstance(answer, Refuse):
             raise NotAllowed(f"A person refused this call to {tool.name}. {answer.reason}".strip())
         try:
-            if isinstance(answer, Approve) and answer.args:
-                tool.signature.check(args | answer.args)
+            if isinstance(answer, Approve) and (answer.args or answer.replace):
+                tool.signature.check(answer.applied_to(args))
             return answer
         except ToolError as error:  # the person made this mistake, so the person is told, not the model
             mistake = f"That edit was not used. {error}\n"
