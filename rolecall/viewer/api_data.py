@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import math
 from dataclasses import asdict
 from typing import Any
 
@@ -12,31 +10,13 @@ from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
 from rolecall.observe.diagnosis import diagnose
 from rolecall.observe.why import explain, role_names
-from rolecall.values import described
+from rolecall.viewer.page_values import editor_text, exact, for_js, numbers_js_changes, plain
 
 # The rest of a run's meta says how it was started, with paths that do not belong in a bug report.
-_META = ("target", "kind", "task", "forked_from", "at")
-_INTERNAL = ("state", "digest", "echo")
-_EXACT_IN_JS = 2**53
+_META = ("target", "kind", "task", "forked_from", "at", "session")
+_INTERNAL = ("state", "digest", "echo", "sent")
+_USERS_VALUES = ("args", "value", "tool_calls", "steps")  # the entries whose numbers must show as they are
 _MIN_SHARED_LENGTH = 200  # characters
-
-
-def plain(value: Any) -> Any:
-    """A stored value without its type tags, so that nothing needs the classes that made it."""
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    if isinstance(value, dict):
-        if "$" not in value:
-            return {key: plain(item) for key, item in value.items()}
-        body = plain(value.get("v"))
-        if value["$"] in ("bytes", "bytearray"):
-            return described(base64.b64decode(body), [])
-        if value["$"] in ("dict", "Counter", "OrderedDict", "defaultdict"):
-            return {str(key): item for key, item in body}
-        return body
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return str(value) if isinstance(value, int) and abs(value) > _EXACT_IN_JS else value
 
 
 def listing(info: RunInfo) -> dict[str, Any]:
@@ -59,8 +39,15 @@ def run_data(store: Store, run_id: str, start: int = 0) -> dict[str, Any]:
         "info": listing(info),
         "events": [_event_json(event, latest) for event in events if event.kind != "checkpoint"],
         "next": start + len(events),
-        "answers": plain(answers),
+        "answers": {key: answer_json(answer) for key, answer in answers.items()},
     }
+
+
+def answer_json(answer: dict[str, Any]) -> dict[str, Any]:
+    """A stored answer is plain JSON, in which a "$" is no tag."""
+    if answer.get("args") is None:
+        return answer
+    return answer | {"args": for_js(answer["args"]), "args_text": editor_text(answer["args"])}
 
 
 def _event_json(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, Any]:
@@ -72,7 +59,11 @@ def _event_json(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, A
             shared = _common_prefix_length(latest.get(place, ""), text)
             message["content"], latest[place] = text[shared:], text
             message["_shared"] = len(text[:shared].encode("utf-16-le", "surrogatepass")) // 2
-    return event._asdict() | {"data": data}
+    if event.kind == "question" and event.question["args"] is not None:
+        data["args_text"] = editor_text(exact(event.question["args"]))
+    values = {name: exact(event.data[name]) for name in _USERS_VALUES if name in event.data}
+    numbers = list(numbers_js_changes(values, []))
+    return event._asdict() | {"data": data} | ({"numbers": numbers} if numbers else {})
 
 
 def _common_prefix_length(old: str, new: str) -> int:

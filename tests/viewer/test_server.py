@@ -22,6 +22,8 @@ from tests.services import postgres, postgres_url  # noqa: F401
 from tests.viewer import stories
 from tests.viewer.stories import HOSTILE, clerk, echo_the_tool, store, wait_for
 
+WRITES = ("/api/answer", "/api/resume", "/api/fork")
+
 
 class Client:
     run_id = "one"
@@ -70,8 +72,8 @@ def test_every_route_needs_the_token_its_own_host_and_its_own_origin(serve):
         {"origin": f"http://127.0.0.1:{port + 1}"},
         {"origin": "null"},
     ]
-    for path in ("/", "/api/runs", "/api/run", "/api/insight", "/api/answer"):
-        body = '{"answer": "approve"}' if path == "/api/answer" else None
+    for path in ("/", "/api/runs", "/api/run", "/api/insight", *WRITES):
+        body = '{"answer": "approve"}' if path in WRITES else None
         for headers in wrong:
             refused = client.send(path, body, headers, id="one", question=question)
             assert refused.status_code == 403 and "Clerk" not in refused.text, (path, headers)

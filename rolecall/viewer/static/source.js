@@ -5,7 +5,7 @@ const token = new URLSearchParams(location.search).get("token");
 
 async function api(path, query, body) {
   const options = { method: body ? "POST" : "GET", headers: { "x-token": token }, body };
-  const response = await fetch(`/api/${path}?${new URLSearchParams(query)}`, options).catch(() => {
+  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, options).catch(() => {
     throw new Error("The viewer does not answer. Is `rolecall view` still running?");
   });
   if (!response.ok) throw new Error(await response.text());
