@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from rolecall.errors import describe
 from rolecall.graph.shape import Node, Shape
+from rolecall.journal.events import Data
 from rolecall.limits import StopReason
 from rolecall.messages import json_text
 from rolecall.runtime.scope import Scope, current_scope
@@ -41,10 +42,15 @@ class Failed:
 
 StepResult = Done | Failed
 Status = Literal["done", "failed", "skipped", "blocked"]
+# How a pass of a loop ends. A loop with no `until` has `completed` when it has made all its passes.
+PassEnd = Literal["again", "passed", "ran_out", "completed"]
 
 
 class GraphRun:
-    """One run of a graph. `perform` does a step; if it raises, the rest finish and `run` then raises that."""
+    """One run of a graph. `perform` does a step; if it raises, the rest finish and `run` then raises that.
+
+    `facts` go into each of its steps' events.
+    """
 
     def __init__(
         self,
@@ -53,7 +59,10 @@ class GraphRun:
         perform: Callable[[Node], Awaitable[StepResult]],
         values: Mapping[str, Any],
         concurrency: int = CONCURRENCY,
+        **facts: Any,
     ) -> None:
+        self._facts = {"graph": name, **facts}
+        self._item_counts: dict[str, Data] = {}  # for the steps whose items are under way
         self.name, self.nodes, self._perform = name, {node.id: node for node in nodes}, perform
         self.values = dict(values)  # the inputs, and then each step's latest result
         self.status: dict[str, Status] = {}
@@ -86,22 +95,28 @@ class GraphRun:
         for step in self.nodes:
             if step not in self.status:
                 self.status[step] = "blocked"
-                await self._finish(self._branch(step), step, "blocked", "")
+                await self._finish(self._branch(step), step, status="blocked", text="")
         if self._scope.key:  # other work may go on beside this graph
             await rejoin(self._scope, "ended")
 
-    async def each(self, node: Node, jobs: Sequence[Callable[[], Awaitable[StepResult]]]) -> StepResult:
-        """Within a step, run one job for each item, in the graph's slots. The results keep the items' order."""
+    async def each(
+        self, node: Node, jobs: Sequence[Callable[[], Awaitable[StepResult]]], left_out: int
+    ) -> StepResult:
+        """Within a step, run one job for each item, in the graph's slots. The results keep the items' order.
+
+        `left_out` is how many more items there were, for which the step's `when` did not hold.
+        """
+        counts = self._item_counts[node.id] = {"items": len(jobs), "left_out": left_out}
 
         async def item(index: int) -> StepResult | Exception:
             label, scope = f"{node.id}[{index}]", current_scope()
-            async with self._slot(scope, label, self._attempts[node.id]):
+            async with self._slot(scope, label, self._attempts[node.id], **counts):
                 try:
                     result = await jobs[index]()
                 except Exception as error:  # the other items finish first
-                    scope.note("error", text=describe(error), graph=self.name, step=label)
+                    scope.note("error", text=describe(error), step=label, **self._facts)
                     return error
-                await self._finish(scope, label, *_shown(result), self._attempts[node.id])
+                await self._finish(scope, label, self._attempts[node.id], **_shown(result))
             return result
 
         self._slots.free()
@@ -139,29 +154,29 @@ class GraphRun:
             self._start_ready()
 
     @asynccontextmanager
-    async def _slot(self, scope: Scope, step: str, attempt: int) -> AsyncIterator[None]:
-        await self._slots.start(scope, graph=self.name, step=step, attempt=attempt)
+    async def _slot(self, scope: Scope, step: str, attempt: int, **facts: Any) -> AsyncIterator[None]:
+        await self._slots.start(scope, **self._facts, step=step, attempt=attempt, **facts)
         try:
             yield
         finally:
             self._slots.free()
 
-    async def _finish(self, scope: Scope, step: str, status: Status, text: str, attempt: int = 0) -> None:
+    async def _finish(self, scope: Scope, step: str, attempt: int = 0, **facts: Any) -> None:
         attempt = attempt or self._attempts[step]
-        await self._slots.finish(scope, graph=self.name, step=step, attempt=attempt, status=status, text=text)
+        await self._slots.finish(scope, **self._facts, step=step, attempt=attempt, **facts)
 
     async def _step(self, node: Node, scope: Scope) -> None:
         with scope:
             try:
                 result = await self._result(node, scope)
-                again = self._goes_back(node, result)
+                pass_end = self._end_pass(node, result)
             except Exception as caught:
                 error = self._errors[node.id] = leaf_error(caught)  # type: ignore[assignment]
                 # Not finished, so that a resumed run tries the step again.
-                scope.note("error", text=describe(error), graph=self.name, step=node.id)
+                scope.note("error", text=describe(error), step=node.id, **self._facts)
                 return
-            await self._finish(scope, node.id, *_shown(result))
-        if again:
+            await self._finish(scope, node.id, **_shown(result), **self._reasons(node, result, pass_end))
+        if pass_end == "again":
             self._go_back(
                 node, result.text if isinstance(result, Failed) else json_text(self.values[node.id])
             )
@@ -169,7 +184,7 @@ class GraphRun:
         freed = self.shape.dependents[node.id]
         self.status[node.id] = "failed" if isinstance(result, Failed) else "done" if result else "skipped"
         if isinstance(result, Failed):
-            freed = [other for other in freed if result.value and self._tests(other, node.id)]
+            freed = self._tested_by(node, result)
             if freed:
                 self.values[node.id] = result.value
             else:
@@ -178,6 +193,25 @@ class GraphRun:
             self._unmet_needs[other] -= 1
             if not self._unmet_needs[other]:
                 self._start(other)
+
+    def _reasons(self, node: Node, result: StepResult | None, pass_end: PassEnd | None) -> Data:
+        """What a step's last event says of why it ended as it did."""
+        if result is None:
+            return (
+                {"when": node.when.text} if node.when else {"skipped_inputs": list(dict.fromkeys(node.uses))}
+            )
+        facts = dict(self._item_counts.pop(node.id, {}))
+        if pass_end:
+            facts |= {"loop": pass_end, "passes": self._passes[node.id]}
+        if isinstance(result, Failed) and pass_end != "again" and (freed := self._tested_by(node, result)):
+            facts["tested_by"] = freed
+        return facts
+
+    def _tested_by(self, node: Node, failure: Failed) -> list[str]:
+        """The steps that go on after a failure, since their `when` tests its value."""
+        return [
+            step for step in self.shape.dependents[node.id] if failure.value and self._tests(step, node.id)
+        ]
 
     def _tests(self, step: str, other: str) -> bool:
         when = self.nodes[step].when
@@ -198,18 +232,22 @@ class GraphRun:
             self.values[node.id] = result.value
         return result
 
-    def _goes_back(self, node: Node, result: StepResult | None) -> bool:
+    def _end_pass(self, node: Node, result: StepResult | None) -> PassEnd | None:
+        """None unless the step has just ended a pass of its loop."""
         loop = node.loop
         if loop is None or result is None or (isinstance(result, Failed) and not result.sends_back):
-            return False
+            return None
         self._passes[node.id] += 1
         if isinstance(result, Done) and loop.until and loop.until.holds(self.values):
-            return False
+            return "passed"
         if self._passes[node.id] < loop.max:
-            return True
-        if loop.until and isinstance(result, Done):
-            self.ran_out.append(node.id)
-        return False
+            return "again"
+        if isinstance(result, Failed):  # refused on the last pass, which is reported as the step's failure
+            return "ran_out"
+        if loop.until is None:
+            return "completed"
+        self.ran_out.append(node.id)
+        return "ran_out"
 
     def _go_back(self, last: Node, why: str) -> None:
         assert last.loop
@@ -225,11 +263,11 @@ class GraphRun:
         self._start(last.loop.back_to)
 
 
-def _shown(result: StepResult | None) -> tuple[Status, str]:
+def _shown(result: StepResult | None) -> Data:
     match result:
         case Done(value):
             text = json_text(value)
-            return "done", text if len(text) <= _SHOWN else brief(text, _SHOWN)
+            return {"status": "done", "text": text if len(text) <= _SHOWN else brief(text, _SHOWN)}
         case Failed(text):
-            return "failed", text
-    return "skipped", ""
+            return {"status": "failed", "text": text}
+    return {"status": "skipped", "text": ""}

@@ -10,10 +10,12 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
-from rolecall.journal.events import Event, in_force
+from rolecall.journal.events import Event
 from rolecall.messages import json_text
 from rolecall.observe.usage import usage_of
-from rolecall.observe.why import explain, limit_fields
+from rolecall.observe.why.record import RunRecord
+from rolecall.observe.why.report import report
+from rolecall.observe.why.stops import limit_reached
 from rolecall.text import brief
 
 _MIN_REPEATS = 3
@@ -31,20 +33,16 @@ class Finding:
     problem: bool = True
 
 
-class _EventIndex:
+class _EventIndex(RunRecord):
     def __init__(self, events: list[Event], status: str) -> None:
-        self.all, self.events, self.status = events, in_force(events), status
-        self.kinds: defaultdict[str, list[Event]] = defaultdict(list)
-        for event in self.events:
-            self.kinds[event.kind].append(event)
-        last = next(event for event in reversed(events) if event.kind.startswith("run_"))
-        self.end = last if last.kind == "run_finished" else None
+        super().__init__(events)
+        self.all, self.status = events, status
 
     @cached_property
     def idle(self) -> dict[str, Event]:
         """The roles that never acted, each with the event that introduced it."""
-        acted, arrivals = {event.role for event in self.events}, [self.events[0], *self.kinds["joined"]]
-        return {r["name"]: e for e in arrivals for r in e.target["roles"] if r["name"] not in acted}
+        arrivals = self.of_kinds("run_started", "joined")
+        return {r["name"]: e for e in arrivals for r in e.target["roles"] if r["name"] not in self.actors}
 
 
 def diagnose(events: list[Event], status: str = "") -> list[Finding]:
@@ -161,9 +159,7 @@ def _messages_that_woke_nobody(run: _EventIndex) -> Iterator[Finding]:
 
 def _idle_roles(run: _EventIndex) -> Iterator[Finding]:
     for name, event in run.idle.items():
-        yield Finding(
-            "never_acted", event.seq, event.key, name, explain(run.events, name), run.end is not None
-        )
+        yield Finding("never_acted", event.seq, event.key, name, report(run, name), run.end is not None)
 
 
 def _failures(run: _EventIndex) -> Iterator[Finding]:
@@ -202,10 +198,7 @@ def _ending(run: _EventIndex) -> Iterator[Finding]:
     elif end.stop == "cancelled" and end.data.get("early"):
         yield _at("ending", place, "The run was cancelled. Resume it to go on.")
     elif end.data.get("early") and end.stop != "blocked":  # a block is reported with its reason, above
-        limits = next(e.limits for e in reversed(run.all) if e.kind.startswith("run_") and "limits" in e.data)
-        names = limit_fields(end.stop)
-        given = " or ".join(f"{name}={limits[name]}" for name in names if limits.get(name) is not None)
-        yield _at("limit", place, f"The limit {given or ' or '.join(names)} ended the run with work left.")
+        yield _at("limit", place, f"A limit ended the run with work left: {limit_reached(run) or end.stop}.")
 
 
 def _tokens(run: _EventIndex) -> Iterator[Finding]:

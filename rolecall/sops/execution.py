@@ -35,6 +35,7 @@ from rolecall.runtime.timeouts import TimedOut, within
 from rolecall.sops.checks import Approval, Resolved
 from rolecall.sops.definition import SOPDefinition, ready
 from rolecall.sops.knowledge import Knowledge
+from rolecall.sops.outline import outline
 from rolecall.text import brief
 from rolecall.values import shown
 
@@ -86,7 +87,7 @@ class SOPRun:
         self.graph = graph = GraphRun(
             self.name, checked.nodes, self._step, {"input": output_of(task)}, self.sop.max_concurrency
         )
-        steps = [self._describe(node) for node in checked.nodes]
+        steps = outline(checked, graph.shape, self.roles)
         noted = current_scope().note(
             "graph", name=self.name, source="sop", version=0, steps=steps, keeps_summaries=True
         )
@@ -123,18 +124,6 @@ class SOPRun:
             for role in added:
                 listed.pop(role.name, None)
 
-    def _describe(self, node: Node) -> dict[str, Any]:
-        item = self.checked.steps[node.id]
-        tool = item.tool.name if isinstance(item.tool, Tool) else item.tool
-        task = item.step.prompt or item.step.approve or tool or str(item.action or item.step.sop.name)
-        return {
-            "id": node.id,
-            "task": brief(task, 200),
-            "needs": list(node.needs),
-            "role": item.role,
-            "tool": tool,
-        }
-
     def _result(self) -> StepResult:
         graph = self.graph
         for step in self.order:
@@ -162,11 +151,11 @@ class SOPRun:
             raise StepError(
                 f'for_each of step "{node.id}" needs a list, and got {brief(json_text(items))!r}.'
             )
-        views = [ChainMap({"item": each, "index": index}, values) for index, each in enumerate(items or ())]
-        views = [view for view in views if item.keep is None or item.keep.holds(view)]
+        every = [ChainMap({"item": each, "index": index}, values) for index, each in enumerate(items or ())]
+        views = [view for view in every if item.keep is None or item.keep.holds(view)]
         exchanges: list[list[Message]] = [[] for _ in views]
         jobs = [partial(self._with_retries, item, *pair) for pair in zip(views, exchanges, strict=True)]
-        result = await self.graph.each(node, jobs)
+        result = await self.graph.each(node, jobs, left_out=len(every) - len(views))
         self._knowledge(item).add(node.id, [message for exchange in exchanges for message in exchange])
         return result
 

@@ -117,7 +117,7 @@ async def test_it_tells_what_became_of_a_roles_steps(llm):
         await run(SOP(name="article", steps=steps), "go")
     why = crash.value.result.why
     assert "Its step draft is done." in why("Writer")
-    assert "Its step legal is skipped: its `when` did not hold." in why("Lawyer")
+    assert "Its step legal is skipped: its `when` did not hold (draft == 'libel')." in why("Lawyer")
     assert "Its step review failed: ValueError: boom." in why("Editor")
     assert why("Printer").startswith(
         "Printer did not act.\n- Its step print never started: it needs review (failed)"

@@ -15,7 +15,7 @@ from rolecall.graph.shape import Node, reachable
 from rolecall.messages import Message, attached, attachments_of, json_text, output_of
 from rolecall.roles.memory import Memory
 from rolecall.roles.modes.planning.actions import PlanAction
-from rolecall.roles.modes.planning.plan import PlanStep
+from rolecall.roles.modes.planning.plan import PlanStep, tag_of
 from rolecall.roles.modes.react.mode import ReAct
 from rolecall.roles.outgoing import publish_quietly
 from rolecall.roles.role import Role
@@ -61,7 +61,7 @@ class ExecutePlan(PlanAction):
             known = [steps[other].model_copy(update={"result": values[other]}) for other in earlier]
             return await self._work(executor, step, known, values)
 
-        graph = GraphRun("plan", nodes, perform, results, self.settings.max_concurrency)
+        graph = GraphRun("plan", nodes, perform, results, self.settings.max_concurrency, plan=tag_of(plan))
         try:
             await _RUNNER.run_for_others(graph)
         finally:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_serializer
 from rolecall.attachments import label_of
 from rolecall.graph.references import references
 from rolecall.messages import json_text
+from rolecall.text import short_hash
 
 
 class PlanStep(BaseModel):
@@ -83,6 +84,11 @@ class Plan(BaseModel):
             str(step) if step.status == "pending" else f"{step}\n   {step.status}: {json_text(step.result)}"
             for step in self.steps
         )
+
+
+def tag_of(plan: Plan) -> str:
+    """Tells this plan's events from another's, when a team has several under way."""
+    return short_hash(plan.task, 4)
 
 
 def executors_of(plan: Plan) -> list[Any]:

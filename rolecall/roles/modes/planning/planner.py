@@ -10,6 +10,7 @@ from typing import Any
 from rolecall.actions.action import summary_of
 from rolecall.actions.toolset import Toolset
 from rolecall.graph.references import literal
+from rolecall.journal.events import Data
 from rolecall.limits import StopReason
 from rolecall.llm.asking import SHOWN_REPLY, TRIES, InvalidReply, answer, until_valid
 from rolecall.llm.chat import Chat
@@ -19,7 +20,7 @@ from rolecall.messages import Message
 from rolecall.model_types import ModelResponse
 from rolecall.questions import Approve, Refuse, approves
 from rolecall.roles.modes.planning.actions import PlanAction
-from rolecall.roles.modes.planning.plan import Plan, PlanStep
+from rolecall.roles.modes.planning.plan import Plan, PlanStep, tag_of
 from rolecall.roles.modes.planning.reading import BadPlan, Finish, checked_steps, read_plan
 from rolecall.roles.role import Role
 from rolecall.text import clip, fill
@@ -40,6 +41,19 @@ class _ListedTools:
         for toolset in self._toolsets:
             prompt = toolset.leave_out(names, prompt)
         return prompt
+
+
+def _outline(step: PlanStep) -> Data:
+    """A step as the `graph` event has it. `args` is text, so that a browser rounds none of its numbers."""
+    args = step.work[1] if step.tool else None
+    return {
+        "id": step.id,
+        "task": step.task,
+        "needs": step.inputs,
+        "role": step.executor,
+        "tool": step.tool,
+        "args": args,
+    }
 
 
 class _Planning(PlanAction):
@@ -128,10 +142,10 @@ class _Planning(PlanAction):
 
     def _adopt(self, steps: list[PlanStep], replans: int) -> Message:
         steps = [*self.plan.done, *steps]
-        drawn = [
-            {"id": s.id, "task": s.task, "needs": s.inputs, "role": s.executor, "tool": s.tool} for s in steps
-        ]
-        self.turn.note("graph", name="plan", source="plan", version=replans, steps=drawn)
+        drawn = [_outline(step) for step in steps]
+        self.turn.note(
+            "graph", name="plan", source="plan", version=replans, steps=drawn, plan=tag_of(self.plan)
+        )
         self.turn.note(
             "thought", text=f"Plan:\n{Plan(steps=[step for step in steps if step.status == 'pending'])}"
         )
