@@ -43,6 +43,7 @@ __all__ = [
     "Policy",
     "ProceedToModel",
     "Question",
+    "QueueFull",
     "ReAct",
     "Refuse",
     "Repeat",
@@ -55,6 +56,7 @@ __all__ = [
     "RunError",
     "RunResult",
     "RunTaken",
+    "Runner",
     "SessionInfo",
     "SessionPaused",
     "Step",
@@ -68,6 +70,7 @@ __all__ = [
     "Turn",
     "Usage",
     "UserRequirement",
+    "Wait",
     "delete_session",
     "fork",
     "list_sessions",
@@ -92,6 +95,7 @@ _HOMES = {
         "JournalError",
         "ModelError",
         "OutputError",
+        "QueueFull",
         "RolecallError",
         "RunError",
         "RunTaken",
@@ -107,7 +111,8 @@ _HOMES = {
     "llm.openai_responses": ["OpenAIResponses"],
     "model_types": ["ModelRequest", "ModelResponse", "ToolCall"],
     "messages": ["Message"],
-    "questions": ["Approve", "Question", "Refuse", "Reply"],
+    "questions": ["Approve", "Question", "Refuse", "Reply", "Wait"],
+    "workers.runner": ["Runner"],
     "roles": [
         "Mode",
         "Policy",
@@ -146,6 +151,7 @@ if TYPE_CHECKING:
         JournalError,
         ModelError,
         OutputError,
+        QueueFull,
         RolecallError,
         RunError,
         RunTaken,
@@ -164,7 +170,7 @@ if TYPE_CHECKING:
     from rolecall.messages import Message
     from rolecall.model_types import ModelRequest, ModelResponse, ToolCall
     from rolecall.observe.usage import Usage
-    from rolecall.questions import Approve, Question, Refuse, Reply
+    from rolecall.questions import Approve, Question, Refuse, Reply, Wait
     from rolecall.roles import (
         Executor,
         Memory,
@@ -189,6 +195,7 @@ if TYPE_CHECKING:
     from rolecall.runtime.sessions.stored import SessionInfo, delete_session, list_sessions, read_session
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
+    from rolecall.workers.runner import Runner
 else:
 
     def __getattr__(name: str) -> object:

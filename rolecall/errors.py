@@ -84,6 +84,10 @@ class Diverged(JournalError):
         self.seq = seq
 
 
+class QueueFull(RolecallError):
+    """A Runner has as many runs waiting as it takes. Nothing was stored, so submit it again later."""
+
+
 class RunError(RolecallError):
     """A role's own code raised, or the model failed for good.
 

@@ -28,6 +28,7 @@ from rolecall.values import HasAttachments, shown
 from rolecall.values import json_text as json_text
 
 USER_REQUIREMENT = "UserRequirement"
+FOLLOW_UP = "FollowUp"  # among the `cause_types` of what the user sends to a run under way
 _EVERYONE = "<all>"  # MetaGPT's spelling of "no addressee"
 NOBODY = "<none>"
 

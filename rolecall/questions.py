@@ -1,10 +1,11 @@
-"""Questions to a person, and their three answers."""
+"""What a run can wait for: a question to a person with its three answers, a signal, or a time."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from rolecall.clock import clock, time_text
 from rolecall.errors import ConfigError
 
 QuestionKind = Literal["tool", "step", "plan", "human", "interrupted"]
@@ -17,6 +18,7 @@ class Question:
 
     `kind` is `tool` (may this call run?), `step` (an SOP's `approve`), `plan` (may this plan run?),
     `human` (a human role's turn) or `interrupted` (a crash left this tool call without a result).
+    `due` is the time, in seconds since the epoch, after which an answer comes too late.
     """
 
     id: str
@@ -25,6 +27,20 @@ class Question:
     text: str
     tool: str | None = None
     args: dict[str, Any] | None = None
+    due: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A run waits for the `signal` of this name, or else sleeps, until `due` in seconds since the epoch."""
+
+    role: str
+    signal: str | None
+    due: float | None
+
+    def __str__(self) -> str:
+        until = "" if self.due is None else f" until {time_text(self.due)}"
+        return f'waits for the signal "{self.signal}"{until}' if self.signal else f"sleeps{until}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +84,19 @@ def approves(answer: Answer) -> bool:
     return isinstance(answer, Approve) or (
         isinstance(answer, Reply) and answer.text.strip().casefold() in _YES
     )
+
+
+def question_to_json(question: Question) -> dict[str, Any]:
+    """Most questions have no deadline, and leave it out."""
+    return {name: value for name, value in asdict(question).items() if name != "due" or value is not None}
+
+
+def refuse_if_late(question: Question) -> None:
+    if question.due is not None and question.due <= clock.now():
+        raise ConfigError(
+            f'The answer to question "{question.id}" comes too late: its time ran out at '
+            f"{time_text(question.due)}. Resume the run without it."
+        )
 
 
 def answer_to_json(answer: Answer) -> dict[str, Any]:

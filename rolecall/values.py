@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 import json
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Hashable, ItemsView, KeysView, Mapping, ValuesView
@@ -59,6 +60,31 @@ def raw_json_text(value: Any) -> str:
         return to_json(value, fallback=str).decode()
     except ValueError:  # bytes that are not UTF-8, a value that contains itself
         return repr(value)
+
+
+def json_line(value: Any) -> str:
+    """Strict JSON in ASCII, for any value. Bytes are described, and what JSON lacks is given as its text."""
+    return json.dumps(_for_json(described(value, []), frozenset()), separators=(",", ":"))
+
+
+def _for_json(value: Any, around: frozenset[int]) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if value is None or type(value) in _SCALARS:
+        return value
+    if id(value) in around:
+        return "…"
+    around |= {id(value)}
+    if isinstance(value, Mapping):
+        return {json_text(key): _for_json(item, around) for key, item in value.items()}
+    if isinstance(value, _COLLECTIONS):
+        return [_for_json(item, around) for item in value]
+    try:
+        return _for_json(to_jsonable_python(value, fallback=str), around)
+    except ValueError:  # half of a surrogate pair, or a model that contains itself
+        return _for_json(record_fields(value), around) if is_record(value) else str(value)
 
 
 def shown(value: Any) -> Shown:

@@ -15,6 +15,7 @@ from rolecall.cli.stored_runs import find_run
 from rolecall.cli.terminal import say
 from rolecall.errors import ConfigError, RunTaken
 from rolecall.journal.connect import open_store
+from rolecall.journal.reading import is_submitted
 from rolecall.journal.store import RunInfo, Store
 from rolecall.journal.turns import turns_of
 from rolecall.limits import StopReason
@@ -71,7 +72,7 @@ def _latest_started(store: Store, session: str) -> list[str]:
 
 def _is_over(run: RunInfo) -> bool:
     """A worker takes up a submitted run that has crashed."""
-    return run.status in _OVER or (run.status == "crashed" and "temporal" not in run.meta)
+    return run.status in _OVER or (run.status == "crashed" and not is_submitted(run))
 
 
 def _delete(store: Store, run: RunInfo, args: argparse.Namespace) -> bool:

@@ -24,6 +24,7 @@ from rolecall.roles.role import Role, take_turn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.deliveries import from_outside, outside_branch, wait_for_deliveries
 from rolecall.runtime.hooks import hooks_for
+from rolecall.runtime.mailbox import deliver_messages
 from rolecall.runtime.membership import take_part
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.screening import screen_input
@@ -111,6 +112,7 @@ class Scheduler:
         while True:
             number = self._turns.total() + 1
             with self._scope.branch(self._scope.key_of(f"(speaker {number})")) as scope:
+                await deliver_messages(scope)
                 await rejoin(scope)  # so that a resumed run has had the same messages from outside by now
                 moderator.count_silence()
                 if moderator.has_ended():

@@ -107,6 +107,19 @@ class TeamTarget(Target):
             if self.router.is_idle and not self._is_chat:
                 raise self._wakes_nobody(task)
 
+    def recall(self, history: Sequence[Message]) -> None:
+        self.router.rules = self.coordinator
+        for message in history:
+            self.router.send(message.model_copy(update={"wake": False}))
+
+    def deliver(self, message: Message, **facts: Any) -> bool:
+        """A chat fetches its messages before each speaker, so one that comes after its end is only heard."""
+        router = self.router
+        router.publish(message, current_scope(), **facts)
+        if router.progress.is_over:
+            router.end_work()
+        return not (self._is_chat or router.is_idle)
+
     async def perform(self, task: Message | None) -> StopReason | None:
         self.router.rules, self.coordinator.task_id = self.coordinator, task.id if task else ""
         return await Scheduler(self.coordinator, self.readers).run(tolerate_errors=self.tolerates_errors)

@@ -107,7 +107,8 @@ def open_store(journal: str | os.PathLike[str], *, create: bool = True) -> Store
 
 
 def _open_sqlite(given: str, create: bool, sync: str) -> Store:
-    from rolecall.journal.sqlite import SQLite, locate
+    from rolecall.journal.sqlite import SQLite
+    from rolecall.journal.sqlite_file import locate
 
     if given.strip() in ("", ":memory:") or re.search(r"(^|\s)(host|dbname|password)=", given):
         raise JournalError(f"That is not the path of a journal. {_FORMS}")

@@ -114,6 +114,17 @@ class Database(ABC):
     def newest(self, limit: int | None) -> list[RunRow]: ...
 
     @abstractmethod
+    def under_way(self) -> list[RunRow]:
+        """The runs that are queued, running or crashed, oldest first."""
+
+    @abstractmethod
+    def due(self, now: float) -> list[RunRow]:
+        """The paused runs whose time to be woken has come, the longest overdue first."""
+
+    @abstractmethod
+    def set_due(self, run: int, due: float | None) -> None: ...
+
+    @abstractmethod
     def take(self, run: RunRow) -> int | None:
         """Raise the epoch and return the number of events. None if the owner or epoch has changed."""
 
@@ -143,6 +154,12 @@ class Database(ABC):
     @abstractmethod
     def put_answer(self, run: int, question: bytes, body: bytes) -> None:
         """Store an answer, unless the question has one or the run is gone."""
+
+    @abstractmethod
+    def replace_answer(self, run: int, question: bytes, body: bytes) -> None: ...
+
+    @abstractmethod
+    def answer(self, name: bytes, question: bytes) -> bytes | None: ...
 
     @abstractmethod
     def answers(self, run: int) -> list[tuple[bytes, bytes]]: ...

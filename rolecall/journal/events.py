@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
+from rolecall.values import json_line
+
 EventKind = Literal[
     "run_started", "run_resumed", "run_finished", "joined", "child_run", "call_dropped", "checkpoint",
     "turn_started", "turn_finished", "message", "put", "cut_short", "error", "timed_out", "rejoined",
@@ -14,6 +16,7 @@ EventKind = Literal[
     "embedding_call", "embedding_result", "tool_call", "tool_result", "effect_call", "effect_result",
     "question", "answer", "hook_call", "hook_result", "tool_changes", "unchecked_result",
     "graph", "plan", "step_started", "step_finished", "stage_finished", "permission", "changed",
+    "wait", "wait_result", "sent", "read", "version",
 ]  # fmt: skip
 LiveKind = Literal["text", "reasoning", "partial"]  # listeners get these, and they are not kept
 LIVE_KINDS = get_args(LiveKind)
@@ -25,6 +28,7 @@ RESULT_KINDS: dict[EventKind, EventKind] = {
     "tool_call": "tool_result",
     "effect_call": "effect_result",
     "question": "answer",
+    "wait": "wait_result",
 }
 ATTEMPT_KINDS = ("model_retry", "model_fallback", "model_adapted")  # a request to a model that is made again
 USERS_CALLS = frozenset({"tool_call", "effect_call"})  # the effects that run users' code
@@ -51,6 +55,11 @@ class Event(NamedTuple):
             return self.data[name]
         except KeyError:
             raise AttributeError(f"A {self.kind} event has no {name!r}; it has {list(self.data)}") from None
+
+    def to_json(self) -> str:
+        """One line of JSON, with the six fields. Messages and other objects are given as their fields."""
+        data = {name: value for name, value in self.data.items() if name != "state"}
+        return json_line(self._asdict() | {"data": data})
 
 
 def in_force(events: list[Event]) -> list[Event]:

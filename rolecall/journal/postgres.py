@@ -18,6 +18,7 @@ from rolecall.journal.packing import Row
 from rolecall.journal.pool import Connection, Pool
 from rolecall.journal.sharing import Item
 
+_UNDER_WAY = "owner IS NOT NULL OR status IN ('queued', 'crashed')"
 # Names are found by their hash, because an index entry holds only about 2,700 bytes.
 MIGRATIONS = (
     """
@@ -47,6 +48,13 @@ MIGRATIONS = (
         run bigint PRIMARY KEY, key bytea NOT NULL, session bytea NOT NULL, is_fork bool NOT NULL, messages bytea
     );
     CREATE INDEX ON rolecall_turns (key, is_fork, run)
+    """,
+    f"""
+    CREATE TABLE rolecall_wake_ups (
+        run bigint PRIMARY KEY REFERENCES rolecall_runs ON DELETE CASCADE, due float8 NOT NULL
+    );
+    CREATE INDEX ON rolecall_wake_ups (due);
+    CREATE INDEX rolecall_under_way ON rolecall_runs (id) WHERE {_UNDER_WAY}
     """,
 )
 # Each is sent as one message, and so is one transaction. The lock keeps a chain from being cut as it is extended.
@@ -217,6 +225,22 @@ class Postgres(Database):
     def newest(self, limit: int | None) -> list[RunRow]:
         return self._select("ORDER BY id DESC LIMIT %(limit)s", limit=limit)
 
+    def under_way(self) -> list[RunRow]:
+        return self._select(f"WHERE {_UNDER_WAY} ORDER BY id")
+
+    def due(self, now: float) -> list[RunRow]:
+        clause = "JOIN rolecall_wake_ups ON run = id WHERE due <= %(now)s AND status = 'paused' ORDER BY due"
+        return self._select(clause, now=now)
+
+    def set_due(self, run: int, due: float | None) -> None:
+        put = (
+            "INSERT INTO rolecall_wake_ups SELECT id, %(due)s FROM rolecall_runs WHERE id = %(run)s"
+            " ON CONFLICT (run) DO UPDATE SET due = excluded.due"
+        )
+        self._run(
+            "DELETE FROM rolecall_wake_ups WHERE run = %(run)s" if due is None else put, run=run, due=due
+        )
+
     def _select(self, clause: str, **values: Any) -> list[RunRow]:
         return [RunRow._make(row) for row in self._run(_RUNS + clause, me=self._process_lock.token, **values)]
 
@@ -268,6 +292,19 @@ class Postgres(Database):
             question=question,
             body=body,
         )
+
+    def replace_answer(self, run: int, question: bytes, body: bytes) -> None:
+        update = "UPDATE rolecall_answers SET body = %(body)s WHERE run = %(run)s AND key = %(key)s"
+        self._run(update, run=run, key=sha256(question).digest(), body=body)
+
+    def answer(self, name: bytes, question: bytes) -> bytes | None:
+        rows = self._run(
+            "SELECT body FROM rolecall_answers answer JOIN rolecall_runs owner ON id = run"
+            " WHERE owner.key = %(name)s AND answer.key = %(key)s",
+            name=sha256(name).digest(),
+            key=sha256(question).digest(),
+        )
+        return next((body for (body,) in rows), None)
 
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:
         return self._run("SELECT question, body FROM rolecall_answers WHERE run = %(run)s", run=run)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +17,6 @@ from rolecall.journal.database import (
     Busy,
     Database,
     Membership,
-    NoJournal,
     RunRow,
     TurnRow,
     may_wait,
@@ -27,7 +25,15 @@ from rolecall.journal.database import (
 from rolecall.journal.packing import Row
 from rolecall.journal.process_lock import ProcessLock
 from rolecall.journal.sharing import Item
-from rolecall.journal.sqlite_schema import APPLICATION_ID, SCHEMA, VERSION, raise_version, version_of
+from rolecall.journal.sqlite_file import DAMAGED, ERRORS, FOREIGN, explain, missing
+from rolecall.journal.sqlite_schema import (
+    APPLICATION_ID,
+    SCHEMA,
+    UNDER_WAY,
+    VERSION,
+    raise_version,
+    version_of,
+)
 
 _BUSY_TIMEOUT, _ONE_TRY = 30.0, 0.01  # seconds
 P = ParamSpec("P")
@@ -44,34 +50,6 @@ _RUNS = (
 )
 _RUN_TYPES = (int, bytes, bytes, float, int, int | None, str, int, float, bytes)
 _ADD = "INSERT INTO events VALUES (?, ?)"
-
-_FOREIGN = "is not a rolecall journal, or its start is damaged. Choose another path"
-_DAMAGED = "is damaged. Restore it from a backup, or choose another path"
-_READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
-_MESSAGES = {
-    sqlite3.SQLITE_NOTADB: _FOREIGN,
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_CONSTRAINT: _DAMAGED,
-    sqlite3.SQLITE_ERROR: _DAMAGED,
-    sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space, then resume the run",
-    sqlite3.SQLITE_IOERR: "cannot be read or written. The disk may be full, over quota or failing",
-    sqlite3.SQLITE_READONLY: _READ_ONLY,
-    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
-    sqlite3.SQLITE_BUSY: "stays locked by another process. Stop that process, then try again",
-    sqlite3.SQLITE_TOOBIG: "cannot hold an event this large. Keep large results in files",
-}
-_ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
-
-
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
-
-
-def _explain(path: str, error: Exception) -> JournalError:
-    if isinstance(error, OSError):
-        return JournalError(f"The journal {path} cannot be used: {error}. Check the path and its disk.")
-    kind = Busy if _code(error) == sqlite3.SQLITE_BUSY else JournalError
-    return kind(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
 
 
 def _patient(step: Callable[P, T]) -> Callable[P, T]:
@@ -91,35 +69,6 @@ def _patient(step: Callable[P, T]) -> Callable[P, T]:
     return retried
 
 
-def _missing(path: str) -> JournalError:
-    return NoJournal(f"There is no journal at {path}. Check the path, or start a run first.")
-
-
-def locate(given: str, create: bool) -> tuple[str, int]:
-    """The journal's real path and inode. The file is made here, as SQLite would let others read it."""
-    try:
-        path = os.path.realpath(os.path.expanduser(given))
-        if given.endswith(("/", os.sep)) or os.path.isdir(path):
-            raise JournalError(f"{given} is a folder. A journal is a file, such as {Path(given, 'runs.db')}.")
-        if not os.path.exists(path):
-            if not create:
-                raise _missing(path)
-            for folder in reversed(Path(path).parents):
-                if not folder.exists():
-                    folder.mkdir(0o700, exist_ok=True)
-            with suppress(FileExistsError):
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        found = os.stat(path)
-    except OSError as error:
-        raise _explain(given, error) from None
-    except ValueError as error:
-        raise JournalError(f"{given!r} cannot be a journal's path: {error}.") from None
-    # SQLite takes a file of one byte for an empty one, and would overwrite it.
-    if not stat.S_ISREG(found.st_mode) or found.st_size == 1:
-        raise JournalError(f"The journal {path} {_FOREIGN}.")
-    return path, found.st_ino
-
-
 class SQLite(Database):
     def __init__(self, path: str, *, create: bool, sync: str) -> None:
         super().__init__()
@@ -134,8 +83,8 @@ class SQLite(Database):
     def _open(self, create: bool) -> None:
         try:
             self._conn = self._connect(create)
-        except _ERRORS as error:
-            raise _explain(self.label, error) from None
+        except ERRORS as error:
+            raise explain(self.label, error) from None
 
     def _connect(self, create: bool = False) -> sqlite3.Connection:
         uri = Path(self.label).as_uri() + "?mode=rw"
@@ -159,7 +108,7 @@ class SQLite(Database):
         )
         if conn.execute(query).fetchall() == [(0, 0, 0)]:
             if not create:
-                raise _missing(self.label)
+                raise missing(self.label)
             os.chmod(self.label, 0o600)
             conn.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE")
             if conn.execute(query).fetchall() == [(0, 0, 0)]:
@@ -168,7 +117,7 @@ class SQLite(Database):
             conn.commit()
         [(application, version, _)] = conn.execute(query)
         if application != APPLICATION_ID or version < 1:
-            raise JournalError(f"The journal {self.label} {_FOREIGN}.")
+            raise JournalError(f"The journal {self.label} {FOREIGN}.")
         if version > VERSION:
             raise too_new(self.label, version, VERSION)
 
@@ -187,8 +136,8 @@ class SQLite(Database):
                 except BaseException:
                     conn.rollback()
                     raise
-            except _ERRORS as error:
-                raise _explain(self.label, error) from None
+            except ERRORS as error:
+                raise explain(self.label, error) from None
 
     @_patient
     def insert(
@@ -219,14 +168,43 @@ class SQLite(Database):
     def newest(self, limit: int | None) -> list[RunRow]:
         return self._select("ORDER BY id DESC LIMIT ?", -1 if limit is None else limit)
 
+    def under_way(self) -> list[RunRow]:
+        self._require_version(4)
+        return self._select(f"WHERE id IN (SELECT id FROM states WHERE {UNDER_WAY}) ORDER BY id")
+
+    def due(self, now: float) -> list[RunRow]:
+        clause = "JOIN wake_ups ON run = id WHERE due <= ? AND status = 'paused' ORDER BY due"
+        return self._select(clause, now) if self._version() >= 4 else []
+
     @_patient
-    def _select(self, clause: str, value: Any) -> list[RunRow]:
+    def set_due(self, run: int, due: float | None) -> None:
+        if due is None and self._version() < 4:
+            return
+        with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+            raise_version(conn, 4)
+            conn.execute("DELETE FROM wake_ups WHERE run = ?", (run,))
+            if due is not None:
+                conn.execute("INSERT INTO wake_ups SELECT id, ? FROM runs WHERE id = ?", (due, run))
+
+    @_patient
+    def _version(self) -> int:
+        with self._connection() as conn:
+            return version_of(conn)
+
+    @_patient
+    def _require_version(self, version: int) -> None:
+        if self._version() < version:
+            with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+                raise_version(conn, version)
+
+    @_patient
+    def _select(self, clause: str, *values: Any) -> list[RunRow]:
         with self._connection() as conn:
             dead: set[int | None] = {None}
             while True:
-                rows = conn.execute(_RUNS + clause, (value,)).fetchall()
+                rows = conn.execute(_RUNS + clause, values).fetchall()
                 if not all(all(map(isinstance, row, _RUN_TYPES)) for row in rows):
-                    raise JournalError(f"The journal {self.label} {_DAMAGED}.")
+                    raise JournalError(f"The journal {self.label} {DAMAGED}.")
                 owners = {row[5] for row in rows} - dead
                 gone = {owner for owner in owners if not self._process_lock.alive(owner)}
                 if not gone:
@@ -303,6 +281,8 @@ class SQLite(Database):
                 _drop_items(conn, run.name)
             if version_of(conn) >= 3:
                 conn.execute("DELETE FROM turns WHERE run = ? AND messages IS NULL", (run.id,))
+            if version_of(conn) >= 4:
+                conn.execute("DELETE FROM wake_ups WHERE run = ?", (run.id,))
             self._process_lock.sweep()
         self._shrink()
         return True
@@ -317,6 +297,18 @@ class SQLite(Database):
         with self._connection("BEGIN IMMEDIATE") as conn:
             query = "INSERT OR IGNORE INTO answers SELECT id, ?, ? FROM runs WHERE id = ?"
             conn.execute(query, (question, body, run))
+
+    @_patient
+    def replace_answer(self, run: int, question: bytes, body: bytes) -> None:
+        with self._connection("BEGIN IMMEDIATE", repeatable=True) as conn:
+            conn.execute("UPDATE answers SET body = ? WHERE run = ? AND question = ?", (body, run, question))
+        self._shrink()
+
+    @_patient
+    def answer(self, name: bytes, question: bytes) -> bytes | None:
+        with self._connection() as conn:
+            query = "SELECT body FROM answers JOIN runs ON id = run WHERE name = ? AND question = ?"
+            return next((body for (body,) in conn.execute(query, (name, question)).fetchall()), None)
 
     @_patient
     def answers(self, run: int) -> list[tuple[bytes, bytes]]:

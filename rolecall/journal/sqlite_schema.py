@@ -5,7 +5,8 @@ from __future__ import annotations
 import sqlite3
 
 APPLICATION_ID = int.from_bytes(b"RLCL")
-VERSION = 3
+VERSION = 4
+UNDER_WAY = "owner IS NOT NULL OR status IN ('queued', 'crashed')"
 
 # Columns that change at every write are in `states`, so that the long `meta` in `runs` is not rewritten.
 SCHEMA = (
@@ -33,6 +34,13 @@ _SESSIONS = (
     "CREATE INDEX turns_session ON turns (session, is_fork)",
     "PRAGMA user_version = 3",
 )
+# And to version 4 when a run first has a time to be woken at, or a Runner first opens it.
+_WAKE_UPS = (
+    "CREATE TABLE wake_ups (run INTEGER PRIMARY KEY, due REAL NOT NULL)",
+    "CREATE INDEX wake_ups_due ON wake_ups (due)",
+    f"CREATE INDEX states_under_way ON states (id) WHERE {UNDER_WAY}",
+    "PRAGMA user_version = 4",
+)
 
 
 def version_of(conn: sqlite3.Connection) -> int:
@@ -41,5 +49,5 @@ def version_of(conn: sqlite3.Connection) -> int:
 
 def raise_version(conn: sqlite3.Connection, wanted: int) -> None:
     for version in range(version_of(conn) + 1, wanted + 1):
-        for statement in {2: _SHARING, 3: _SESSIONS}[version]:
+        for statement in {2: _SHARING, 3: _SESSIONS, 4: _WAKE_UPS}[version]:
             conn.execute(statement)

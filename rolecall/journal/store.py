@@ -49,6 +49,10 @@ class RunInfo:
     summary: dict[str, Any]
 
 
+class AnswerTaken(JournalError):
+    """A question has a different answer already."""
+
+
 class Writer(ABC):
     """The right to add to one run. It lasts until `release`, a takeover, or the end of the process."""
 
@@ -204,6 +208,18 @@ class Store:
         self._retry_releases()
         return [self._describe(run) for run in self.db.newest(None if limit is None else max(limit, 0))]
 
+    def unattended(self) -> list[RunInfo]:
+        """The runs that are queued or have crashed, oldest first."""
+        self._retry_releases()
+        return [self._describe(run) for run in self.db.under_way() if not run.alive]
+
+    def due(self, now: float) -> list[RunInfo]:
+        """The paused runs that `set_due` has asked to be looked at by now."""
+        return [self._describe(run) for run in self.db.due(now) if run.owner is None]
+
+    def set_due(self, run_id: str, due: float | None) -> None:
+        self.db.set_due(self.row(run_id).id, due)
+
     def delete(self, run_id: str) -> None:
         """Remove a run, and all its text that no other run begins with. A live owner means `RunTaken`."""
         while not self.db.remove(self.row(run_id, unowned=True)):
@@ -217,9 +233,20 @@ class Store:
         stored = self.answers(run_id).get(question_id)
         # The bytes differ when the keys' order does, and the values when they hold a NaN.
         if stored != unseal(body, question) and seal(stored, question) != body:
-            raise JournalError(
+            raise AnswerTaken(
                 f"Question {_quote(question_id)} of run {_quote(run_id)} already has a different answer."
             )
+
+    def replace_answer(self, run_id: str, question_id: str, answer: dict[str, Any]) -> None:
+        """For text that must not stay in the journal."""
+        question = to_bytes(question_id)
+        self.db.replace_answer(self.row(run_id).id, question, seal(answer, question))
+
+    def answer(self, run_id: str, question_id: str) -> dict[str, Any] | None:
+        question = to_bytes(question_id)
+        with self._reporting_damage(run_id):
+            body = self.db.answer(to_bytes(run_id), question)
+            return None if body is None else unseal(body, question)
 
     def answers(self, run_id: str) -> dict[str, dict[str, Any]]:
         """The answers left for a run, by question id."""

@@ -35,6 +35,7 @@ class ReplyStream:
 
     With `tools`, the reply may have ReAct's labels or calls, and a `labelled` one must. `schema` is that of a
     typed answer. Without `is_answer` the reply is the framework's own business, and streams as reasoning.
+    `is_public` says that the answer will be published as it is, for anybody to read.
     """
 
     read: Callable[[ModelResponse], Reading] = read_as_answer
@@ -42,6 +43,7 @@ class ReplyStream:
     labelled: bool = False
     schema: dict[str, Any] | None = None
     is_answer: bool = True
+    is_public: bool = False
     _call: TextStream | None = field(default=None, init=False)
 
     @classmethod
@@ -157,6 +159,7 @@ class TextStream:
 
     def _emit(self, kind: LiveKind, data: Data) -> None:
         if not self._is_closed:
+            data |= {"public": True} if self._form.is_public else {}
             self._scope.run.log.stream_text(self._scope.role, self._key, data, kind)
 
 

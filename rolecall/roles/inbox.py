@@ -45,6 +45,12 @@ class Inbox:
             memory.add(item.message)
         return [item for item in due if item.wakes] if waking else []
 
+    def remove(self, ids: list[str]) -> list[Message]:
+        found = [item.message for item in self.items if item.message.id in ids]
+        if found:
+            self.items = [item for item in self.items if item.message.id not in ids]
+        return found
+
     def take_quiet(self, memory: Memory) -> None:
         """Move into memory what came before the first message that wakes."""
         quiet = next((index for index, item in enumerate(self.items) if item.wakes), len(self.items))

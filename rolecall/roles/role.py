@@ -19,6 +19,7 @@ from rolecall.roles.outgoing import as_own_message, publish_answer, send
 from rolecall.roles.setup import RoleSetup
 from rolecall.roles.target import RoleTarget, put_in_inbox
 from rolecall.roles.turns import OpenTurn, Tolerated
+from rolecall.runtime.mailbox import deliver_messages
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import reply_of
 from rolecall.runtime.runner import run
@@ -40,6 +41,8 @@ async def take_turn(
     """Give a role one turn, on its inbox or on what it is `asked`."""
 
     async def observe_think_act() -> Message | None:
+        if role.rc.router:  # a teammate may be waiting for what the user has sent meanwhile
+            await deliver_messages(scope)
         if not await role._observe():
             return None
         return as_own_message(role, await role._react())

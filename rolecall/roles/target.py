@@ -11,7 +11,7 @@ from typing import Any
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, Event
 from rolecall.limits import StopReason
-from rolecall.messages import Message, with_new_id
+from rolecall.messages import FOLLOW_UP, Message, with_new_id
 from rolecall.roles.actor import input_guards
 from rolecall.roles.context import NO_BRIEFING
 from rolecall.roles.fields import RoleFields, describe_role
@@ -35,7 +35,7 @@ from rolecall.runtime.target import Target
 
 
 class RoleTarget(Target):
-    """A run of one role is one turn, and then one for each role that the conversation is handed to."""
+    """A run of one role is one turn, and then one for each handoff, and for each follow-up that came too late."""
 
     def __init__(self, role: RoleFields, take_turn: Callable[..., Awaitable[object]]) -> None:
         self._role, self._take_turn, self.limits = role, take_turn, role.limits
@@ -72,8 +72,16 @@ class RoleTarget(Target):
 
     def begin(self, task: Message | None) -> None:
         if task is not None:
-            event = record_message(current_scope(), task, woke=[self._holder.name])
-            self._holder.rc.inbox.items.append(Delivery(event.seq, event.message, 0, True))
+            self.deliver(task)
+
+    def recall(self, history: Sequence[Message]) -> None:
+        for message in history:
+            put_in_inbox(self._role, message.model_copy(update={"wake": False}))
+
+    def deliver(self, message: Message, **facts: Any) -> bool:
+        event = record_message(current_scope(), message, woke=[self._holder.name], **facts)
+        self._holder.rc.inbox.items.append(Delivery(event.seq, event.message, 0, True))
+        return True
 
     async def perform(self, task: Message | None) -> StopReason | None:
         stage = current_scope()
@@ -93,10 +101,10 @@ class RoleTarget(Target):
 
     def _has_work(self, role: RoleFields, *, is_first: bool) -> bool:
         waking = [item.message for item in role.rc.inbox.items if item.wakes]
-        return bool(waking) if is_first else any(self._is_handoff(message) for message in waking)
+        return bool(waking) if is_first else any(map(self._calls_for_a_turn, waking))
 
-    def _is_handoff(self, message: Message) -> bool:
-        return len(self._group) > 1 and message.cause_by == HANDOFF
+    def _calls_for_a_turn(self, message: Message) -> bool:
+        return FOLLOW_UP in message.cause_types or (len(self._group) > 1 and message.cause_by == HANDOFF)
 
     def _publish(self, role: RoleFields, answer: Message) -> Message | None:
         if receiver := receiver_of(role, answer):

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from rolecall.errors import ConfigError
-from rolecall.questions import Answer, Approve, Question, Refuse, Reply, approves
+from rolecall.questions import Answer, Approve, Question, Refuse, Reply, Wait, approves
 from rolecall.runtime.status import Status
 from rolecall.runtime.threads import EventLoop
 from rolecall.text import printable
@@ -33,12 +33,13 @@ def as_answer(value: Any, kind: str) -> Answer:
 
 
 class Questions:
-    """The answers that a run was given, and the questions that it is left waiting on."""
+    """The answers that a run was given, and the questions, signals and times that it is left waiting for."""
 
     def __init__(self, loop: EventLoop, status: Status) -> None:
         self._loop, self._status = loop, status
         self.answers: dict[str, Answer] = {}
-        self.pending: dict[str, Question] = {}  # by the key of its event
+        self.pending: dict[str, Question | Wait] = {}  # by the key of its event
+        self.signals_seen: list[int] = []  # for each wait that found no signal, how many it had looked at
         self.on_question: Callable[[Question], object] | None = None
 
     @cached_property

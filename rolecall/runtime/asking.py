@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from rolecall.clock import clock
 from rolecall.journal.events import Data
 from rolecall.messages import json_text
-from rolecall.questions import Answer, Question, QuestionKind, answer_from_json, answer_to_json
+from rolecall.questions import (
+    Answer,
+    Question,
+    QuestionKind,
+    answer_from_json,
+    answer_to_json,
+    question_to_json,
+)
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, pass_gate
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.timeouts import TimedOut
 from rolecall.text import short_hash
 
 if TYPE_CHECKING:
@@ -19,26 +28,48 @@ if TYPE_CHECKING:
 
 
 async def ask_person(
-    kind: QuestionKind, text: str, tool: str | None = None, args: dict[str, Any] | None = None
+    kind: QuestionKind,
+    text: str,
+    tool: str | None = None,
+    args: dict[str, Any] | None = None,
+    *,
+    timeout: float | None = None,
 ) -> Answer:
-    """Put a question to a person. If nobody can answer now, this line of work is suspended."""
+    """Put a question to a person. If nobody can answer now, this line of work is suspended.
+
+    Raises `TimedOut` once `timeout` seconds have passed since it was first asked, paused or not.
+    """
     scope = current_scope(lambda: text)
     run, digest = scope.run, digest_of(scope, [kind, tool, args] if tool else [kind, text])
     # The call is part of the id, so that an answer can never approve another call made in its place.
     question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
-    question = Question(question_id, kind, scope.role, text, tool, args)
+    question = Question(question_id, kind, scope.role, text, tool, args, timeout and clock.now() + timeout)
     if scope.replay and not tool:
         question = _asked_again(scope, scope.replay, question, digest)
 
     async def perform() -> Data:
+        if (
+            question.due is not None
+            and question.due <= clock.now()
+            and question.id not in run.questions.answers
+        ):
+            return {
+                "id": question.id,
+                "answer": "refuse",
+                "text": "Nobody answered in time.",
+                "timed_out": True,
+            }
         answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
         if answer is None:
             run.questions.pending[effect.key] = question
             raise Suspended
         return {"id": question.id, **answer_to_json(answer)}
 
-    effect = Effect("question", {"question": asdict(question)}, perform, digest)
-    return answer_from_json(await pass_gate(scope, effect))
+    effect = Effect("question", {"question": question_to_json(question)}, perform, digest)
+    result = await pass_gate(scope, effect)
+    if "timed_out" in result:
+        raise TimedOut("got no answer in time")
+    return answer_from_json(result)
 
 
 def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: str) -> Question:
@@ -47,7 +78,8 @@ def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: st
     earlier = replay.last_start(key)
     if not (earlier and earlier.kind == "question") or earlier.question["tool"]:
         return question
-    if replay.playback.comparer.is_same(earlier, {"question": asdict(question)}, digest):
+    question = replace(question, due=earlier.question.get("due"))
+    if replay.playback.comparer.is_same(earlier, {"question": question_to_json(question)}, digest):
         return replace(question, id=earlier.question["id"])
     if not (replay.read_only or earlier.question["id"] in scope.run.questions.answers):
         replay.withdraw_question(key)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from random import Random
 from typing import Any, Generic, cast
 
 from typing_extensions import TypeVar
 
 from rolecall.bases import Setup
+from rolecall.clock import as_datetime, clock
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.questions import Refuse, Reply
+from rolecall.runtime import waits
 from rolecall.runtime.asking import ask_about_interrupted
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, EffectFailed, pass_gate
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
+from rolecall.runtime.versions import follows_new_code, has_gone_on
 
 Deps = TypeVar("Deps", covariant=True, default=Any)
 
@@ -54,7 +57,7 @@ class RunContext(Setup, Generic[Deps]):
 
     def now(self) -> datetime:
         """The time in UTC, recorded."""
-        scope, now = self._scope(), datetime.now(UTC)
+        scope, now = self._scope(), as_datetime(clock.now())
 
         def record() -> datetime:
             return cast(datetime, scope.mark("clock", scope.next_key("clock"), now=now).now)
@@ -68,6 +71,26 @@ class RunContext(Setup, Generic[Deps]):
         if scope.random is None:
             scope.random = Random(self._run.seed + scope.key)
         return scope.random
+
+    async def sleep(self, seconds: float | timedelta) -> None:
+        """A timer that outlives the process. A stored run pauses for a long one, and `result.due` says until when."""
+        self._scope()
+        await waits.sleep(seconds)
+
+    async def wait_for(
+        self, name: str, *, timeout: float | timedelta | None = None, output: Any = None
+    ) -> Any:
+        """Pause until the signal of this name has come, and give its value, which must fit any `output` type.
+
+        Raises `TimeoutError` once `timeout` has passed since the run first came here.
+        """
+        self._scope()
+        return await waits.wait_for(name, timeout, output)
+
+    def changed(self, label: str) -> bool:
+        """False in a run that had passed this point before this call was added to the code, and else True."""
+        scope = self._scope()
+        return self._run.loop.call(follows_new_code, scope, label, lambda: has_gone_on(scope))
 
     async def effect(self, function: Callable[..., Any], /, *args: Any, idempotent: bool = False) -> Any:
         """Call a sync or async function once, and record what it returns or raises.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -107,9 +108,13 @@ def start_deliveries(scope: Scope) -> None:
 
 async def wait_for_deliveries(scope: Scope) -> None:
     """On resume, a message from outside may be still to come when all work has ended."""
-    for event, _ in reversed(scope.replay.deliveries) if scope.replay else ():
-        if scope.replay and is_under(event.key, scope.key):
-            return await scope.replay.wait_until_played(event)
+    if not (replay := scope.replay) or not replay.deliveries:
+        return None
+    # A message that was sent just as the work ended starts it afresh, and what came later belongs to that.
+    afresh = next((e.seq for e in replay.still_to_come("") if e.key.startswith("(after ")), math.inf)
+    for event, _ in reversed(replay.deliveries):
+        if is_under(event.key, scope.key) and event.seq < afresh:
+            return await replay.wait_until_played(event)
 
 
 async def _deliver_again(scope: Scope) -> None:

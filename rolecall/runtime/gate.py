@@ -1,4 +1,4 @@
-"""The one gate that every model call, tool call and question to a person passes."""
+"""The one gate that every model call, tool call, question and wait passes."""
 
 from __future__ import annotations
 
@@ -175,7 +175,8 @@ async def _start(scope: Scope, effect: Effect) -> None:
     if run.pace:
         await run.pace(key)
     run.status.check()
-    if run.status.handing_over and not scope.in_unrepeatable_call:  # a tool under way finishes its own calls
+    # A tool under way finishes its own calls, and so do the hooks without which the run has no task yet.
+    if run.status.handing_over and run.status.is_open and not scope.in_unrepeatable_call:
         raise Suspended
     if effect.kind in USERS_CALLS and scope.replay and scope.replay.starts(key):
         request["again"] = True  # it was counted the first time
@@ -185,7 +186,7 @@ async def _start(scope: Scope, effect: Effect) -> None:
         scope.learn_keys()
         if effect.is_delegate:
             request["delegate"] = True
-        if effect.kind == "question":
+        if effect.kind in ("question", "wait"):
             # The run may now pause or wait for long, and a tool that has run must not have to run again.
             for held in chain.from_iterable(scope.held_results):
                 held.store_unchecked(run)

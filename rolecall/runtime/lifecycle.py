@@ -16,13 +16,17 @@ import anyio
 from rolecall.errors import JournalError, RolecallError, RunError, describe
 from rolecall.journal.codec import Codec, Unstorable
 from rolecall.journal.events import Data, Event, in_force, is_under
+from rolecall.journal.reading import set_wake_up
+from rolecall.journal.recorder import call_store
 from rolecall.limits import GRACE, Limits, StopReason
 from rolecall.messages import Message
 from rolecall.model_types import Model
+from rolecall.questions import Question, Wait, question_to_json
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.deliveries import start_deliveries, wait_for_deliveries
 from rolecall.runtime.hooks import with_hooks
 from rolecall.runtime.lines import first_line
+from rolecall.runtime.mailbox import deliver_last_messages, open_mailbox
 from rolecall.runtime.result import Memories, RunResult, reply_of, stops_of
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, as_listener, enclosing_scope, scope_if_any
@@ -176,7 +180,10 @@ async def run_to_end(
         if begin:
             target.begin(task)
         await run.flush()
+        open_mailbox(scope, target)
         stop = await target.perform(task)
+        while stop is None and await deliver_last_messages(scope):
+            stop = await target.perform(task)
         await wait_for_deliveries(scope)
         run.questions.pending.clear()  # what is left was asked by work in the background, which is not resumed
         return stop
@@ -213,9 +220,13 @@ def result_of(
     stop = stop or next(iter(stops_of(current).values()), StopReason.finished)
     if stop is StopReason.blocked:
         run.questions.pending.clear()
-    pending = [question for key, question in run.questions.pending.items() if is_under(key, stage)]
+    awaited = [each for key, each in run.questions.pending.items() if is_under(key, stage)]
+    pending, waits = (
+        [q for q in awaited if isinstance(q, Question)],
+        [w for w in awaited if isinstance(w, Wait)],
+    )
     reply = None if stop is StopReason.blocked else target.reply(own)
-    result = RunResult[Any](run.id, events, stop, reply, pending, stage)
+    result = RunResult[Any](run.id, events, stop, reply, pending, stage, waits)
     result._secrets = run.keyring.secrets
     memories = result._memories = run.resources.singleton(Memories)
     for label, part in target.parts().items():
@@ -231,14 +242,17 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
     has_written = recorder is not None and recorder.has_written
     if run.replay and (run.replay.read_only or not (run.is_live or has_written)):
         return result  # it never caught up with the journal, which stays as it was
-    pending, reply = [asdict(question) for question in result.pending], reply_of(result)
+    pending, reply = list(map(question_to_json, result.pending)), reply_of(result)
     early = stop is not None or failure is not None  # work was left, which a resume would do
     data: Data = {"stop": result.stop.value, "reply": reply and reply.id, "pending": pending, "early": early}
+    if result.waits:
+        seen = min(run.questions.signals_seen, default=0)
+        data |= {"waits": list(map(asdict, result.waits)), "signals_seen": seen}
     if failure:
         data |= {"error": describe(failure), "raised": Codec.encode_error(failure)["raised"]}
     if run.checkpointer and (run.session or not early):  # a session's next turn may have to go on from here
         run.checkpointer.checkpoint(final=True, fields_only=early)
-    log.emit("run_finished", "", "", data)
+    end = log.emit("run_finished", "", "", data)
     log.end()
     if recorder:
         recorder.summary = log.summary() | {
@@ -246,8 +260,14 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
             "pending": len(pending),
             "seconds": result.usage.seconds,
         }
+        if result.waits:
+            recorder.summary["waits"] = data["waits"]
+        if result.due:
+            recorder.summary["due"] = result.due.timestamp()
         try:
             await recorder.flush()
+            if result.stop is StopReason.paused:
+                await call_store(recorder.store, set_wake_up, recorder.store, run.id, end)
             recorder.status = result.stop.value
         except JournalError as error:
             run.status.fail(error)

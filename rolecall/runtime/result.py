@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, Literal
 
+from rolecall.clock import as_datetime
 from rolecall.errors import Diverged
 from rolecall.journal.events import Event, in_force
 from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
 from rolecall.observe.usage import Usage, usage_of
-from rolecall.questions import Question
+from rolecall.questions import Question, Wait
 from rolecall.redaction import Secrets
 from rolecall.runtime.target import Out
 
@@ -65,10 +67,12 @@ class RunResult(Generic[Out]):
         reply: Message | None,
         pending: list[Question] | None = None,
         stage: str = "",
+        waits: list[Wait] | None = None,
     ) -> None:
         self.run_id = run_id
         self.stop = stop
         self.pending = pending or []
+        self.waits = waits or []
         self.output: Out | None = None if reply is None else output_of(reply)
         self.answer: str | None = None if reply is None else reply.content
         self.divergence: Diverged | None = None  # set by `replay`
@@ -79,6 +83,13 @@ class RunResult(Generic[Out]):
     @property
     def ok(self) -> bool:
         return self.stop is StopReason.finished
+
+    @property
+    def due(self) -> datetime | None:
+        """When a paused run should be resumed even if nothing comes: its first timer or deadline."""
+        awaited: list[Question | Wait] = [*self.pending, *self.waits]
+        times = [each.due for each in awaited if each.due is not None]
+        return as_datetime(min(times)) if times else None
 
     @cached_property
     def events(self) -> list[Event]:
@@ -132,7 +143,8 @@ def stored_result(run_id: str, events: list[Event]) -> RunResult:
         return RunResult(run_id, events, StopReason.cancelled, None)
     messages = (event.message for event in reversed(in_force(events)) if event.kind == "message")
     reply = next((message for message in messages if message.id == end.reply), None)
-    return RunResult(run_id, events, StopReason(end.stop), reply, [Question(**q) for q in end.pending])
+    pending, waits = [Question(**q) for q in end.pending], [Wait(**w) for w in end.data.get("waits", ())]
+    return RunResult(run_id, events, StopReason(end.stop), reply, pending, waits=waits)
 
 
 # What the framework reads from a result, without making it part of RunResult's public API.

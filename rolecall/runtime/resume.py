@@ -11,13 +11,14 @@ from typing import Any
 
 from rolecall.errors import ConfigError, Diverged, JournalError
 from rolecall.journal.codec import Codec
-from rolecall.journal.events import Event
+from rolecall.journal.events import Data, Event
+from rolecall.journal.mail import new_signal
 from rolecall.journal.recorder import Recorder, call_store
 from rolecall.journal.store import Writer
 from rolecall.limits import Limits, StopReason
 from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of
-from rolecall.questions import Answer, Question, answer_from_json
+from rolecall.questions import Answer, Question, answer_from_json, answer_to_json, refuse_if_late
 from rolecall.runtime.answers import as_answer
 from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.hooks import Hook
@@ -47,9 +48,16 @@ from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
+from rolecall.runtime.waits import store_signals
 
 _UNSET: Any = object()
-_WORKERS_META = ("temporal", "submitted")  # a fork runs here, wherever its parent did
+_SUBMISSION = (
+    "temporal",
+    "runner",
+    "submitted",
+    "caller",
+    "own_deps",
+)  # a fork runs here, wherever its parent did
 
 
 async def resume(
@@ -58,6 +66,7 @@ async def resume(
     *,
     journal: Journal,
     answers: Mapping[str, Answer | bool | str] | None = None,
+    signals: Mapping[str, Any] | None = None,
     reworded: bool = False,
     llm: Model | None = None,
     limits: Limits | None = None,
@@ -73,6 +82,7 @@ async def resume(
     finished run returns its result. Raises `RunTaken` if another process has the run, and `Diverged`,
     with nothing changed, if the code no longer does what was recorded. With `reworded`, recorded replies
     and answers stand although their prompts and questions have changed, as one with today's date does.
+    `signals` gives outside events by name, for the waits that the run is at or has yet to reach.
     """
     options = RunOptions(
         llm=llm,
@@ -83,7 +93,9 @@ async def resume(
         hooks=hooks,
         budget=budget,
     )
-    return await resume_run(target, run_id, journal, options, answers or {}, reworded=reworded)
+    return await resume_run(
+        target, run_id, journal, options, answers or {}, signals=signals, reworded=reworded
+    )
 
 
 async def resume_run(
@@ -93,6 +105,7 @@ async def resume_run(
     options: RunOptions,
     answers: Mapping[str, Answer | bool | str],
     *,
+    signals: Mapping[str, Any] | None = None,
     force: bool = False,
     reworded: bool = False,
     adjust: Callable[[Run], None] | None = None,
@@ -101,14 +114,17 @@ async def resume_run(
 ) -> RunResult:
     """`resume`. `force` takes the run from an owner that is still alive; `writer` is a claim already held."""
     target, options = target_of(runnable), checked_options(options)
-    codec = Codec()
+    if not isinstance(signals, Mapping | None):
+        raise ConfigError(f'signals= takes names with their values, as in {{"paid": 120}}, not {signals!r}.')
+    codec, sent = Codec(), [new_signal(name, value) for name, value in (signals or {}).items()]
     async with (
         opened(journal, create=False, seconds=(options.get("limits") or Limits()).max_seconds) as store,
         owned(store, lambda: writer or store.claim(run_id, force=force), codec) as recorder,
     ):
         events = await load_events(store, run_id, codec)
         before = stored_result(run_id, events)
-        given = checked_answers(before, answers)
+        left = await call_store(store, store.answers, run_id)
+        given = checked_answers(before, answers, left)
         void = seqs_to_set_aside(before, options.get("limits"))
         nothing_to_redo = has_ended(before) and all(events[seq].kind == "checkpoint" for seq in void)
         if nothing_to_redo or before.stop is StopReason.blocked:
@@ -118,7 +134,9 @@ async def resume_run(
                 on_result(before)
             return before
         run = new_run(run_id, events[0].seed, options)
-        refuse_if_closed(run_id, left := await call_store(store, store.answers, run_id))
+        refuse_if_closed(run_id, left)
+        if sent:
+            await call_store(store, store_signals, store, before, sent)
         # Under names that start with "@", workers and sessions keep notes of their own.
         run.questions.answers = {
             key: answer_from_json(left[key]) for key in left if not key.startswith("@")
@@ -203,7 +221,7 @@ async def fork_run(
             edit_result(raw, at, result, codec)
         events = [codec.decode_event(event) for event in raw]
         origin = {"forked_from": parent, "at": at}
-        inherited = {name: v for name, v in (info.meta if info else {}).items() if name not in _WORKERS_META}
+        inherited = {name: v for name, v in (info.meta if info else {}).items() if name not in _SUBMISSION}
         meta = inherited | listing_of(events[0], codec) | codec.encode(meta or {}) | origin
         facts = {"void": seqs_to_set_aside(stored_result(run_id, events), options.get("limits")), **origin}
         run, recorder = new_run(run_id, events[0].seed, options), None
@@ -217,15 +235,21 @@ async def fork_run(
             raise
 
 
-def checked_answers(before: RunResult, answers: Mapping[str, Any]) -> dict[str, Answer]:
-    """The same answer may be sent twice, but an answer that the run has used cannot be changed."""
-    asked = {e.question["id"]: e.question["kind"] for e in before.events if e.kind == "question"}
+def checked_answers(
+    before: RunResult, answers: Mapping[str, Any], stored: Mapping[str, Data]
+) -> dict[str, Answer]:
+    """The same answer may be sent twice, but none may change one that the run has used, or come too late."""
+    asked = {e.question["id"]: Question(**e.question) for e in before.events if e.kind == "question"}
     if unknown := answers.keys() - asked.keys():
         pending = ", ".join(question.id for question in before.pending) or "none"
         raise ConfigError(
             f'Run {before.run_id} has no question "{min(map(str, unknown))}". Pending: {pending}.'
         )
-    checked = {key: as_answer(answer, asked[key]) for key, answer in answers.items()}
+    checked = {key: as_answer(answer, asked[key].kind) for key, answer in answers.items()}
+    used = {e.data.get("id") for e in before.events if e.kind == "answer" and "timed_out" not in e.data}
+    for key in checked.keys() - used:
+        if stored.get(key) != answer_to_json(checked[key]):
+            refuse_if_late(asked[key])
     for event in before.events:
         new = checked.get(event.data.get("id", "")) if event.kind == "answer" else None
         if new and (old := answer_from_json(event.data)) != new:

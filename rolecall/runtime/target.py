@@ -45,6 +45,14 @@ class Target(ABC, Generic[Out]):
         """Publish the task. A run that resumes from a later checkpoint skips this."""
 
     @abstractmethod
+    def recall(self, history: Sequence[Message]) -> None:
+        """Before a run: take these for the conversation so far."""
+
+    @abstractmethod
+    def deliver(self, message: Message, **facts: Any) -> bool:
+        """Publish a further message from the user. Returns whether `perform` has work to do for it."""
+
+    @abstractmethod
     async def perform(self, task: Message | None) -> StopReason | None:
         """Work until all is quiet, or until the limit returned."""
 

@@ -78,6 +78,13 @@ class SOPTarget(Target):
         else:
             record_message(current_scope(), task)
 
+    def recall(self, history: Sequence[Message]) -> None:
+        """An SOP works on its task alone."""
+
+    def deliver(self, message: Message, **facts: Any) -> bool:
+        record_message(current_scope(), message, **facts)
+        return False
+
     async def perform(self, task: Message | None) -> None:
         assert task is not None
         sop = self._sop

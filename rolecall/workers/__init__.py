@@ -1,4 +1,4 @@
-"""Runs on several machines: a `Client` submits them, and `Worker`s carry them out. See docs/deploy.md."""
+"""Submitted runs. A `Client` hands them to `Worker`s on any machine, and `rolecall.Runner` is both in one."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,10 +1,10 @@
-"""One worker's attempt at a run: from claiming it in the journal until it stops or is handed over."""
+"""A worker's or a Runner's attempt at a run: from claiming it in the journal until it stops or is handed over."""
 
 from __future__ import annotations
 
-import inspect
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,15 +20,27 @@ from rolecall.errors import Diverged, JournalError, RolecallError, RunTaken, des
 from rolecall.journal.codec import Codec, Unstorable
 from rolecall.journal.events import Event, is_result
 from rolecall.journal.recorder import call_store
-from rolecall.journal.store import Store, Writer
+from rolecall.journal.store import RunInfo, Store, Writer
 from rolecall.limits import StopReason, layered
 from rolecall.runtime.options import Journal, RunOptions
 from rolecall.runtime.resume import resume_run
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
+from rolecall.runtime.storage import listing_of
+from rolecall.runtime.target import target_of
 from rolecall.runtime.tasks import leaf_error
+from rolecall.runtime.threads import EventLoop
 from rolecall.text import clip
-from rolecall.workers.orders import QUEUED, RunState, end_as_cancelled, must_wait, read_state, update_summary
+from rolecall.workers.orders import (
+    QUEUED,
+    RunState,
+    end_as_cancelled,
+    forget_unscreened,
+    must_wait,
+    read_state,
+    update_summary,
+)
+from rolecall.workers.targets import Targets
 
 T = TypeVar("T")
 log = logging.getLogger("rolecall.worker")
@@ -48,9 +60,10 @@ class WorkerContext:
 
     store: Store
     journal: Journal
-    factories: dict[str, Callable[[], Any]]
+    targets: Targets
     options: RunOptions
     grace: float
+    deps_for: Callable[[str], Any] | None = None
     # Runs that keep dying with their worker go one at a time, so that only the culprit dies again.
     isolation: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(1))
 
@@ -58,8 +71,8 @@ class WorkerContext:
 class _BorrowedWriter(Writer):
     """The attempt's writer, for the runtime. Its `release` does nothing: the attempt does that itself."""
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer, self.failed = writer, False
+    def __init__(self, writer: Writer, on_stored: Callable[[Sequence[Event]], None]) -> None:
+        self._writer, self._on_stored, self.failed = writer, on_stored, False
 
     def append(self, events: Sequence[Event], summary: dict[str, Any] | None = None) -> None:
         try:
@@ -67,29 +80,45 @@ class _BorrowedWriter(Writer):
         except JournalError:
             self.failed = True
             raise
+        self._on_stored(events)
 
     def release(self, status: str | None) -> None:
         pass
 
 
-class Attempt:
-    """Lives on the runs' event loop. Only `beat` is for Temporal's thread."""
+class Attempt(ABC):
+    """`check_every` is the seconds between two checks that it still owns the run."""
 
-    def __init__(self, context: WorkerContext, name: str, run_id: str, takeover: float, began: float) -> None:
+    def __init__(self, context: WorkerContext, name: str, run_id: str, check_every: float) -> None:
         self._context, self._store, self._name, self._id = context, context.store, name, run_id
-        self._takeover, self._beat, self._lapsed = takeover, began, False
+        self._check_every = check_every
         self._leaving = self._isolated = False
         self._faults = 0
         self._run: Run | None = None
         self._scope: anyio.CancelScope | None = None
 
-    def beat(self) -> None:
-        self._lapsed = self._is_stale()
-        self._beat = time.monotonic()
+    @abstractmethod
+    def _may_take(self, info: RunInfo) -> bool:
+        """Whether a run that has work to do is this attempt's to take, from any owner that it has."""
 
     def _is_stale(self) -> bool:
-        """Whether Temporal may have given the run to another worker, from whom it must not be taken."""
-        return self._lapsed or time.monotonic() - self._beat > self._takeover
+        """Whether the run may have been given to somebody else by now."""
+        return False
+
+    def _adjust(self, run: Run) -> None:
+        """Called with the run, before it starts or goes on."""
+        self._run, run.status.handing_over, run.takes_messages = run, self._leaving, True
+        if self._isolated:
+            run.log.listeners.append(self._end_isolation)
+
+    def _on_stored(self, events: Sequence[Event]) -> None:  # noqa: B027
+        """Called after each write, perhaps in a thread."""
+
+    async def _deps(self, info: RunInfo) -> Any:
+        deps_for, caller = self._context.deps_for, info.meta.get("caller")
+        if deps_for is None or caller is None:
+            return self._context.options.get("deps")
+        return await EventLoop().call_user(deps_for, caller)
 
     def leave(self, *, now: bool = False) -> None:
         """Start no more calls, and give those under way the grace period."""
@@ -106,7 +135,7 @@ class Attempt:
             while not (self._leaving or self._is_stale()):
                 try:
                     state = await self._call(self._read_state)
-                    if not state.due:
+                    if not (state.due and self._may_take(state.info)):
                         return False
                     if await self._call(must_wait, self._store, state.info):
                         return None  # waiting here would take the slot that the earlier turn may need
@@ -123,7 +152,7 @@ class Attempt:
 
     def _read_state(self) -> RunState:
         info = self._store.info(self._id)
-        if info is None or info.meta.get("temporal", {}).get("name") != self._name:
+        if info is None or info.meta.get("target") != self._name:
             raise GaveUp(
                 f'The journal of the worker for "{self._name}" has no such run. '
                 "Give the workers and their clients the same journal."
@@ -174,7 +203,7 @@ class Attempt:
         async def watch() -> None:
             """A run that was cancelled or taken over would otherwise notice only at its next call."""
             while True:
-                await anyio.sleep(self._takeover / 2)
+                await anyio.sleep(self._check_every)
                 try:
                     await self._call(writer.append, ())
                 except RunTaken:
@@ -190,7 +219,7 @@ class Attempt:
         """Returns the run's new status."""
         if state.orders and state.orders[-1]["do"] == "cancel":
             return await self._call(end_as_cancelled, self._store, writer, self._id)
-        borrowed = _BorrowedWriter(writer)
+        borrowed = _BorrowedWriter(writer, self._on_stored)
         try:
             if state.info.status in ("running", "crashed"):
                 await self._call(self._count_crash, borrowed, state)
@@ -214,25 +243,26 @@ class Attempt:
         count = count + 1 if results == before else 1
         if count >= _MAX_CRASHES:
             raise RolecallError(
-                f"Its worker died or froze {count} times in a row at the same point, so the run was stopped. "
+                f"Its process died or froze {count} times in a row at the same point, so the run was stopped. "
                 "Look for what kills the process, such as a lack of memory, and then resume the run."
             )
         update_summary(self._store, writer, self._id, crashes=[count, results])
-        log.warning("Run %s is taken over from a worker that stopped answering.", self._id)
+        log.warning("Run %s is taken over from a process that died or stopped answering.", self._id)
 
     async def _perform(self, writer: Writer, state: RunState) -> StopReason:
-        context = self._context
-        target = context.factories[self._name]()
-        target = await target if inspect.isawaitable(target) else target
+        context, info = self._context, state.info
+        if not (state.orders or info.events):
+            raise RolecallError("Its submission was cut off before the task was stored. Submit it again.")
+        target = await context.targets.build(self._name)
 
         def adjust(run: Run) -> None:
-            self._run, run.status.handing_over = run, self._leaving
-            if self._isolated:
-                run.log.listeners.append(self._end_isolation)
+            self._adjust(run)
+            run.log.listeners.append(partial(self._forget_unscreened, run, state))
 
         # Nobody is at this terminal, so a question pauses the run.
         options: RunOptions = {**context.options, "limits": state.limits, "on_question": _leave_unanswered}
-        if state.info.events:
+        options["deps"] = await self._deps(info)
+        if info.events:
             reworded = any(order.get("reworded") for order in state.orders[-1:])
             result = await resume_run(
                 target,
@@ -245,14 +275,27 @@ class Attempt:
                 writer=writer,
             )
             return result.stop
-        if not state.orders:
-            raise RolecallError("Its submission was cut off before the task was stored. Submit it again.")
+        order, codec, built = state.orders[0], Codec(), target_of(target)
         limits = layered(context.options.get("limits"), state.limits)
         options |= {"limits": limits, "journal": context.journal, "run_id": self._id}
-        if session := state.orders[0].get("session"):
-            options |= {"session": session, "interrupt": state.orders[0]["interrupt"]}
-        task = Codec().decode(state.orders[0]["task"])
-        return (await start(target, task, options, adjust=adjust, writer=writer)).stop
+        # An SOP remembers nothing, so for it a session only lists the runs and keeps them in order.
+        if "session" in order and built.describe()["kind"] != "sop":
+            options |= {"session": order["session"], "interrupt": order["interrupt"]}
+        built.recall(codec.decode(order.get("history") or []))
+        return (await start(target, codec.decode(order["task"]), options, adjust=adjust, writer=writer)).stop
+
+    def _forget_unscreened(self, run: Run, state: RunState, event: Event) -> None:
+        if event.kind not in ("run_started", "run_resumed") or not any(o.get("task") for o in state.orders):
+            return
+        if any(e.kind == "hook_call" and e.name == "on_input" for e in run.log.events):
+            listing = listing_of(run.log.events[0], run.codec or Codec())
+            run.resources.tasks.start_soon(self._forget, state, listing)
+
+    async def _forget(self, state: RunState, listing: dict[str, Any]) -> None:
+        try:
+            await self._call(forget_unscreened, self._store, state.info, state.orders[0], listing)
+        except JournalError as error:
+            log.warning("Run %s still has its task as it was before on_input. %s", self._id, error)
 
 
 async def _leave_unanswered(question: object) -> None:

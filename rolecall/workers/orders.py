@@ -1,24 +1,26 @@
-"""A submitted run's state in the journal, which is all that a worker needs to tell whether there is work.
+"""A submitted run's state in the journal, which is all that a worker or a Runner needs to tell whether there is work.
 
 Orders (start, resume, cancel) are stored among the run's answers, as `@0`, `@1` and so on. A run has no
-events until a worker starts it. These functions block.
+events until it is first taken up. These functions block.
 """
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from rolecall.errors import JournalError, RunTaken
+from rolecall.errors import ConfigError, JournalError, RunTaken
+from rolecall.journal import mail
 from rolecall.journal.events import finished_event
-from rolecall.journal.reading import UNDER_WAY, is_due
+from rolecall.journal.reading import UNDER_WAY, is_due, read_events
 from rolecall.journal.store import RunInfo, Store, Writer
 from rolecall.limits import Limits, layered
-from rolecall.runtime.sessions.queue import first_under_way, refuse_if_closed, turns_ahead
+from rolecall.runtime.result import stored_result
+from rolecall.runtime.sessions.queue import first_under_way, refuse_if_closed, refuse_if_paused, turns_ahead
 
 QUEUED = "queued"
-_VERSION = 2  # only an order with a session has it, so that an older worker refuses that one alone
 Order = dict[str, Any]
 
 
@@ -36,36 +38,58 @@ class RunState:
 
 
 def new_order(do: str, limits: Limits | None = None, **facts: Any) -> Order:
-    given = limits.model_dump(exclude_unset=True) if limits else {}
-    return {"version": 2 if "session" in facts else 1, "do": do, "limits": given, **facts}
+    """Its version is the lowest that knows all its facts, so that an older worker refuses only what it must."""
+    if not isinstance(limits, Limits | None):
+        raise ConfigError(f"limits= takes Limits(...), not {limits!r}.")
+    version = 3 if "history" in facts else 2 if "session" in facts else 1
+    return {
+        "version": version,
+        "do": do,
+        "limits": limits.model_dump(exclude_unset=True) if limits else {},
+        **facts,
+    }
 
 
-def _orders(answers: dict[str, Order]) -> list[Order]:
-    orders: list[Order] = []
-    while order := answers.get(f"@{len(orders)}"):
-        if order["version"] > _VERSION:
-            raise JournalError("The run was submitted by a newer rolecall. Upgrade this one.")
-        orders.append(order)
-    return orders
-
-
-def add_order(store: Store, run_id: str, order: Order, *, first: bool = False) -> None:
-    """Add an order after the others. With `first`, do nothing if the run has an order already."""
-    count = 0 if first else len(_orders(store.answers(run_id)))
-    while True:
-        try:
-            return store.put_answer(run_id, f"@{count}", order)
-        except JournalError:
-            taken = len(_orders(store.answers(run_id)))
-            if taken == count:
-                raise
-            if first:
-                return None
-            count = taken
+def add_order(store: Store, run_id: str, order: Order) -> None:
+    mail.append(store, run_id, mail.ORDERS, order)
 
 
 def read_state(store: Store, info: RunInfo) -> RunState:
-    return RunState(info, _orders(store.answers(info.run_id)), is_due(store, info))
+    return RunState(info, mail.read(store, info.run_id, mail.ORDERS), is_due(store, info))
+
+
+def store_submission(store: Store, run_id: str, meta: dict[str, Any], order: Order) -> RunInfo:
+    """Store a submission, or complete one that was cut off."""
+    try:
+        writer = store.create(run_id, meta, [])
+    except JournalError:
+        if not (info := store.info(run_id)):
+            raise
+        if any(info.meta.get(key) != meta.get(key) for key in ("submitted", "session", "caller")):
+            raise ConfigError(
+                f'The journal has a run "{run_id}" with another target or task. Choose another id.'
+            ) from None
+        if not info.events:
+            mail.put(store, run_id, mail.ORDERS, 0, order)
+        return info
+    try:
+        mail.put(store, run_id, mail.ORDERS, 0, order)
+    finally:
+        writer.release(QUEUED)
+    return RunInfo(run_id, QUEUED, now := time.time(), now, 0, meta, {})
+
+
+def forget_unscreened(store: Store, info: RunInfo, order: Order, listing: dict[str, Any]) -> None:
+    """The run's events now have the task as `on_input` hooks passed it, so nothing may keep it as it came."""
+    store.set_meta(info.run_id, (store.info(info.run_id) or info).meta | {"task": listing["task"]})
+    store.replace_answer(info.run_id, f"{mail.ORDERS}0", order | {"task": None, "history": None})
+
+
+def refuse_if_session_is_paused(store: Store, session: str) -> None:
+    """A turn that pauses only later makes the submitted run fail with the same words."""
+    ahead = turns_ahead(store, session, None)
+    if ahead and ahead[-1].status == "paused" and not first_under_way(store, ahead):
+        refuse_if_paused(session, stored_result(ahead[-1].run_id, read_events(store, ahead[-1].run_id)))
 
 
 def must_wait(store: Store, info: RunInfo) -> bool:

@@ -38,20 +38,6 @@ _TIMEOUT = timedelta(seconds=15)
 _WORKER_SEEN_TTL = 30.0  # seconds for which a worker, once seen, is taken to be there
 
 
-def check_name(what: str, name: Any, *, slash: bool = False) -> str:
-    """Names become part of Temporal's ids, which are short and joined with a slash."""
-    if (
-        isinstance(name, str)
-        and name.strip()
-        and name.isprintable()
-        and len(name.encode()) <= 200
-        and (slash or "/" not in name)
-    ):
-        return name
-    rule = "printable text of 1 to 200 bytes" + ("" if slash else ', without "/"')
-    raise ConfigError(f"{what} is {rule}, not {brief(repr(name))}.")
-
-
 @dataclass(frozen=True)
 class Route:
     """How a run reaches its workers. The run's meta holds it as `"temporal"`."""

@@ -7,7 +7,6 @@ a role blocks that loop.
 from __future__ import annotations
 
 import asyncio
-import math
 import signal
 import sys
 import threading
@@ -22,16 +21,17 @@ from typing import Any
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from rolecall.errors import ConfigError, RolecallError, describe
+from rolecall.errors import RolecallError, describe
 from rolecall.limits import Limits
 from rolecall.runtime.budgets.shared import Budget
+from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.options import Journal, RunOptions, checked_options, release
 from rolecall.runtime.storage import opened
-from rolecall.runtime.target import is_runnable, target_of
 from rolecall.runtime.threads import in_thread
-from rolecall.workers.attempt import Attempt, GaveUp, WorkerContext, background_tasks, log
-from rolecall.workers.temporal import DEFAULT_QUEUE, TemporalConnection, check_name, task_queue
+from rolecall.workers.attempt import GaveUp, WorkerContext, background_tasks, log
+from rolecall.workers.targets import Targets, check_capacity, check_name
+from rolecall.workers.temporal import DEFAULT_QUEUE, TemporalConnection, task_queue
 
 # isort: split
 from temporalio import activity
@@ -43,7 +43,8 @@ from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum
 from temporalio.worker import Worker as TemporalWorker
 
-from rolecall.workers.workflow import ACTIVITY, GAVE_UP, Supervisor
+from rolecall.workers.leased_attempt import LeasedAttempt
+from rolecall.workers.workflow import ACTIVITY, GAVE_UP, Outcome, Supervisor
 
 _MAX_BLOCKED = 300.0  # seconds for which the runs' loop may be blocked before other workers get its runs
 _TICK = 0.1
@@ -53,9 +54,10 @@ class Worker(anyio.AsyncContextManagerMixin):
     """Carries out the runs submitted to its targets: inside `async with`, or in `await serve()`.
 
     `targets` maps a name to a Role, Team or SOP, which is cloned for each run, or to a sync or async
-    function that returns a new one. `llm`, `deps`, `budget` and `on_event` serve every run, and `limits` holds
-    where a submission sets none. `concurrency` is the most runs at once of each target. On leaving, calls
-    under way get `grace` seconds to finish.
+    function that returns a new one. `llm`, `deps`, `hooks`, `budget` and `on_event` serve every run, and `limits`
+    holds where a submission sets none. `deps_for` gives the `deps` of a run that has a caller, from the
+    caller's id. `concurrency` is the most runs at once of each target. On leaving, calls under way get `grace`
+    seconds to finish.
     """
 
     def __init__(
@@ -73,21 +75,20 @@ class Worker(anyio.AsyncContextManagerMixin):
         address: str | None = None,
         namespace: str | None = None,
         budget: Budget | Sequence[Budget] | None = None,
+        hooks: Sequence[Hook] | None = None,
+        deps_for: Callable[[str], Any] | None = None,
     ) -> None:
-        if not isinstance(targets, Mapping) or not targets:
-            raise ConfigError('A worker takes its targets by name, as in Worker({"review": team}, ...).')
-        if type(concurrency) is not int or concurrency < 1 or not 0 <= grace < math.inf:
-            raise ConfigError("concurrency= is a whole number from 1, and grace= is 0 or more seconds.")
-        self._factories = {
-            check_name("A target's name", name): _factory_for(name, t) for name, t in targets.items()
-        }
-        self._options = RunOptions(llm=llm, limits=limits, deps=deps, on_event=on_event, budget=budget)
+        check_capacity(concurrency, grace)
+        self._targets, self._deps_for = Targets(targets), deps_for
+        self._options = RunOptions(
+            llm=llm, limits=limits, deps=deps, on_event=on_event, budget=budget, hooks=hooks
+        )
         self._journal, self._concurrency, self._grace = journal, concurrency, grace
         self._queue, self._temporal = (
             check_name("A queue's name", queue),
             TemporalConnection(address, namespace),
         )
-        self._attempts: set[Attempt] = set()
+        self._attempts: set[LeasedAttempt] = set()
         self._stopping = threading.Event()
         self._loop_alive_at = 0.0
 
@@ -111,17 +112,17 @@ class Worker(anyio.AsyncContextManagerMixin):
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Worker]:
-        for make in self._factories.values():  # so that a broken target stops the worker, and fails no run
-            target = make()
-            target_of(await target if hasattr(target, "__await__") else target)
-            checked_options(self._options)
+        await self._targets.check()
+        checked_options(self._options)
         client = await self._temporal.connect()
         self._stopping.clear()
         async with opened(self._journal, create=True) as store:
-            context = WorkerContext(store, self._journal, self._factories, self._options, self._grace)
+            context = WorkerContext(
+                store, self._journal, self._targets, self._options, self._grace, self._deps_for
+            )
             async with background_tasks() as group:
                 group.start_soon(self._host_temporal, client, context)
-                names = ", ".join(self._factories)
+                names = ", ".join(self._targets.names)
                 log.info('Serving %s on queue "%s" at %s.', names, self._queue, self._temporal.address)
                 try:
                     yield self
@@ -146,19 +147,19 @@ class Worker(anyio.AsyncContextManagerMixin):
                 group.start_soon(pulse)
                 await in_thread(lambda: asyncio.run(self._poll(client, context, portal)))
 
-    async def _attempt(self, attempt: Attempt) -> bool | None:
+    async def _attempt(self, attempt: LeasedAttempt) -> Outcome:
         if self._stopping.is_set():
             return True
         self._attempts.add(attempt)
         try:
-            return await attempt.execute()
+            return await attempt.outcome()
         finally:
             self._attempts.discard(attempt)
 
     # The rest runs in Temporal's thread.
 
     async def _poll(self, client: Client, context: WorkerContext, portal: BlockingPortal) -> None:
-        workers = [self._temporal_worker(client, name, context, portal) for name in self._factories]
+        workers = [self._temporal_worker(client, name, context, portal) for name in self._targets.names]
         polling = [asyncio.create_task(worker.run()) for worker in workers]
         while not (self._stopping.is_set() or any(task.done() for task in polling)):
             await asyncio.sleep(_TICK)
@@ -172,7 +173,7 @@ class Worker(anyio.AsyncContextManagerMixin):
         self, client: Client, name: str, context: WorkerContext, portal: BlockingPortal
     ) -> Any:
         @activity.defn(name=ACTIVITY)
-        async def attempt(run_id: str) -> bool | None:
+        async def attempt(run_id: str) -> Outcome:
             try:
                 return await self._supervised(client, name, run_id, context, portal)
             except Exception as error:
@@ -200,7 +201,7 @@ class Worker(anyio.AsyncContextManagerMixin):
 
     async def _supervised(
         self, client: Client, name: str, run_id: str, context: WorkerContext, portal: BlockingPortal
-    ) -> bool | None:
+    ) -> Outcome:
         info = activity.info()
         assert info.heartbeat_timeout
         takeover, began = info.heartbeat_timeout.total_seconds(), time.monotonic()
@@ -208,12 +209,10 @@ class Worker(anyio.AsyncContextManagerMixin):
             await client.get_async_activity_handle(task_token=info.task_token).heartbeat()
         except (RPCError, AsyncActivityCancelledError):
             return True
-        attempt = Attempt(context, name, run_id, takeover, began)
+        attempt = LeasedAttempt(context, name, run_id, takeover, began)
 
-        async def outcome() -> bool | None:
-            started: Callable[[], Future[bool | None]] = partial(
-                portal.start_task_soon, self._attempt, attempt
-            )
+        async def outcome() -> Outcome:
+            started: Callable[[], Future[Outcome]] = partial(portal.start_task_soon, self._attempt, attempt)
             return await asyncio.wrap_future(await asyncio.to_thread(started))
 
         work, promoting = asyncio.create_task(outcome()), asyncio.create_task(_promote(client, info))
@@ -246,10 +245,3 @@ async def _promote(client: Client, info: activity.Info) -> None:
     request.update_mask.paths.extend(["priority.priority_key", "retry_policy.maximum_attempts"])
     with suppress(RPCError):
         await client.workflow_service.update_activity_options(request)
-
-
-def _factory_for(name: str, target: Any) -> Callable[[], Any]:
-    maker = target.clone if is_runnable(target) else target
-    if not callable(maker):
-        raise ConfigError(f'Target "{name}" is neither a Role, Team or SOP nor a function that returns one.')
-    return maker  # type: ignore[no-any-return]

@@ -1,12 +1,13 @@
 """All that Temporal knows of a run: its id, and that it may have work to do.
 
-A workflow lasts only while there is work. Waking a run signals its workflow or starts a new one, and
-Temporal does not let a workflow end with a signal unread, so no wake-up is lost.
+A workflow lasts only while there is work, or a time to wait for. Waking a run signals its workflow or
+starts a new one, and Temporal does not let a workflow end with a signal unread, so no wake-up is lost.
 """
 
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
@@ -16,6 +17,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 WORKFLOW, ACTIVITY, SIGNAL = "rolecall-run-1", "rolecall-attempt-1", "wake"
 GAVE_UP = "GaveUp"
 _TURN_WAIT = 0.5  # seconds
+Outcome = bool | dict[str, float] | None
+"""Whether another attempt is needed; or `{"sleep": seconds}` before it; or None if the session is not ready."""
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -29,21 +32,24 @@ class Supervisor:
 
     @workflow.run
     async def run(self, run_id: str, takeover: float) -> None:
-        again: bool | None = False
+        again: Outcome = False
         while True:
             self._woken = False
-            again = await self._attempt(run_id, takeover, urgent=bool(again))
+            again = await self._attempt(run_id, takeover, urgent=again is True)
             if again is None:  # an earlier turn of its session is under way
                 await asyncio.sleep(_TURN_WAIT)
+            elif isinstance(again, dict):
+                with suppress(asyncio.TimeoutError):
+                    await workflow.wait_condition(lambda: self._woken, timeout=again["sleep"])
             elif not (again or self._woken):
                 return
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(args=[run_id, takeover])
 
-    async def _attempt(self, run_id: str, takeover: float, *, urgent: bool) -> bool | None:
-        """Whether another is needed. Temporal retries it only once a worker has raised its priority."""
+    async def _attempt(self, run_id: str, takeover: float, *, urgent: bool) -> Outcome:
+        """Temporal retries it only once a worker has raised its priority."""
         try:
-            again: bool | None = await workflow.execute_activity(
+            again: Outcome = await workflow.execute_activity(
                 ACTIVITY,
                 run_id,
                 start_to_close_timeout=timedelta(days=365),

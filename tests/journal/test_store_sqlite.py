@@ -142,7 +142,7 @@ def someone_elses():
         (write(b"\n"), "not a rolecall journal"),
         (write(b"notes"), "not a rolecall journal"),
         (someone_elses, "not a rolecall journal"),
-        (lambda: sql("PRAGMA user_version = 4"), "format version 4.*Upgrade"),
+        (lambda: sql("PRAGMA user_version = 5"), "format version 5.*Upgrade"),
         (lambda: os.truncate("runs.db", 10_000), "damaged"),
         (lambda: os.truncate("runs.db", SAMPLE.stat().st_size - 100), "damaged"),
         (lambda: replace(noise(1)[:20].encode(), b"x" * 20), "damaged: event 1 fails its checksum"),

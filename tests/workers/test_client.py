@@ -149,7 +149,7 @@ async def test_an_answer_given_while_the_run_is_still_at_work_is_not_lost(site, 
 
 
 async def test_answers_that_race_with_the_pause_are_not_lost(site, client, monkeypatch):
-    monkeypatch.setattr("rolecall.workers.client._CHECK_EVERY", 1000)  # which would wake a forgotten run
+    monkeypatch.setattr("rolecall.workers.runs._CHECK_EVERY", 1000)  # which would wake a forgotten run
     calls = [call("pay", amount=amount) for amount in range(6)]
 
     async def approve_all():
@@ -249,7 +249,7 @@ async def test_a_run_that_cannot_start_or_whose_code_has_changed_fails_with_the_
 
 
 async def test_a_worker_on_another_journal_is_reported_to_the_submitter(site, client, monkeypatch):
-    monkeypatch.setattr("rolecall.workers.client._CHECK_EVERY", 0.2)
+    monkeypatch.setattr("rolecall.workers.runs._CHECK_EVERY", 0.2)
     async with Worker({"echo": shop.echo}, journal="other.db", queue=site["queue"]):
         run_id = await client.submit("echo", "Hi")
         with pytest.raises(RolecallError, match="the same journal"):

@@ -13,9 +13,11 @@ from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo
 from rolecall.viewer.api_data import run_data
 from rolecall.workers import Client, Worker
-from rolecall.workers.attempt import Attempt, GaveUp, WorkerContext
+from rolecall.workers.attempt import GaveUp, WorkerContext
 from rolecall.workers.client import wake
+from rolecall.workers.leased_attempt import LeasedAttempt
 from rolecall.workers.orders import read_state
+from rolecall.workers.targets import Targets
 from tests.workers import shop
 
 pytestmark = pytest.mark.anyio
@@ -45,8 +47,8 @@ def store():
 
 
 def attempt(store, name="echo", age=0):
-    context = WorkerContext(store, "runs.db", {name: shop.echo.clone}, {}, 1)
-    return Attempt(context, name, "r", 30, time.monotonic() - age)
+    context = WorkerContext(store, "runs.db", Targets({name: shop.echo}), {}, 1)
+    return LeasedAttempt(context, name, "r", 30, time.monotonic() - age)
 
 
 async def test_a_submission_in_format_1_is_carried_out_once(store):
@@ -79,7 +81,7 @@ async def test_a_run_of_another_target_is_never_started(store):
 
 
 def test_an_order_from_a_newer_release_is_refused(store):
-    store.put_answer("r", "@3", {"version": 3})
+    store.put_answer("r", "@3", {"version": 4})
     with pytest.raises(JournalError, match="Upgrade"):
         read_state(store, store.info("r"))
 

@@ -10,7 +10,7 @@ from rolecall.limits import Limits, StopReason
 from rolecall.llm.asking import answer
 from rolecall.llm.base import LLM
 from rolecall.llm.chat import Chat
-from rolecall.messages import Message, json_text
+from rolecall.messages import FOLLOW_UP, Message, json_text
 from rolecall.questions import Answer, QuestionKind
 from rolecall.roles.context import TurnState
 from rolecall.roles.fields import RoleFields, default_system_prompt, toolset_of
@@ -19,6 +19,7 @@ from rolecall.roles.modes.policy import Policy
 from rolecall.runtime.asking import ask_person
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hook_calls import computed_prompt
+from rolecall.runtime.mailbox import decide_to_read, deliver_messages
 from rolecall.runtime.scope import current_scope
 
 T = TypeVar("T")
@@ -94,6 +95,23 @@ class Turn:
         `without` is a message of the role's that the policy adds in its own words.
         """
         return conversation_of(self.role.rc.memory, self.role.name, without=without)
+
+    async def read_follow_ups(self) -> list[Message]:
+        """Add what the user has sent meanwhile to the news and the conversation. Call it just before asking the model.
+
+        A message that no policy reads gives the role another turn.
+        """
+        rc, scope = self.role.rc, current_scope()
+        await deliver_messages(scope)
+
+        def waiting() -> list[str]:
+            return [item.message.id for item in rc.inbox.items if FOLLOW_UP in item.message.cause_types]
+
+        messages = rc.inbox.remove(await decide_to_read(scope, waiting))
+        if messages:
+            rc.memory.add_batch(messages)
+            rc.news = [*rc.news, *messages]
+        return messages
 
     async def recall(self) -> None:
         """Put what long-term memory has on the news into the conversation, ahead of the news."""

@@ -53,6 +53,8 @@ class Comparer:
             old = self._codec.encode(prompt_of(self._events, start))
             old["messages"] = old["messages"][new.get("keep", 0) :]
             new.setdefault("tools", old["tools"] if "base" in new else [])
+        elif start.kind == "wait":
+            return False
         elif start.kind == "question":
             old, new = old["question"], new.get("question", {})
         names = [

@@ -16,6 +16,7 @@ _DEEDS = {
     "run_finished": "ends",
     "clock": "reads the clock",
     "put": "is handed a message",
+    "read": "reads a message in mid-turn",
     "timed_out": "runs out of time",
     "hook_call": "calls its hooks",
     "rejoined": "has finished several things at once",
@@ -43,6 +44,8 @@ def doing(kind: str, request: dict[str, Any], before: dict[str, Any] | None = No
     """A request; or, given the model call recorded in its place, where the two first differ."""
     if kind == "question":
         return f'asks a person "{brief(request["question"]["text"])}"'
+    if kind == "wait":
+        return f'waits for the signal "{request["signal"]}"' if request["signal"] else "sleeps"
     if kind != "model_call":
         return f"calls {request['name']}({brief(json_text(request['args']))})"
     new = [json_text(message["content"]) for message in request["messages"]]

@@ -74,6 +74,7 @@ class ReplayLog:
         self._hook_ends = {e.hook: index for index, e in enumerate(self._ordered) if "hook" in e.data}
         now, self._deferred = split_changes(found, changes)
         self._changes = deque(now)
+        self._reached: set[str] = set()  # the keys of the calls that the code has come to
         self._closed: dict[str, int] = {}  # by scope: its events before this index will never be reached
 
     @property
@@ -136,12 +137,26 @@ class ReplayLog:
         return self.playback.comparer.first_release_before >= 0
 
     def withdraw_question(self, key: str) -> None:
-        """Let the code do something else in place of a question that is still open."""
+        """Let the code do something else in place of a question or a wait that is still open."""
         start = self.last_start(key)
-        is_open = not self.has("answer", key) and key not in self.playback.abandoned
-        if start and start.kind == "question" and is_open:
-            self.take("question", key)
+        if (
+            start
+            and start.kind in ("question", "wait")
+            and self._is_open(start)
+            and key not in self.playback.abandoned
+        ):
+            self.take(start.kind, key)
             del self._starts[key]
+
+    def _is_open(self, start: Event) -> bool:
+        return not self.has(RESULT_KINDS[start.kind], start.key)
+
+    def has_more_in(self, place: str) -> bool:
+        """Whether anything is on record inside a place that the code has not come to yet."""
+        unreached = (starts[-1] for key, starts in self._starts.items() if key not in self._reached)
+        return any(self.still_to_come(place)) or any(
+            is_under(start.key, place) and self._is_open(start) for start in unreached
+        )
 
     def may_have_run(self, key: str, digest: str) -> bool:
         """Whether a call with no recorded result was started all the same."""
@@ -319,6 +334,7 @@ class ReplayLog:
 
     def _match(self, kind: EventKind, key: str, request: Data, digest: str) -> None:
         """Diverge at once if the journal has something else under this call's key."""
+        self._reached.add(key)
         if key not in self._starts:
             if self.has("turn_finished", parent_of(key)) and not self._was_given_up(key):
                 other = next(self.still_to_come(parent_of(key)), self.playback.end)
@@ -328,9 +344,9 @@ class ReplayLog:
         self.take(start.kind, key)
         if start.kind == kind and self.playback.comparer.is_same(start, request, digest):
             return
-        # Another call may stand in for a model call that never ended. A tool may have had its effect.
-        ended = self.has(RESULT_KINDS[start.kind], key)
-        if ended or (start.kind != "model_call" and start.seq > self.playback.forked_at):
+        # Another call may stand in for a model call or a wait that never ended. A tool may have had its effect.
+        is_harmless = start.kind in ("model_call", "wait") or start.seq <= self.playback.forked_at
+        if not (is_harmless and self._is_open(start)):
             self.diverge(start, f"now {doing(kind, request, start.data if start.kind == kind else None)}")
         for event in list(self.still_to_come(key)) if self.follows(key) else ():
             self.take(event.kind, event.key)

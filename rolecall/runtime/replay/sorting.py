@@ -17,7 +17,7 @@ from rolecall.journal.events import (
 OPTIONAL = frozenset({"changed", "permission"})  # code that does not reach one of these has not diverged
 _ORDERED = frozenset(
     {*RESULT_KINDS, *RESULT_KINDS.values(), "message", "put", "clock", "timed_out", "rejoined", "hook_result"}
-    | {"turn_started", "turn_finished", "step_started", "step_finished", "stage_finished", *OPTIONAL}
+    | {"turn_started", "turn_finished", "step_started", "step_finished", "stage_finished", "read", *OPTIONAL}
 )
 
 
@@ -104,7 +104,7 @@ class SortedEvents:
         if self._follows_delegates and "delegate" in start.data and start.key not in self.finished:
             self.delegates.add(start.key)
             self.inside.pop(start.key, None)
-        elif start.kind != "model_call":
+        elif start.kind not in ("model_call", "wait"):
             self.inside.setdefault(start.key, [])
 
 

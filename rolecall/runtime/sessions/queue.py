@@ -18,7 +18,7 @@ from rolecall.backoff import backoff_delay
 from rolecall.errors import ConfigError, JournalError, RunTaken, SessionPaused
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event, finished_event
-from rolecall.journal.reading import is_due
+from rolecall.journal.reading import is_due, is_submitted
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store, Writer
 from rolecall.journal.turns import turns_of
@@ -47,8 +47,8 @@ def turns_ahead(store: Store, session: str, run_id: str | None) -> list[RunInfo]
 
 
 def first_under_way(store: Store, turns: Sequence[RunInfo]) -> RunInfo | None:
-    """Workers take up a submitted turn by themselves, so it is waited for even when nobody has it now."""
-    busy = (t for t in turns if t.status == "running" or ("temporal" in t.meta and is_due(store, t)))
+    """Workers or a Runner will take up a submitted turn, so it is waited for even when nobody has it now."""
+    busy = (t for t in turns if t.status == "running" or (is_submitted(t) and is_due(store, t)))
     return next(busy, None)
 
 
@@ -126,7 +126,7 @@ class QueuedTurn(Writer):
 
     def _could_go_on(self, info: RunInfo) -> bool:
         if not (info.events and self.previous):
-            return "temporal" in info.meta
+            return is_submitted(info)
         return not has_ended(self.previous) or any(e.kind == "cut_short" for e in self.previous.events)
 
     def _claim(self, info: RunInfo) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from rolecall.actions.action import FinalAnswer
 from rolecall.actions.permissions import permissions_in, rules_for
@@ -50,6 +51,15 @@ class Dialogue:
     def in_text(self) -> bool:
         return self.mode.protocol == "text" or self.chat.in_text
 
+    @cached_property
+    def _is_public(self) -> bool:
+        """Only in a turn of the run's own target, and if no code of the role's can edit or address the answer."""
+        scope, role = current_scope(), type(self.turn.role)
+        is_own_code = (
+            getattr(role, name).__module__ != "rolecall.roles.role" for name in ("_think", "_act", "_react")
+        )
+        return "/" not in scope.key and not scope.stage and not any(is_own_code)
+
     async def ask(self, *, offer_tools: bool = True) -> tuple[Reading, ModelResponse]:
         chat, in_text, output = self.chat, self.in_text, self.output
         if in_text and not self._asked and any(message["role"] == "tool" for message in chat.messages):
@@ -69,7 +79,8 @@ class Dialogue:
                 return self._read(response, labelled=False)
             return reading
 
-        self._stream = ReplyStream(read, self.toolset.toolbox, labelled, output.schema if output else None)
+        schema = output.schema if output else None
+        self._stream = ReplyStream(read, self.toolset.toolbox, labelled, schema, is_public=self._is_public)
         try:
             response = await chat.complete(
                 None,

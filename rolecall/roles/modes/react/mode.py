@@ -121,6 +121,7 @@ class ReActPolicy(BoundedPolicy):
             if self.turn.is_out_of_steps(self.steps):
                 return await self._wrap_up()
             self.steps += 1
+            await self.turn.read_follow_ups()
             reading, response = await self.dialogue.ask()
             self.unreadable = self.unreadable + 1 if isinstance(reading, Retry) else 0
             match reading:

@@ -1,0 +1,69 @@
+"""Finding a SQLite journal's file, and saying what is wrong with it."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from rolecall.errors import JournalError
+from rolecall.journal.database import Busy, NoJournal
+
+FOREIGN = "is not a rolecall journal, or its start is damaged. Choose another path"
+DAMAGED = "is damaged. Restore it from a backup, or choose another path"
+_READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
+_MESSAGES = {
+    sqlite3.SQLITE_NOTADB: FOREIGN,
+    sqlite3.SQLITE_CORRUPT: DAMAGED,
+    sqlite3.SQLITE_CONSTRAINT: DAMAGED,
+    sqlite3.SQLITE_ERROR: DAMAGED,
+    sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space, then resume the run",
+    sqlite3.SQLITE_IOERR: "cannot be read or written. The disk may be full, over quota or failing",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_BUSY: "stays locked by another process. Stop that process, then try again",
+    sqlite3.SQLITE_TOOBIG: "cannot hold an event this large. Keep large results in files",
+}
+ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+
+
+def explain(path: str, error: Exception) -> JournalError:
+    if isinstance(error, OSError):
+        return JournalError(f"The journal {path} cannot be used: {error}. Check the path and its disk.")
+    kind = Busy if _code(error) == sqlite3.SQLITE_BUSY else JournalError
+    return kind(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
+
+
+def missing(path: str) -> JournalError:
+    return NoJournal(f"There is no journal at {path}. Check the path, or start a run first.")
+
+
+def locate(given: str, create: bool) -> tuple[str, int]:
+    """The journal's real path and inode. The file is made here, as SQLite would let others read it."""
+    try:
+        path = os.path.realpath(os.path.expanduser(given))
+        if given.endswith(("/", os.sep)) or os.path.isdir(path):
+            raise JournalError(f"{given} is a folder. A journal is a file, such as {Path(given, 'runs.db')}.")
+        if not os.path.exists(path):
+            if not create:
+                raise missing(path)
+            for folder in reversed(Path(path).parents):
+                if not folder.exists():
+                    folder.mkdir(0o700, exist_ok=True)
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        found = os.stat(path)
+    except OSError as error:
+        raise explain(given, error) from None
+    except ValueError as error:
+        raise JournalError(f"{given!r} cannot be a journal's path: {error}.") from None
+    # SQLite takes a file of one byte for an empty one, and would overwrite it.
+    if not stat.S_ISREG(found.st_mode) or found.st_size == 1:
+        raise JournalError(f"The journal {path} {FOREIGN}.")
+    return path, found.st_ino

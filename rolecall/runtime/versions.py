@@ -1,0 +1,40 @@
+"""Lets new code tell a run that the old code had already taken past a point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from rolecall.errors import ConfigError
+from rolecall.runtime.scope import Scope
+from rolecall.text import short_hash
+
+_HOOKS = ("on_model", "on_tool", "on_output", "system_prompt")
+
+
+def has_gone_on(scope: Scope) -> bool:
+    """Whether the recorded run did anything more in this line of work."""
+    replay = scope.replay
+    if replay is None:
+        return False
+    return replay.has_more_in(scope.key) or any(replay.has_hooks(scope.peek_key(name)) for name in _HOOKS)
+
+
+def has_begun(scope: Scope, place: str) -> bool:
+    """Whether the recorded run did anything at a place that the code has yet to reach."""
+    return bool(scope.replay and scope.replay.has_more_in(place))
+
+
+def follows_new_code(scope: Scope, label: str, was_passed: Callable[[], bool]) -> bool:
+    """False if the run `was_passed` here by older code, and from then on wherever the label is asked about."""
+    if not (isinstance(label, str) and label.strip()):
+        raise ConfigError(f'A change\'s label is a text such as "add-fraud-check", not {label!r}.')
+    run = scope.run
+    if not run.is_stored:
+        return True
+    key = scope.next_key(f"version:{short_hash(label, 4)}.")
+    if recorded := scope.replay and scope.replay.note(key):
+        return bool(recorded.is_new)
+    verdicts = (event for event in run.log.events if event.kind == "version" and event.label == label)
+    is_new = not was_passed() and all(event.is_new for event in verdicts)
+    run.log.emit("version", scope.role, key, {"label": label, "is_new": is_new})
+    return is_new

@@ -1,0 +1,152 @@
+"""Waiting for a signal or for a time, as an effect. A long wait pauses the run, and holds nothing meanwhile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from pydantic import TypeAdapter, ValidationError
+
+from rolecall.clock import clock
+from rolecall.errors import ConfigError, describe
+from rolecall.journal import mail
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import Data, Event, in_force
+from rolecall.journal.recorder import call_store
+from rolecall.journal.store import Store
+from rolecall.questions import Wait
+from rolecall.runtime.digests import digest_of
+from rolecall.runtime.gate import Effect, pass_gate
+from rolecall.runtime.result import RunResult
+from rolecall.runtime.scope import Scope, current_scope
+from rolecall.runtime.tasks import Suspended
+from rolecall.text import short_hash
+from rolecall.values import json_line
+
+LONGEST_NAP = 5.0  # seconds that a stored run sleeps through without pausing
+_LONGEST_WAIT = timedelta(days=36500).total_seconds()
+Seconds = float | timedelta
+
+
+def in_seconds(what: str, given: object) -> float:
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    if (
+        isinstance(seconds, bool)
+        or not isinstance(seconds, int | float)
+        or not -math.inf < seconds < _LONGEST_WAIT
+    ):
+        raise ConfigError(f"{what} is a number of seconds or a timedelta, of under 100 years, not {given!r}.")
+    return float(seconds)
+
+
+async def sleep(seconds: Seconds) -> None:
+    scope = current_scope(lambda: "sleep")
+    wait = _wait(scope, None, in_seconds("The time to sleep", seconds))
+
+    async def perform() -> Data:
+        assert wait.due is not None
+        if wait.due - clock.now() > LONGEST_NAP and scope.run.is_stored:
+            _pause(scope, wait)
+        while not await clock.sleep(max(wait.due - clock.now(), 0)):
+            pass
+        return {}
+
+    await _pass(scope, wait, perform)
+
+
+async def wait_for(name: str, timeout: Seconds | None, output: Any) -> Any:
+    """The value of the earliest signal of this name that no other wait has had. Raises `TimeoutError`."""
+    scope = current_scope(lambda: name)
+    wait = _wait(scope, mail.signal_name(name), None if timeout is None else in_seconds("timeout=", timeout))
+
+    async def perform() -> Data:
+        run, now = scope.run, clock.now()
+        store = run.log.recorder and run.log.recorder.store
+        signals = await call_store(store, mail.read, store, run.id, mail.SIGNALS) if store else []
+        if found := _take(scope, wait, signals, output):
+            return found
+        if wait.due is not None and wait.due <= now:
+            return {"signal": name, "timed_out": True}
+        run.questions.signals_seen.append(len(signals))
+        _pause(scope, wait)
+
+    result = await _pass(scope, wait, perform)
+    if "timed_out" in result:
+        raise TimeoutError(f'The signal "{name}" did not come in time.')
+    return result["value"]
+
+
+def _wait(scope: Scope, signal: str | None, seconds: float | None) -> Wait:
+    """Its time is counted from when the run first came here."""
+    earlier = scope.replay and scope.replay.last_start(scope.peek_key())
+    if earlier and earlier.kind == "wait" and earlier.signal == signal:
+        return Wait(scope.role, signal, earlier.due)
+    if scope.replay:
+        scope.replay.withdraw_question(scope.peek_key())
+    return Wait(scope.role, signal, None if seconds is None else clock.now() + seconds)
+
+
+async def _pass(scope: Scope, wait: Wait, perform: Callable[[], Awaitable[Data]]) -> Data:
+    request = {"signal": wait.signal, "due": wait.due}
+    return await pass_gate(scope, Effect("wait", request, perform, digest_of(scope, ["wait", wait.signal])))
+
+
+def _pause(scope: Scope, wait: Wait) -> NoReturn:
+    scope.run.questions.pending[scope.last_key()] = wait
+    raise Suspended
+
+
+class _Claimed(set[tuple[str, str]]):
+    """The names and ids of the signals that waits have taken in this process, which may not be on record yet."""
+
+
+def _take(scope: Scope, wait: Wait, signals: list[mail.Entry], output: Any) -> Data | None:
+    """A signal whose value does not fit is set aside with a note, since a later one may."""
+    claimed = scope.run.resources.singleton(_Claimed)
+    spent = claimed | spent_signals(in_force(scope.run.log.events))
+    for signal in signals:
+        name, signal_id = signal["name"], signal["id"]
+        if name != wait.signal or (name, signal_id) in spent or signal["time"] >= (wait.due or math.inf):
+            continue
+        claimed.add((name, signal_id))
+        facts = {"signal": name, "id": signal_id}
+        try:
+            value = _fitted(Codec().decode(signal["value"]), output)
+        except ValueError as error:
+            text = f'The signal "{name}" was set aside, as its value does not fit: {error}'
+            scope.emit("note", f"{scope.last_key()}/unfit:{short_hash(signal_id)}", facts | {"text": text})
+        else:
+            scope.run.require_storable(value, f'The value of the signal "{name}"')
+            return facts | {"value": value}
+    return None
+
+
+def _fitted(value: Any, output: Any) -> Any:
+    """A value is read as the JSON that it would be from a webhook, however it came."""
+    if output is None:
+        return value
+    adapter = TypeAdapter(output)
+    try:
+        return adapter.validate_json(json_line(value))
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors())
+        raise ValueError("; ".join(problems)) from None
+    except Exception as error:  # a validator of the user's may raise anything
+        raise ValueError(describe(error)) from None
+
+
+def spent_signals(events: list[Event]) -> set[tuple[str, str]]:
+    """The names and ids of those that a wait has taken or set aside."""
+    return {(event.signal, event.id) for event in events if "signal" in event.data and "id" in event.data}
+
+
+def store_signals(store: Store, before: RunResult, signals: list[mail.Entry]) -> None:
+    """For `resume(signals=)`, which may be repeated after a crash. It blocks."""
+    spent = spent_signals(before.events)
+    stored = mail.read(store, before.run_id, mail.SIGNALS)
+    unused = [(each["name"], each["value"]) for each in stored if (each["name"], each["id"]) not in spent]
+    for signal in signals:
+        if (signal["name"], signal["value"]) not in unused:
+            mail.add_signal(store, before.run_id, signal)

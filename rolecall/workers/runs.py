@@ -1,0 +1,280 @@
+"""What a `Runner` and the workers' `Client` share: submitting runs, and following them in the journal."""
+
+from __future__ import annotations
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from rolecall.backoff import backoff_delay
+from rolecall.errors import ConfigError, JournalError, RunError, RunTaken
+from rolecall.journal.codec import Codec
+from rolecall.journal.events import Event, finished_event
+from rolecall.journal.mail import new_signal
+from rolecall.journal.reading import UNDER_WAY, is_due, read_events
+from rolecall.journal.recorder import call_store
+from rolecall.journal.store import RunInfo, Store
+from rolecall.limits import Limits
+from rolecall.messages import FOLLOW_UP, Message, with_new_id
+from rolecall.questions import Answer
+from rolecall.runtime.options import Journal, checked_options
+from rolecall.runtime.result import RunResult, stored_result
+from rolecall.runtime.run import new_run_id
+from rolecall.text import brief, short_hash
+from rolecall.workers import inputs, orders
+from rolecall.workers.targets import check_name
+
+T = TypeVar("T")
+_CHECK_EVERY = 5.0  # seconds after which it is checked that somebody knows of a run that stands still
+
+
+@dataclass(frozen=True)
+class Submission:
+    run_id: str
+    name: str
+    meta: dict[str, Any]
+    order: orders.Order
+
+
+class Runs(ABC):
+    """Code that is written against these methods works on a `Runner` and on the workers' `Client`."""
+
+    journal: Journal
+    _store: Store | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._store is not None
+
+    async def submit(
+        self,
+        name: str,
+        task: str | Message | None = None,
+        *,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        need_worker: bool = True,
+        session: str | None = None,
+        interrupt: bool = False,
+        history: Sequence[Message] = (),
+        caller: str | None = None,
+    ) -> str:
+        """Queue a run of the target that is served as `name`, and return its id.
+
+        Submitting the same again under one `run_id` changes nothing, and another task under it is an error.
+        So is a name that no worker serves, unless `need_worker` is false. `session` and `interrupt` are as in
+        `run`, and a session's turns take place in the order in which they were submitted. `history` is the
+        conversation before the task, and `caller` says whose run it is.
+        """
+        submission = self._submission(name, task, run_id, limits, session, interrupt, history, caller)
+        await self._submit(submission, need_worker)
+        return submission.run_id
+
+    def _submission(
+        self,
+        name: str,
+        task: str | Message | None,
+        run_id: str | None,
+        limits: Limits | None,
+        session: str | None,
+        interrupt: bool,
+        history: Sequence[Message],
+        caller: str | None,
+    ) -> Submission:
+        if not isinstance(task, str | Message | None):
+            raise ConfigError(f"A task is a text or a Message, not {type(task).__name__}.")
+        if isinstance(history, str) or not all(isinstance(message, Message) for message in history):
+            raise ConfigError('history= takes Messages, such as Message("Hello.", role="assistant").')
+        run_id = new_run_id() if run_id is None else check_name("A run id", run_id, slash=True)
+        checked_options({"journal": self.journal, "session": session, "interrupt": interrupt})
+        name, codec = check_name("A target's name", name), Codec()
+        message = Message(task) if isinstance(task, str) else task
+        facts: dict[str, Any] = {"session": session, "interrupt": interrupt} if session else {}
+        facts |= {"history": codec.encode(list(history))} if history else {}
+        order = orders.new_order("start", limits, task=codec.encode(message), **facts)
+        said = order["task"] and {key: value for key, value in order["task"]["v"].items() if key != "id"}
+        meta = {
+            "target": name,
+            "task": brief(codec.scrub(message.content), 200) if message else "",
+            "submitted": short_hash(json.dumps([name, said], sort_keys=True), 16),
+        }
+        meta |= {"session": session} if session else {}
+        meta |= {} if caller is None else {"caller": check_name("A caller's id", caller, slash=True)}
+        return Submission(run_id, name, meta, order)
+
+    @abstractmethod
+    async def _submit(self, submission: Submission, need_worker: bool) -> None: ...
+
+    async def _refuse_if_session_is_paused(self, submission: Submission) -> None:
+        order = submission.order
+        if "session" in order and not order["interrupt"] and not await self._exists(submission.run_id):
+            await self._in_store(orders.refuse_if_session_is_paused, order["session"])
+
+    async def _exists(self, run_id: str) -> bool:
+        return await self._in_store(Store.info, run_id) is not None
+
+    async def info(self, run_id: str) -> RunInfo:
+        """A run's `status`, `meta` and `summary`, as they are now."""
+        info = await self._in_store(Store.info, check_name("A run id", run_id, slash=True))
+        if info is None:
+            raise JournalError(f'The journal has no run "{run_id}". `rolecall runs` lists them.')
+        self._check_is_ours(info)
+        return info
+
+    @abstractmethod
+    def _check_is_ours(self, info: RunInfo) -> None: ...
+
+    async def events(self, run_id: str, start: int = 0, *, paused: bool = False) -> AsyncGenerator[Event]:
+        """The run's stored events from seq `start` on, until it ends, or with `paused` also until it pauses."""
+        codec = Codec()
+        async with aclosing(self._follow(run_id, paused, anyio.sleep)) as states:
+            async for info in states:
+                for event in await self._stored(run_id, start, info.events):
+                    start = event.seq + 1
+                    yield codec.decode_event(event)
+
+    async def _stored(self, run_id: str, start: int, stop: int) -> list[Event]:
+        events = await self._in_store(Store.read, run_id, start) if start < stop else []
+        return [event for event in events if event.seq < stop]
+
+    async def result(self, run_id: str, *, paused: bool = False) -> RunResult:
+        """Wait until the run ends, or with `paused` also until it waits for an answer, a signal or a time.
+
+        Raises `RunError` if it failed.
+        """
+        info = await self._stopped(run_id, paused)
+        events = await self._in_store(read_events, run_id)
+        del events[info.events :]  # it may have been resumed since
+        last, error = events[-1] if events else None, info.summary.get("error")
+        if not last or last.kind != "run_finished" or last.stop != info.status:
+            events.append(finished_event(last, info.status, error=error))
+        result = stored_result(run_id, events)
+        if info.status == "error":
+            raise RunError(error or events[-1].data.get("error") or "The run failed.", result)
+        return result
+
+    async def _stopped(self, run_id: str, paused: bool) -> RunInfo:
+        return await last_of(self._follow(run_id, paused, anyio.sleep))
+
+    async def _follow(
+        self, run_id: str, paused: bool, wait: Callable[[float], Awaitable[object]]
+    ) -> AsyncGenerator[RunInfo]:
+        """Poll the run's state until it has stopped. `wait` may end sooner than it is asked to."""
+        polls, before, still_since = 0, None, time.monotonic()
+        while True:
+            info = await self.info(run_id)
+            if (info.status, info.events) != before:
+                polls, before, still_since = 0, (info.status, info.events), time.monotonic()
+            is_slow = time.monotonic() - still_since > _CHECK_EVERY
+            due = info.status in UNDER_WAY
+            if info.status == "paused" and (paused or is_slow):
+                due = await self._in_store(is_due, info)
+            yield info
+            if not due and (paused or info.status != "paused"):
+                return
+            if is_slow:
+                still_since = time.monotonic()
+                if due and info.status != "running":
+                    await self._remind(info)
+            await wait(backoff_delay(polls, 0.08, 1))
+            polls += 1
+
+    async def _remind(self, info: RunInfo) -> None:  # noqa: B027
+        """A run has work to do, and nobody has taken it up for a while."""
+
+    async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
+        """Answer a question that the run has asked, whether or not it has paused yet."""
+        info = await self.info(run_id)
+        if info.status == "cancelled":
+            raise ConfigError(f"Run {run_id} was cancelled. To go on, use resume(answers=...).")
+        await self._in_store(inputs.put_answers, run_id, {question_id: answer})
+        await self._wake(info)
+
+    async def send(self, run_id: str, text: str | Message) -> None:
+        """Store a message from the user for a run under way. Its role reads it at its next step.
+
+        Raises `ConfigError` if the run has stopped, or is just ending, and so would never read it.
+        """
+        if not isinstance(text, str | Message) or not (isinstance(text, Message) or text.strip()):
+            raise ConfigError(
+                f"A message is a text that is not empty, or a Message, not {brief(repr(text))}."
+            )
+        message = Message(text) if isinstance(text, str) else with_new_id(text)
+        if message.send_to or message.sent_from:
+            raise ConfigError(
+                "A message for a run goes where its task went, so it has no send_to or sent_from."
+            )
+        follow_up = message.model_copy(update={"cause_types": (*message.cause_types, FOLLOW_UP)})
+        await self._in_store(inputs.put_message, await self.info(run_id), follow_up)
+
+    async def signal(self, run_id: str, name: str, value: Any = None, *, id: str | None = None) -> bool:
+        """Deliver an outside event, before or after the run has come to wait for it.
+
+        One that is sent again with the same `id` counts once, and then this returns False.
+        """
+        signal, info = new_signal(name, value, id), await self.info(run_id)
+        is_new = await self._in_store(inputs.put_signal, info, signal)
+        if info.status in (*UNDER_WAY, "paused"):
+            await self._wake(info)
+        return is_new
+
+    async def resume(
+        self,
+        run_id: str,
+        *,
+        answers: Mapping[str, Answer] | None = None,
+        limits: Limits | None = None,
+        reworded: bool = False,
+        force: bool = False,
+    ) -> None:
+        """Queue a run again after a limit, an error, a pause or `cancel`. `limits` raises its limits.
+
+        `reworded` keeps recorded replies whose prompts have changed. The limits of a run that is at work
+        can only be changed with `force`, which cuts its calls off.
+        """
+        info, order = await self.info(run_id), orders.new_order("resume", limits, reworded=reworded)
+        if info.status == "running" and limits and not force:
+            raise RunTaken(f"Run {run_id} is still running. Change its limits when it has stopped.")
+        await self._in_store(inputs.put_answers, run_id, answers or {})
+        if info.status != "finished":
+            await self._in_store(orders.requeue, run_id, order, force)
+            if force:
+                self._taken_away(run_id)
+            await self._wake(info)
+
+    async def cancel(self, run_id: str) -> bool:
+        """Stop a queued, running or paused run: it starts no further call. False if it had ended already."""
+        if was_under_way := await self._in_store(orders.cancel, await self.info(run_id)):
+            self._taken_away(run_id)
+        return was_under_way
+
+    def _taken_away(self, run_id: str) -> None:  # noqa: B027
+        """Whoever had the run can write to it no more. A worker finds that out by itself."""
+
+    @abstractmethod
+    async def _wake(self, info: RunInfo) -> None:
+        """Have somebody look whether the run has work to do."""
+
+    async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
+        await anyio.lowlevel.checkpoint()
+        if self._store is None:
+            name = type(self).__name__
+            raise ConfigError(
+                f"The {name.lower()} is not open. Use `async with {name}(...) as {name.lower()}:`."
+            )
+        return await call_store(self._store, partial(work, self._store, *args))
+
+
+async def last_of(states: AsyncIterator[RunInfo]) -> RunInfo:
+    last = await anext(states)
+    async for last in states:  # noqa: B007
+        pass
+    return last
