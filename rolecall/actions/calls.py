@@ -19,8 +19,9 @@ from rolecall.actions.attempts import (
     result_data,
     shown_to_model,
 )
+from rolecall.actions.call_rules import CallRules, rules_for_next_call
 from rolecall.actions.earlier_signatures import earlier_signature
-from rolecall.actions.permissions import PermissionRequest, permissions_in, rules_for, verdict
+from rolecall.actions.permissions import PermissionRequest, rules_for, verdict
 from rolecall.actions.wrappers import bound_values, layers_of
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError
 from rolecall.journal.events import Data
@@ -64,19 +65,6 @@ class ToolResult:
         return Shown(self.text, self.attachments)
 
 
-@dataclass(frozen=True, slots=True)
-class CallRules:
-    """What a call is checked against."""
-
-    permissions: Sequence[Permissions]
-    as_in_first_release: bool  # version 0.1 asked for the call, and it checked arguments otherwise
-
-
-def rules_for_next_call(scope: Scope) -> CallRules:
-    """Take these before the call's `action` event is written."""
-    return CallRules(permissions_in(scope), scope.was_noted_by_first_release("action"))
-
-
 def failure(error: Exception) -> ToolResult:
     return ToolResult(f"Error: {shown_to_model(error)}", error=error)
 
@@ -95,7 +83,7 @@ async def call_tool(tool: ToolSettings, args: dict[str, Any]) -> Any:
 
 async def result_of_call(tool: ToolSettings, args: dict[str, Any]) -> ToolResult:
     scope = current_scope(lambda: tool.name + raw_json_text(args))
-    rules = rules_for_next_call(scope)
+    rules = rules_for_next_call(scope, by_model=False)
     scope.note("action", name=tool.name, args=args)
     result = await run_call(tool, ToolCall(tool.name, args), rules, {tool.name: tool})
     scope.note("observation", name=tool.name, text=result.text, error=result.error is not None)
@@ -208,7 +196,7 @@ async def _checked_call(
     except ToolError as error:
         return failure(error)
     try:
-        return _result(await pass_gate(scope, _effect(scope, tool, args, checked, held)))
+        return _result(await pass_gate(scope, _effect(scope, tool, args, checked, held, rules)))
     except Blocked as blocked:
         block(scope, str(blocked))
     except Exception as error:
@@ -266,7 +254,12 @@ def _effect(
     args: dict[str, Any],
     checked: dict[str, Any],
     held: list[HeldResult] | None,
+    rules: CallRules,
 ) -> Effect:
+    async def perform() -> Data:
+        with rules.running(tool.name):
+            return await invoke(tool, checked)
+
     async def admit() -> None:
         if not count_tool_call(scope.meters):
             scope.run.status.halt(StopReason.max_tool_calls)
@@ -282,7 +275,7 @@ def _effect(
                 }
         return None
 
-    request, perform = {"name": tool.name, "args": args}, partial(invoke, tool, checked)
+    request = {"name": tool.name, "args": args}
     settle = None if tool.idempotent else interrupted
     # With a cache, a timeout or further tries, the same work might not be done again.
     is_delegate = hasattr(tool.function, DELEGATE) and not (

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from rolecall.actions.action import Action, summary_of
-from rolecall.actions.calls import ToolResult, failure, rules_for_next_call, run_call
+from rolecall.actions.call_rules import rules_for_next_call
+from rolecall.actions.calls import ToolResult, failure, run_call
 from rolecall.actions.tool import Tool, ToolSource, flatten, wire_name
 from rolecall.errors import ConfigError, ToolError, suggest
 from rolecall.llm.replies import Toolbox
@@ -115,7 +116,7 @@ class Toolset:
         """
         scope = current_scope()
         # Read once, so that a call which changes the permissions cannot race with those beside it.
-        rules, allowed = rules_for_next_call(scope), self.without(scope.withheld_tools)
+        rules, allowed = rules_for_next_call(scope, by_model=True), self.without(scope.withheld_tools)
         results = {} if finished is None else finished
 
         async def one(index: int) -> None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from rolecall.actions.call_rules import is_called_by_model
 from rolecall.actions.tool import wire_name
-from rolecall.journal.events import is_under
-from rolecall.llm.prompt_log import text_of
+from rolecall.journal.events import Event, is_under
+from rolecall.llm.content import text_of
 from rolecall.llm.shorten import has_summary
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
 from rolecall.model_types import ChatMessage
 from rolecall.runtime.scope import Scope, scope_if_any
 from rolecall.runtime.state import Part
@@ -28,6 +29,11 @@ def without_notices(text: str) -> str:
     return re.sub(".*".join(map(re.escape, _NOTICE.split("{}"))) + "\n", "", text)
 
 
+class _Turn(NamedTuple):
+    run: str  # its seed
+    key: str
+
+
 @dataclass
 class _Conversation:
     first_run: str  # the seed of the run in which it came to this connection
@@ -35,6 +41,14 @@ class _Conversation:
     has_lost_state: bool = False
     callers: set[str] = field(default_factory=set)  # the names of roles, as in `told`
     told: set[str] = field(default_factory=set)
+    # A role may be at work in several turns at once, as in a plan. Each whose own calls are lost is told.
+    untold_turns: set[_Turn] = field(default_factory=set)
+
+    def lose(self, scope: Scope, calls: list[Event]) -> None:
+        """These calls of the current run, and any of earlier runs, went over another connection."""
+        self.has_lost_state = True
+        self.told.clear()
+        self.untold_turns = {_turn_at(scope, call.key) for call in calls}
 
 
 class LostState:
@@ -51,16 +65,18 @@ class LostState:
             return
         roles = _roles_at_work(scope)
         memory: list[Message] = roles[0].part.records().get("memory", []) if roles else []
-        conversation = next(filter(None, map(self._conversations.get, _keys(scope, memory))), None)
+        ids = (message.id for message in memory)
+        conversation = next(filter(None, map(self._conversations.get, _keys(scope, ids))), None)
         if conversation is None:
             conversation = _Conversation(scope.run.seed, session)
-            conversation.has_lost_state = may_hold_state and self._was_used_before_resume(scope)
-        self._conversations.update(dict.fromkeys(_keys(scope, memory[-1:]), conversation))
+            if may_hold_state and (calls := self._calls_in(_before_resume(scope))):
+                conversation.lose(scope, calls)
+        self._conversations.update(dict.fromkeys(_keys(scope, _latest(scope, memory)), conversation))
         while len(self._conversations) > _MAX_KEYS:
             self._conversations.popitem(last=False)
         if conversation.session != session:
-            conversation.session, conversation.has_lost_state = session, True
-            conversation.told.clear()
+            conversation.session = session
+            conversation.lose(scope, self._calls_in(scope.run.log.events))
         is_first_run_here = conversation.first_run == scope.run.seed
         if may_hold_state and is_first_run_here and scope.role not in conversation.callers:
             conversation.callers.add(scope.role)
@@ -73,20 +89,22 @@ class LostState:
         """
         scope = scope_if_any()
         conversation = scope and self._conversations.get(("run", scope.run.seed))
-        if not (scope and conversation and conversation.has_lost_state) or scope.role in conversation.told:
+        if not (scope and conversation and conversation.has_lost_state):
             return ""
-        is_for_model = _was_asked_by_model(scope, tool_name)
+        turn = _turn_at(scope, scope.key)
+        if scope.role in conversation.told and turn not in conversation.untold_turns:
+            return ""
+        is_for_model = is_called_by_model(tool_name)
         if is_for_model:
             conversation.told.add(scope.role)
+            conversation.untold_turns.discard(turn)
         if is_for_model or failed:
             return f"{self._notice}\n"
         scope.note("note", text=self._notice)
         return ""
 
-    def _was_used_before_resume(self, scope: Scope) -> bool:
-        events = scope.run.log.events
-        resumed = next((event.seq for event in reversed(events) if event.kind == "run_resumed"), 0)
-        return any(event.kind == "tool_call" and event.name in self.tool_names for event in events[:resumed])
+    def _calls_in(self, events: list[Event]) -> list[Event]:
+        return [event for event in events if event.kind == "tool_call" and event.name in self.tool_names]
 
     def _was_used_in_earlier_turn(self, scope: Scope, memory: list[Message]) -> bool:
         if not memory:
@@ -116,12 +134,35 @@ def _roles_at_work(scope: Scope) -> list[_Role]:
     return [guard for guard in scope.guards if isinstance(guard, _Role)]
 
 
-def _keys(scope: Scope, memory: list[Message]) -> Iterator[Hashable]:
+def _before_resume(scope: Scope) -> list[Event]:
+    events = scope.run.log.events
+    return events[: next((event.seq for event in reversed(events) if event.kind == "run_resumed"), 0)]
+
+
+def _turns_around(scope: Scope, key: str) -> list[Event]:
+    """The starts of the turns in which a key lies, outermost first."""
+    return [e for e in scope.run.log.events if e.kind == "turn_started" and is_under(key, e.key)]
+
+
+def _turn_at(scope: Scope, key: str) -> _Turn:
+    turns = _turns_around(scope, key)
+    return _Turn(scope.run.seed, turns[-1].key if turns else "")
+
+
+def _latest(scope: Scope, memory: list[Message]) -> list[str]:
+    """The ids of messages that the role will still remember in its next turn."""
+    ids = [message.id for message in memory[-1:]]
+    if scope.in_step:  # its memory is a copy, which ends with the step
+        ids += [news for turn in _turns_around(scope, scope.key) for news in turn.news]
+    return ids
+
+
+def _keys(scope: Scope, message_ids: Iterable[str]) -> Iterator[Hashable]:
     """A conversation is known by its run, by its stored session, or by a message that its role remembers."""
     yield "run", scope.run.seed
     if scope.run.session:
         yield "session", scope.run.session
-    yield from (message.id for message in memory)
+    yield from message_ids
 
 
 def _calls_any(message: ChatMessage, names: Collection[str]) -> bool:
@@ -132,17 +173,3 @@ def _calls_any(message: ChatMessage, names: Collection[str]) -> bool:
     name = f"(?:{'|'.join(map(re.escape, names))})"
     # In the text protocol: `Action: name`, `name(...)`, `name[...]` or JSON.
     return bool(re.search(rf'[:：][ *`]*{name}[ *`]*$|\b{name}[(\[]|"{name}"', text_of(message), re.M))
-
-
-def _was_asked_by_model(scope: Scope, tool_name: str) -> bool:
-    """Whether the last reply of a model, in the turn or step that makes this call, names the tool."""
-    events = scope.run.log.events
-    spans = (
-        e.key for e in events if e.kind in ("turn_started", "step_started") and is_under(scope.key, e.key)
-    )
-    place = max(spans, key=len, default="")
-    for event in reversed(events):
-        if event.kind == "model_result" and event.role == scope.role and is_under(event.key, place):
-            said = json_text([event.data.get("content"), event.data.get("tool_calls")])
-            return tool_name in said or wire_name(tool_name) in said
-    return False

@@ -98,17 +98,52 @@ async def test_a_later_turn_in_the_text_protocol_is_told():
         assert seen(await run(role, "Go", llm=ScriptedLLM(replies))) == [expected]
 
 
-async def test_a_step_in_a_later_turns_plan_is_told():
-    def script(action, request):
-        if "Make a short plan" in prompt(request):
-            return json.dumps([{"id": "1", "task": "Shop"}])
-        if "review the progress" in prompt(request):
-            return "FINISH: Done."
-        return "Done." if request.messages[-1]["role"] == "tool" else action
+def planner(action, request):
+    if "Make a short plan" in prompt(request):
+        return json.dumps([{"id": "1", "task": "Shop"}])
+    if "review the progress" in prompt(request):
+        return "FINISH: Done."
+    return "Done." if request.messages[-1]["role"] == "tool" else action
 
+
+async def test_a_step_in_a_later_turns_plan_is_told():
     for action, expected in ((ADD, "Added."), (CHECKOUT, TOLD + EMPTY)):
-        role, llm = Role(tools=[shop()], mode="plan_and_act"), ScriptedLLM(partial(script, action))
+        role, llm = Role(tools=[shop()], mode="plan_and_act"), ScriptedLLM(partial(planner, action))
         assert seen(await run(role, "Go", llm=llm, journal="runs.db", session="ann")) == [expected]
+
+
+@pytest.mark.slow
+async def test_a_planning_role_that_is_run_again_on_a_kept_connection_is_not_told():
+    async with shop() as server:
+        role = Role(tools=[server], mode="plan_and_act")
+        for action, expected in ((ADD, "Added."), (CHECKOUT, FULL)):
+            assert seen(await run(role, "Go", llm=ScriptedLLM(partial(planner, action)))) == [expected]
+
+
+@pytest.mark.slow
+async def test_each_step_of_one_role_is_told_that_its_own_work_was_lost():
+    def sop():
+        clerk = Role(tools=[shop(approval=["checkout"])])
+        return SOP("buy", [Step(id=name, role=clerk, prompt="Buy.") for name in "ab"])
+
+    def script(request):
+        return [ADD, CHECKOUT, "Done"][sum(message["role"] == "tool" for message in request.messages)]
+
+    options = {"llm": ScriptedLLM(script), "journal": "runs.db"}
+    paused = await run(sop(), "Go", **options)
+    result = await resume(sop(), paused.run_id, answers={q.id: True for q in paused.pending}, **options)
+    assert seen(result) == ["Added.", "Added.", TOLD + EMPTY, TOLD + EMPTY]
+
+
+@pytest.mark.slow
+async def test_the_model_is_told_when_a_hook_has_asked_a_model_about_the_call():
+    class Asking(Hook):
+        async def on_tool(self, call, context, proceed):
+            await ScriptedLLM(["Yes."]).aask("Is this safe?")
+            return await proceed(call)
+
+    role = Role(tools=[shop()], hooks=[Asking()])
+    assert [await turn(role, ADD), await turn(role, CHECKOUT)] == [["Added."], [TOLD + EMPTY]]
 
 
 async def test_a_role_is_told_that_its_teammates_work_was_lost():
