@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from random import Random
 from typing import Any
 
@@ -15,15 +16,18 @@ from rolecall import Event, RunResult
 from rolecall.journal.events import in_force, is_result
 from rolecall.observe.usage import usage_of
 from rolecall.testing.virtual_time import VirtualLoop
+from tests.random_programs.depot import DEPOT, check_one_connection
 from tests.random_programs.processes import Mishap, Process, new_id
-from tests.random_programs.programs import Program
+from tests.random_programs.programs import CONNECTIONS, Program
+from tests.random_programs.providers import KEY, load_sdks
+from tests.random_programs.skill import check_skill_results
 from tests.random_programs.world import CARD, OUTAGE
 
 MISHAPS: list[Mishap] = ["crash", "crash", "crash", "cancel", "pause", "limit", "outage"]
 
 
 def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
-    """Time is virtual on SQLite. Trio shuffles its tasks, so a `repeatable` check keeps to asyncio."""
+    """Time is virtual where it can be. Trio shuffles its tasks, so a `repeatable` check keeps to asyncio."""
 
     async def on_a_virtual_loop() -> None:
         loop = asyncio.get_running_loop()
@@ -31,9 +35,16 @@ def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
         await loop.begin()
         await check(seed, journal)
 
+    features, on_trio = Program(seed).features, seed % 4 == 3 and not repeatable
+    if "reasoning" in features:
+        load_sdks()
+    # No virtual clock waits for an MCP server or for a skill's thread, and trio's not for an SDK's thread either.
+    needs_real_time = features & {*CONNECTIONS, "skills"} or (on_trio and "reasoning" in features)
     if journal.startswith("postgres"):
         anyio.run(check, seed, journal)
-    elif seed % 4 == 3 and not repeatable:
+    elif needs_real_time:
+        anyio.run(check, seed, journal, backend="trio" if on_trio else "asyncio")
+    elif on_trio:
         clock = trio.testing.MockClock(autojump_threshold=0)
         anyio.run(check, seed, journal, backend="trio", backend_options={"clock": clock})
     else:
@@ -41,6 +52,11 @@ def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
 
 
 async def check(seed: int, journal: str) -> None:
+    async with DEPOT if "kept connection" in Program(seed).features else nullcontext():
+        await check_runs(seed, journal)
+
+
+async def check_runs(seed: int, journal: str) -> None:
     chance, program = Random(f"mishaps {seed}"), Program(seed)
     earlier = (
         Process(seed, journal, new_id(), 50, chance.choice(["none", "pause"])) if program.is_turn else None
@@ -57,7 +73,7 @@ async def check(seed: int, journal: str) -> None:
     check_outcome(whole, processes[-1], "the interrupted run")
 
     parent = chance.choice([whole, processes[-1]])
-    forked = Process(seed, journal, new_id(), timing=99)
+    forked = Process(seed, journal, new_id(), timing=99, earlier=earlier)
     forked.state_at_start = whole.state_at_start
     await forked.fork(parent.run_id, chance.randint(0, result_of(parent).events[-1].seq))
     if result_of(forked).stop != "error":  # it may share its parent's outage
@@ -65,7 +81,7 @@ async def check(seed: int, journal: str) -> None:
         check_outcome(whole, forked, "the fork")
 
     if program.limits.max_steps == 2:
-        longer = Process(seed, journal, processes[-1].run_id, timing=77, max_steps=6)
+        longer = Process(seed, journal, processes[-1].run_id, timing=77, max_steps=6, earlier=earlier)
         await longer.resume()
         await check_end([*processes, longer])
 
@@ -107,10 +123,20 @@ async def check_end(processes: list[Process]) -> None:
         if office := last.program.office:
             history = Counter(message.content for message in office.history)
             assert all(history[text] == 1 for text in sent) and office.heard == history.total(), history
+        check_stored(last)
         await check_again(processes[-1])
     except Exception as error:
         error.add_note(f"In run {processes[-1].run_id}, after: {[p.mishap for p in processes]}")
         raise
+
+
+def check_stored(last: Process) -> None:
+    events = last.stored_runs()[last.run_id]
+    assert KEY not in repr(events), "The provider's key was stored."
+    check_skill_results(in_force(events))
+    if "kept connection" in last.program.features:
+        earlier = last.earlier
+        check_one_connection(events, earlier.stored_runs()[earlier.run_id] if earlier else [])
 
 
 async def check_guards(whole: Process) -> None:

@@ -27,7 +27,7 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM
-from tests.random_programs.world import World, digest
+from tests.random_programs.world import World, digest, picture_of
 
 Context = RunContext[World]
 
@@ -92,7 +92,7 @@ async def hang(token: str, context: Context) -> None:
 async def film(token: str, context: Context) -> AsyncIterator[str | bytes]:
     """A side effect inside a generator, and then a picture."""
     yield await context.deps.do("film", token)
-    yield b"GIF89a" + token.encode()
+    yield picture_of(token)
 
 
 @tool(idempotent=True)

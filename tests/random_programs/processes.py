@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import anyio
 
-from rolecall import Budget, Event, Limits, Message, RunError, RunResult, fork, replay, resume
+from rolecall import LLM, Budget, Event, Limits, Message, RunError, RunResult, fork, replay, resume
 from rolecall.journal.connect import open_store
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
 from rolecall.testing import ScriptedLLM
 from tests.random_programs.programs import Program
+from tests.random_programs.providers import PROVIDERS, ScriptedProvider
 from tests.random_programs.world import CARD, OUTAGE, World, answer_to
 
 Mishap = Literal["crash", "cancel", "pause", "limit", "outage", "none"]
@@ -41,6 +42,7 @@ class Process:
         self.program = Program(self.seed)
         self.world = World(self.timing, self.journal if self.program.has_children else None)
         self.budget = Budget(max_tokens=10**9) if self.program.has_budget else None
+        self.llm = self._model()
         self.state_at_start: dict[str, Any] = {}
         self._is_over = False
         # How many side effects there were, and how many stored events in each run.
@@ -80,6 +82,15 @@ class Process:
         options = {name: self._options()[name] for name in ("journal", "llm", "deps", "hooks")}
         await self._carry(replay(self.program.target, self.run_id, **options))
 
+    def _model(self) -> LLM:
+        features = self.program.features
+        if "reasoning" not in features:
+            return ScriptedLLM(self.world.scripted_reply)
+        moves = self.timing if "provider moves" in features else 0
+        name = PROVIDERS[(self.program.first_provider + moves) % len(PROVIDERS)]
+        provider = ScriptedProvider(name, self.world, refuses_pictures="refused pictures" in features)
+        return provider.client(stream=self.timing % 2 == 0)
+
     def _options(self) -> dict[str, Any]:
         limits = self.program.limits.model_dump(exclude_unset=True)
         limits["max_tool_calls"] = 1 + self.at % 5 if self.mishap == "limit" else None
@@ -89,7 +100,7 @@ class Process:
         return {
             "budget": self.budget,
             "journal": self.journal,
-            "llm": ScriptedLLM(self.world.scripted_reply),
+            "llm": self.llm,
             "deps": self.world,
             "hooks": self.program.hooks,
             "limits": Limits(**limits),
@@ -119,6 +130,8 @@ class Process:
                     raise
                 self.result = error.result
             tasks.cancel_scope.cancel()
+        if self.world.faults:
+            raise self.world.faults[0]
         if self._crash:
             self._forget_since(*self._crash)
 

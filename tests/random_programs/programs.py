@@ -7,6 +7,7 @@ from typing import Any
 
 from rolecall import SOP, GroupChat, Hook, Limits, PlanExecute, Repeat, Role, Step, Team, tool
 from rolecall.guardrails import BlockByModel, Redact
+from tests.random_programs.depot import DEPOT, DYING_DEPOT
 from tests.random_programs.parts import (
     Censor,
     Clerk,
@@ -18,6 +19,8 @@ from tests.random_programs.parts import (
     is_last,
     pay,
 )
+from tests.random_programs.providers import PROVIDERS
+from tests.random_programs.skill import SKILL_TOOLS
 
 TOOLS = ["pay", "approve", "fail", "hang", "note", "retune", "delegate", "delegate", "subrun"]
 OFFICE_TOOLS = ["book", "announce", "hire"]
@@ -28,6 +31,8 @@ STARTS_RUNS = {"subrun", "make_role", "fall_back"}
 # With any of these, the outcome rightly depends on which call finishes first.
 RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
 RACES |= {"retune", "hire", "for_each", "role timeout", "watched announcer", "collaborate", "until"}
+RACES |= {"new connections", "dying server"}  # and here on which connection it went over
+CONNECTIONS = ["kept connection", "new connections", "dying server"]
 SPEAKERS = {"model speaker": "model", "speakers in order": "in_order", "speaker function": by_digest}
 
 
@@ -38,7 +43,14 @@ class Program:
         self._chance = chance = Random(seed)
         self._second_chance = Random(f"conversations {seed}")  # apart, so that a seed keeps its other choices
         self._third_chance = Random(f"results {seed}")
+        self._provider_chance = Random(f"providers {seed}")
+        self._toolset_chance = Random(f"tool sources {seed}")
         self.features: set[str] = set()
+        # With reasoning, the scripted model is reached through a provider's real client.
+        if self._has("reasoning", 0.3, self._provider_chance):
+            self._has("provider moves", 0.6, self._provider_chance)
+        self.first_provider = self._provider_chance.randrange(len(PROVIDERS))
+        self._connections = self._toolset_chance.choice(CONNECTIONS)
         self.roles: list[Role] = []
         self.kind = self._choose(["role", "team", "team", "team", "sop"])
         self.office = Office() if self.kind == "team" else None
@@ -85,15 +97,13 @@ class Program:
         self.features.add(feature := self._chance.choice(features))
         return feature
 
-    def _has(self, feature: str, share: float) -> bool:
-        if is_chosen := self._chance.random() < share:
+    def _has(self, feature: str, share: float, chance: Random | None = None) -> bool:
+        if is_chosen := (chance or self._chance).random() < share:
             self.features.add(feature)
         return is_chosen
 
     def _also_has(self, feature: str, share: float) -> bool:
-        if is_chosen := self._second_chance.random() < share:
-            self.features.add(feature)
-        return is_chosen
+        return self._has(feature, share, self._second_chance)
 
     def _team(self) -> Team:
         names = [f"Role{n}" for n in range(self._chance.randint(2, 3))]
@@ -134,15 +144,30 @@ class Program:
             kit = self._second_chance.sample(["pay", "approve", "note", "delegate"], 2)
             self.receivers.append(Clerk(name=f"{name}Desk", kit=kit, handoffs=[name]))
             fields["handoffs"] = self.receivers[-1:]
-        if self._third_chance.random() < 0.15:
-            self.features.add("pictures")
+        if self._has_pictures(kind):
             fields["kit"].append("film")
         role = (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
-        if self._third_chance.random() < 0.3:
-            self.features.add("sequential")
+        if self._has("sequential", 0.3, self._third_chance):
             role.tools = [tool(each, sequential=True) for each in role.tools]
+        if kind != "scripted":
+            role.tools = [*role.tools, *self._toolsets()]
         self.roles.append(role)
         return role
+
+    def _has_pictures(self, kind: str) -> bool:
+        has_pictures = self._has("pictures", 0.15, self._third_chance)
+        if "reasoning" in self.features and kind != "scripted":  # here a picture goes to a provider
+            has_pictures |= self._has("pictures", 0.5, self._provider_chance)
+            if has_pictures:
+                self._has("refused pictures", 0.5, self._provider_chance)
+        return has_pictures
+
+    def _toolsets(self) -> list[Any]:
+        """Tools that only a model calls."""
+        tools: list[Any] = [*SKILL_TOOLS] if self._has("skills", 0.12, self._toolset_chance) else []
+        if self._has(self._connections, 0.12, self._toolset_chance):
+            tools.append(DYING_DEPOT if self._connections == "dying server" else DEPOT)
+        return tools
 
     def _sop(self) -> SOP:
         chance, steps = self._chance, []

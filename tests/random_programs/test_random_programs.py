@@ -4,7 +4,7 @@ import pytest
 
 from rolecall.runtime.replay import log
 from tests.random_programs.checks import check_seed
-from tests.random_programs.programs import MOVES, OFFICE_TOOLS, SPEAKERS, STEPS, TOOLS, Program
+from tests.random_programs.programs import CONNECTIONS, MOVES, OFFICE_TOOLS, SPEAKERS, STEPS, TOOLS, Program
 from tests.services import postgres, postgres_url  # noqa: F401
 from tests.slow import slow_after
 
@@ -41,6 +41,13 @@ def test_the_seeds_cover_every_feature():
         "until",
         "guardrail hooks",
         "shared budget",
+        "pictures",
+        "sequential",
+        "reasoning",
+        "provider moves",
+        "refused pictures",
+        *CONNECTIONS,
+        "skills",
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -13,15 +14,22 @@ import anyio
 
 from rolecall import Approve, ModelError, ModelRequest, Question, Refuse, Reply
 from rolecall.testing import call
+from tests.random_programs.depot import check_told_of_lost_state
+from tests.random_programs.skill import check_catalogue, skill_call
 
 CARD = "4111 1111 1111 1111"
 OUTAGE = "The model's server is down."
+_FAVOURITES = ("stock", "load_skill", "read_skill_file")  # few programs have these, so they are called often
 
 
 def digest(*values: object) -> str:
     """Programs pass these around in place of text, so any difference spreads to all that follows."""
     text = repr(values).encode()
     return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+
+
+def picture_of(token: str) -> bytes:
+    return b"GIF89a" + token.encode()
 
 
 @dataclass
@@ -33,6 +41,7 @@ class World:
     effects: list[tuple[str, str]] = field(default_factory=list)  # a name and a token for each
     model_calls: int = 0
     has_seen_card: bool = False
+    faults: list[AssertionError] = field(default_factory=list)  # in what the model was sent
     ticks: int = 0
     mishaps: dict[int, Callable[[], None]] = field(default_factory=dict)  # by tick
     outage: Iterator[bool] = field(default_factory=lambda: iter(()))  # whether each next model call fails
@@ -42,6 +51,14 @@ class World:
         self.ticks += 1
         if mishap := self.mishaps.pop(self.ticks, None):
             mishap()
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Around checks that are made inside a run, where the program could catch their error."""
+        try:
+            yield
+        except AssertionError as fault:
+            self.faults.append(fault)
 
     async def delay(self, *about: object) -> None:
         await anyio.sleep(Random(digest(self.timing, about)).choice([0, 0, 1, 2, 3, 5]) * 0.0004)
@@ -63,6 +80,9 @@ class World:
         token = digest(request.role, said)
         self.model_calls += 1
         self.has_seen_card |= CARD in repr(said)
+        with self.noting_faults():
+            check_told_of_lost_state(request)
+            check_catalogue(request)
         await self.delay(token)
         self.tick()
         if next(self.outage, False):
@@ -77,7 +97,8 @@ class World:
         if "Plan:" in repr(said):
             return _plan(chance, token)
         if tools and chance.random() < (0.4 if said[-1][0] == "tool" else 0.85):
-            names = chance.choices(tools, k=chance.choice([1, 1, 2, 3]))
+            weights = [4 if name in _FAVOURITES else 1 for name in tools]
+            names = chance.choices(tools, weights, k=chance.choice([1, 1, 2, 3]))
             return [_call(name, digest(token, index)) for index, name in enumerate(names)]
         return f"answer {token}"
 
@@ -92,6 +113,8 @@ def answer_to(question: Question) -> Approve | Refuse | Reply:
 def _call(name: str, token: str) -> Any:
     if name == "send_message":
         return call(name, to=f"Role{int(token, 16) % 3}", text=token)
+    if "skill" in name:
+        return skill_call(name, token)
     if name == "stay_silent":
         return call(name)
     usual = "note" if name.startswith("transfer_to_") else "token"
