@@ -14,8 +14,12 @@ test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # Real model server, Postgres, Temporal, Chromium and bubblewrap. .ci/run shows how to install them.
+# Most tests run side by side, and then those that need the machine alone: tests/slow.py says which.
+# The second part runs even if the first has failed.
 test-slow: .venv/.dev
-	$(BIN)/pytest -q -m slow --durations 10
+	$(BIN)/pytest -q -m "slow and not alone" -n logical --maxprocesses 4 --dist loadgroup --durations 10; \
+	first=$$?; \
+	$(BIN)/pytest -q -m "slow and alone" --durations 10 && exit $$first
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

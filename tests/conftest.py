@@ -6,12 +6,23 @@ import pytest
 from hypothesis import settings
 
 from rolecall.testing import FakeServer
+from tests.slow import mark_by_service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 SETTINGS = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_MODEL", "AI_MODEL")
 SETTINGS += ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "alone: a slow test that make test-slow runs with no other beside it")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m and xdist read the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        mark_by_service(item)
 
 
 def pytest_collection_finish():
