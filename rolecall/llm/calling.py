@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, EventKind
+from rolecall.llm.client.sent import recording_sent
 from rolecall.llm.prompt_log import PromptLog, text_of
 from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
@@ -114,11 +115,12 @@ async def _send(
 
     async def perform() -> Data:
         await attach(scope, model)
-        sent = replace(request, role=scope.role, max_tokens=spending.reply_cap or request.max_tokens)
-        response = await model.complete(sent, on_text)
+        capped = replace(request, role=scope.role, max_tokens=spending.reply_cap or request.max_tokens)
+        with recording_sent() as sent:
+            response = await model.complete(capped, on_text)
         result = _reply_data(response, f"{type(model).__name__}.complete", scope.run.seed + effect.key)
         _fill_in_usage(result, model, estimate)
-        result |= spending.count(result)
+        result |= spending.count(result) | ({"wire": sent} if sent else {})
         if on_text and "capped" not in result:
             on_text.finish(_response(result))
         return result

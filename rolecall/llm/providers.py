@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from rolecall.errors import ConfigError
 from rolecall.llm.anthropic_chat import AnthropicChat
 from rolecall.llm.client.base import Client
+from rolecall.llm.client.wire import WireFormat
 from rolecall.llm.openai_chat import OpenAIChat
 from rolecall.llm.openai_responses import OpenAIResponses
 from rolecall.settings import choose_provider
@@ -27,6 +29,13 @@ def model_named(name: str | None = None, **options: Any) -> Client:
     if not provider:
         client._wire_on_demand = OpenAIResponses._wire
     return client
+
+
+def wire_format(provider: str) -> WireFormat:
+    """The API of a provider that a journal names."""
+    if provider not in _CLIENTS:
+        raise ConfigError(f'This rolecall has no provider "{provider}". Upgrade it.')
+    return _CLIENTS[provider]._wire
 
 
 def name_of_client(model: object) -> str | None:

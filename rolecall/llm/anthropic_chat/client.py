@@ -74,6 +74,12 @@ class MessagesFormat(WireFormat):
         params["stream"] = stream or None
         return {name: value for name, value in params.items() if value is not None}
 
+    def without_prompt(self, params: Params) -> Params:
+        return _with_system_text(params, "")
+
+    def with_prompt(self, recorded: Params, request: ModelRequest) -> Params:
+        return _with_system_text(recorded, _system_prompt(request))
+
     def format_of(self, params: Params) -> str | None:
         return as_dict(as_dict(params.get("output_config")).get("format")).get("type")
 
@@ -94,6 +100,13 @@ class MessagesFormat(WireFormat):
 def _system_prompt(request: ModelRequest) -> str:
     leading = takewhile(lambda message: message.get("role") in ("system", "developer"), request.messages)
     return "\n\n".join(text_in(message.get("content") or "") for message in leading).strip()
+
+
+def _with_system_text(params: Params, text: str) -> Params:
+    if "system" not in params:
+        return params
+    system = params["system"]
+    return params | {"system": text if isinstance(system, str) else [system[0] | {"text": text}]}
 
 
 def _limit_reply(params: Params, from_budget: int | None, quirks: Quirks) -> None:

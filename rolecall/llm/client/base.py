@@ -28,6 +28,7 @@ from rolecall.llm.client.keys import KeyFunction
 from rolecall.llm.client.prices import Tokens
 from rolecall.llm.client.quirks import Attempt, Params, Quirks, least
 from rolecall.llm.client.readers import ReplyReader
+from rolecall.llm.client.sent import note_sent
 from rolecall.llm.client.server import Server, require
 from rolecall.llm.client.truncation import CutDetector
 from rolecall.llm.client.values import as_dict, encode_json
@@ -201,6 +202,8 @@ class Client(LLM):
             attempt = wire.attempt(request, self._own, stream, quirks)
             head = {"model": self.model, **attempt.params}
             body, has_media = wire.body(request, head, settings.address, quirks, memo)
+            history_flags = quirks.flags.intersection(wire.history_faults)
+            note_sent(wire.provider, settings.address, wire.without_prompt(head), history_flags, body)
             reader = wire.reader(on_text, attempt)
             try:
                 await server.post(wire.path, body, reader, headers)

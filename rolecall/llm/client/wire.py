@@ -61,6 +61,14 @@ class WireFormat(ABC):
         """A last look at a reply, which may also show a quirk."""
         return reply, quirks
 
+    def without_prompt(self, params: Params) -> Params:
+        """The parameters to record, for an API that has part of the prompt among them."""
+        return params
+
+    def with_prompt(self, recorded: Params, request: ModelRequest) -> Params:
+        """Undoes `without_prompt`."""
+        return recorded
+
     def origin(self, address: str) -> str:
         """Marks an echo, so that it goes back only to the same server, through the same API."""
         return address + self.path
