@@ -10,20 +10,20 @@ from rolecall.errors import ConfigError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import in_force
 from rolecall.journal.store import Store
-from rolecall.questions import Answer, Approve, Refuse, Reply
+from rolecall.questions import Answer, Approve, Question, Refuse, Reply
 from rolecall.redaction import BLANK
 from rolecall.text import brief
 
 
-def open_question(store: Store, run_id: str, question_id: str) -> dict[str, Any] | None:
-    """The question's fields, unless the run has taken an answer to it or no longer asks it."""
+def open_question(store: Store, run_id: str, question_id: str) -> Question | None:
+    """The question, unless the run has taken an answer to it or no longer asks it."""
     for event in reversed(in_force(store.read(run_id))):
         if event.kind == "run_finished":
-            return next((asked for asked in event.pending if asked["id"] == question_id), None)
+            return next((Question(**asked) for asked in event.pending if asked["id"] == question_id), None)
         if event.kind == "answer" and event.data.get("id") == question_id:
             return None
         if event.kind == "question" and event.question["id"] == question_id:
-            return dict(event.question)
+            return Question(**event.question)
     return None
 
 

@@ -8,21 +8,28 @@ from typing import Any
 from rolecall.journal.events import Event, in_force
 from rolecall.journal.reading import read_events, require_started
 from rolecall.journal.store import RunInfo, Store
+from rolecall.llm.client.sent import take_sent
 from rolecall.observe.diagnosis import diagnose
 from rolecall.observe.why import explain, role_names
 from rolecall.viewer.page_values import editor_text, exact, for_js, numbers_js_changes, plain
 
 # The rest of a run's meta says how it was started, with paths that do not belong in a bug report.
 _META = ("target", "kind", "task", "forked_from", "at", "session")
-_INTERNAL = ("state", "digest", "echo", "sent")
-_USERS_VALUES = ("args", "value", "tool_calls", "steps")  # the entries whose numbers must show as they are
+_INTERNAL = ("state", "digest", "echo")
+_USERS_VALUES = (
+    "args",
+    "value",
+    "tool_calls",
+    "steps",
+    "wire",
+)  # the entries whose numbers must show as they are
 _MIN_SHARED_LENGTH = 200  # characters
 
 
 def listing(info: RunInfo) -> dict[str, Any]:
     about = {name: plain(info.meta[name]) for name in _META if name in info.meta}
-    times = {"started": info.started, "updated": info.updated}
-    return {"id": info.run_id, "status": info.status, "summary": plain(info.summary), **times, **about}
+    progress = {"started": info.started, "updated": info.updated, "events": info.events}
+    return {"id": info.run_id, "status": info.status, "summary": plain(info.summary), **progress, **about}
 
 
 def run_data(store: Store, run_id: str, start: int = 0) -> dict[str, Any]:
@@ -51,7 +58,10 @@ def answer_json(answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _event_json(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, Any]:
-    data = {name: plain(value) for name, value in event.data.items() if name not in _INTERNAL}
+    sent, stored = take_sent(event.data) if event.kind == "model_result" else (None, event.data)
+    if sent:  # without the server's address, which does not belong in an exported page
+        stored = stored | {"wire": {"api": sent["api"], "settings": sent["settings"]}}
+    data = {name: plain(value) for name, value in stored.items() if name not in _INTERNAL}
     # A long message often repeats the role's previous one, so send only what follows the shared prefix.
     for message in data["messages"] if event.kind == "model_call" else ():
         text, place = message.get("content"), (event.role, message["role"])
@@ -61,7 +71,7 @@ def _event_json(event: Event, latest: dict[tuple[str, str], str]) -> dict[str, A
             message["_shared"] = len(text[:shared].encode("utf-16-le", "surrogatepass")) // 2
     if event.kind == "question" and event.question["args"] is not None:
         data["args_text"] = editor_text(exact(event.question["args"]))
-    values = {name: exact(event.data[name]) for name in _USERS_VALUES if name in event.data}
+    values = {name: exact(stored[name]) for name in _USERS_VALUES if name in stored}
     numbers = list(numbers_js_changes(values, []))
     return event._asdict() | {"data": data} | ({"numbers": numbers} if numbers else {})
 

@@ -16,9 +16,13 @@ from rolecall.questions import answer_to_json
 from rolecall.viewer.access import Access, response_headers
 from rolecall.viewer.api_data import answer_json, insight, listing, run_data
 from rolecall.viewer.carriers import Launcher, Runs, Wake
+from rolecall.viewer.chat import Chats
 from rolecall.viewer.controls import Controls
-from rolecall.viewer.inputs import fork_in, json_object, limits_in, whole_number
+from rolecall.viewer.drafts import Drafts
+from rolecall.viewer.inputs import filters_in, fork_in, json_object, limits_in, whole_number
 from rolecall.viewer.page import build_page
+from rolecall.viewer.search import Search
+from rolecall.viewer.sent_body import sent_body
 
 try:
     from starlette.requests import Request
@@ -53,10 +57,10 @@ class ViewerApp(anyio.AsyncContextManagerMixin):
         launcher: Launcher | None = None,
     ) -> None:
         self._store, self._wake, self._runs, self._launcher = store, wake, runs, launcher
-        self._names = list(names)
-        if self._names and runs is None:
+        self._chats, self._search = Chats(store, runs, list(names)), Search(store)
+        if self._chats.names and runs is None:
             raise ConfigError("A chat with the targets in names= needs runs=, a Runner or a workers' Client.")
-        self._access, self._page = Access(any_host=any_host), build_page()
+        self._access, self._page = Access(any_host=any_host), build_page(chats=self._chats.names)
         self._is_open = False
         self.token = self._access.token
         reads = {
@@ -64,8 +68,19 @@ class ViewerApp(anyio.AsyncContextManagerMixin):
             "/api/runs": self._all_runs,
             "/api/run": self._run,
             "/api/insight": self._insight,
+            "/api/search": self._find,
+            "/api/sent": self._sent,
+            "/api/chats": self._recent_chats,
+            "/api/turns": self._turns,
+            "/api/drafts": self._next_drafts,
         }
-        writes = {"/api/answer": self._answer, "/api/resume": self._resume, "/api/fork": self._fork}
+        writes = {
+            "/api/answer": self._answer,
+            "/api/resume": self._resume,
+            "/api/fork": self._fork,
+            "/api/say": self._say,
+            "/api/cancel": self._cancel,
+        }
         routes = [Route(path, self._guarded(handler)) for path, handler in reads.items()]
         routes += [Route(path, self._guarded(handler), methods=["POST"]) for path, handler in writes.items()]
         self._router = Router(routes, redirect_slashes=False)
@@ -73,6 +88,7 @@ class ViewerApp(anyio.AsyncContextManagerMixin):
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[ViewerApp]:
         async with anyio.create_task_group() as tasks:
+            self._drafts = Drafts(self._runs, tasks)
             self._controls = Controls(self._store, tasks, self._wake, self._runs, self._launcher)
             self._is_open = True
             try:
@@ -116,6 +132,15 @@ class ViewerApp(anyio.AsyncContextManagerMixin):
     async def _insight(self, request: Request) -> Response:
         return await _json(lambda: insight(self._store, _run_id(request)))
 
+    async def _find(self, request: Request) -> Response:
+        query = request.query_params
+        filters, limit = filters_in(query), whole_number(query, "limit", 100)
+        return await _json(lambda: self._search.find(query.get("find", ""), filters, limit))
+
+    async def _sent(self, request: Request) -> Response:
+        seq = whole_number(request.query_params, "seq", 0)
+        return await _json(lambda: sent_body(self._store, _run_id(request), seq))
+
     async def _answer(self, request: Request) -> Response:
         question, sent = request.query_params.get("question", ""), json_object(await request.body())
         answer = await self._controls.answer(_run_id(request), question, sent)
@@ -128,6 +153,32 @@ class ViewerApp(anyio.AsyncContextManagerMixin):
     async def _fork(self, request: Request) -> Response:
         new_id = await self._controls.fork(_run_id(request), fork_in(json_object(await request.body())))
         return await _json(lambda: {"id": new_id})
+
+    async def _cancel(self, request: Request) -> Response:
+        was_under_way = await self._controls.cancel(_run_id(request))
+        return await _json(lambda: {"cancelled": was_under_way})
+
+    async def _recent_chats(self, request: Request) -> Response:
+        name, _ = _chat(request)
+        return await _json(lambda: self._chats.recent(name))
+
+    async def _turns(self, request: Request) -> Response:
+        limit = whole_number(request.query_params, "limit", 20)
+        return await _json(lambda: self._chats.turns(*_chat(request), limit))
+
+    async def _say(self, request: Request) -> Response:
+        turn = await self._chats.send(*_chat(request), json_object(await request.body()))
+        return await _json(lambda: turn)
+
+    async def _next_drafts(self, request: Request) -> Response:
+        version = whole_number(request.query_params, "version", 0)
+        drafts = await self._drafts.after(_run_id(request), version)
+        return await _json(lambda: drafts)
+
+
+def _chat(request: Request) -> tuple[str, str]:
+    """A target's name, and a session with it."""
+    return request.query_params.get("name", ""), request.query_params.get("session", "")
 
 
 def _run_id(request: Request) -> str:

@@ -37,6 +37,11 @@ class Fork:
     message: str | None = None
     result: str | None = None  # JSON, or else plain text
 
+    def flags(self) -> list[str]:
+        """As `rolecall fork` takes it."""
+        given = {"at": self.at, "message": self.message, "result": self.result}
+        return [f"--{name}={value}" for name, value in given.items() if value is not None]
+
 
 class Launcher(Protocol):
     """Resumes and forks stored runs in other processes."""

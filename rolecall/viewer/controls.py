@@ -17,7 +17,7 @@ from rolecall.errors import ConfigError, JournalError, describe
 from rolecall.journal.reading import is_due
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
-from rolecall.questions import Answer, answer_to_json
+from rolecall.questions import Answer, answer_to_json, refuse_if_late
 from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.viewer.answers import open_question, parse_answer
 from rolecall.viewer.carriers import Fork, Launcher, Runs, Wake
@@ -62,13 +62,15 @@ class Controls:
         question = await run_sync(open_question, self._store, run_id, question_id)
         if question is None:
             raise JournalError("The run is not waiting for an answer to that question.")
-        answer, info = parse_answer(sent, question["kind"]), await run_sync(self._info, run_id)
+        refuse_if_late(question)
+        answer, info = parse_answer(sent, question.kind), await run_sync(self._info, run_id)
         if runs := self._carrier_of(info):
             await runs.answer(run_id, question_id, answer)
             return answer
         await run_sync(self._store.put_answer, run_id, question_id, answer_to_json(answer))
         self._notices.pop(run_id, None)
         if "runner" in info.meta:
+            await run_sync(self._store.set_due, run_id, 0)  # which is what a Runner looks out for
             await self._tell(run_id, _STORED + _RUNNER_TAKES_IT)
         else:
             self._start(run_id, partial(self._wake_when_idle, run_id, question_id), _STORED)
@@ -95,10 +97,15 @@ class Controls:
             raise ConfigError(f"Run {run_id} has {info.events} events, so it cannot fork at #{fork.at}.")
         if self._launcher and (new_id := await self._launcher.fork(info, fork)):
             return new_id
-        raise ConfigError(
-            "The viewer cannot build this run's target, so fork it where its code is:\n"
-            + _fork_command(run_id, fork)
-        )
+        command = shlex.join(["rolecall", "fork", run_id, *fork.flags(), "--target", "file.py:name"])
+        raise ConfigError(f"The viewer cannot build this run's target. Fork it where its code is:\n{command}")
+
+    async def cancel(self, run_id: str) -> bool:
+        """False if the run had ended already."""
+        runs = self._carrier_of(await run_sync(self._info, run_id))
+        if runs is None:
+            raise ConfigError(f"Run {run_id} is not carried by this server. Stop it where it runs.")
+        return await runs.cancel(run_id)
 
     def _info(self, run_id: str) -> RunInfo:
         info = self._store.info(run_id)
@@ -117,7 +124,11 @@ class Controls:
         if info.status in _NOTHING_TO_RESUME:
             return f"The run is {info.status}, so there is nothing to resume."
         if info.status == "paused" and not is_due(self._store, info):
-            return "The run waits for an answer. It goes on when it has one."
+            return "The run waits for an answer, a signal or a time. It goes on when that has come."
+        if info.events and info.status not in ("crashed", "max_steps"):  # more steps take a wrap-up back
+            last = self._store.read(info.run_id, info.events - 1, with_past=False)[-1]
+            if last.kind == "run_finished" and not last.early:
+                return "The run came to its own end, so there is nothing to resume."
         try:
             refuse_if_closed(info.run_id, self._store.answers(info.run_id))
         except ConfigError as error:
@@ -152,10 +163,3 @@ class Controls:
         if self._launcher:
             return await self._launcher.resume(info, limits)
         return self._wake is not None and info.status == "paused" and await self._wake(info)
-
-
-def _fork_command(run_id: str, fork: Fork) -> str:
-    edits = {"--message": fork.message, "--result": fork.result}
-    words = ["rolecall", "fork", run_id, "--at", str(fork.at)]
-    words += [f"{flag}={text}" for flag, text in edits.items() if text is not None]
-    return shlex.join([*words, "--target", "file.py:name"])

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from rolecall.errors import ConfigError
 from rolecall.limits import Limits
 from rolecall.viewer.carriers import Fork
+from rolecall.viewer.search import Filters
 
 
 def json_object(body: bytes) -> dict[str, Any]:
@@ -28,6 +29,11 @@ def whole_number(query: Mapping[str, str], name: str, default: int) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise ConfigError(f"{name} must be a whole number, from 0 to 999999999.")
     return int(text)
+
+
+def filters_in(query: Mapping[str, str]) -> Filters:
+    within = whole_number(query, "within", 0)
+    return Filters(query.get("status", ""), query.get("target", ""), within, query.get("leave_out", ""))
 
 
 def limits_in(sent: dict[str, Any]) -> Limits | None:

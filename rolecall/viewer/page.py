@@ -6,13 +6,14 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 from rolecall.text import fill
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
-_STYLES = ["base.css", "views.css", "plan.css"]
+_STYLES = ["base.css", "views.css", "plan.css", "chat.css"]
 
 
 class Page(NamedTuple):
@@ -20,17 +21,21 @@ class Page(NamedTuple):
     policy: str
 
 
-def build_page(run: dict[str, Any] | None = None) -> Page:
-    """With `run`, the page holds that run and asks no server."""
+def build_page(run: dict[str, Any] | None = None, chats: Sequence[str] = ()) -> Page:
+    """With `run`, the page holds that run and asks no server. `chats` names the targets to chat with."""
     script, style = _joined("main.js", set()), "".join(map(_static, _STYLES))
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         f"""connect-src '{"none" if run else "self"}'; base-uri 'none'; form-action 'none'; """
         "require-trusted-types-for 'script'; trusted-types 'none'"
     )
-    # Without a "<", no text can end the element that holds it.
-    data = json.dumps(run, separators=(",", ":")).replace("<", "\\u003c")
-    return Page(fill(_static("index.html"), policy=policy, style=style, data=data, script=script), policy)
+    parts = {"style": style, "script": script, "data": _embedded(run), "chats": _embedded(list(chats))}
+    return Page(fill(_static("index.html"), policy=policy, **parts), policy)
+
+
+def _embedded(value: Any) -> str:
+    """JSON without a "<", so that no text can end the element that holds it."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def _static(name: str) -> str:

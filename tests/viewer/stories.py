@@ -1,7 +1,11 @@
 """Stored runs for the viewer's tests. Every model here is scripted."""
 
 import json
+import subprocess
+import sys
+import time
 from functools import partial
+from pathlib import Path
 
 import anyio.from_thread
 
@@ -54,6 +58,36 @@ def paused(**options):
 def paying_clerk():
     """For the command line, which gives it no model."""
     return Role(name="Clerk", tools=[pay], llm=ScriptedLLM(echo_the_tool(call("pay", amount=30))))
+
+
+@tool(approval=True)
+def ship(parcel: str) -> str:
+    """Ship a parcel. The one called "slow" takes until there is a file "go"."""
+    with Path("shipped").open("a") as log:
+        log.write(f"{parcel}\n")
+    while parcel == "slow" and not Path("go").exists():
+        time.sleep(0.02)
+    return f"shipped {parcel}"
+
+
+def shipper(*parcels):
+    """Asks to ship all the parcels at once."""
+    calls = [call("ship", parcel=parcel) for parcel in parcels or ("slow", "quick")]
+    return Role(name="Shipper", tools=[ship], llm=ScriptedLLM(echo_the_tool(calls)))
+
+
+def quoting_clerk():
+    return Role(name="Clerk", tools=[price], llm=ScriptedLLM(echo_the_tool(call("price", fruit="apple"))))
+
+
+def started_by_the_command(factory, *flags):
+    """Has `rolecall run` run a target of this file, by way of "shop.py". Gives what it prints."""
+    code = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})\n"
+    Path("shop.py").write_text(f"{code}from tests.viewer.stories import *\n")
+    command = [sys.executable, "-m", "rolecall", "run", f"shop.py:{factory}", "Go.", "--json", *flags]
+    done = subprocess.run([*command, "--journal", "runs.db"], capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
 
 
 class Dealer(Role):

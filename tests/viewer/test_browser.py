@@ -1,65 +1,20 @@
+# ruff: noqa: F811
 import queue
-import shutil
 import threading
 from pathlib import Path
 
 import anyio
 import pytest
 
-from rolecall import SOP, Limits, Message, Role, RunError, Step, fork, resume, tool
+from rolecall import Limits, Message, Role, RunError, resume, tool
 from rolecall.model_types import ModelResponse, ToolCall
 from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
 from tests.viewer import stories
+from tests.viewer.pages import TABS, browser, button, expect, page, said  # noqa: F401
 from tests.viewer.stories import HOSTILE, clerk, echo_the_tool, store, wait_for
 
 pytestmark = pytest.mark.slow
-OFFLINE = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
-TABS = ("Timeline", "Plan", "Roles", "Diagnosis", "Conversation")
-
-
-def expect(locator):
-    from playwright import sync_api
-
-    sync_api.expect.set_options(timeout=20_000)
-    return sync_api.expect(locator)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert path, "These tests need Chromium on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE.split())
-
-
-@pytest.fixture
-def page(browser):
-    """A test fails on any script error, breach of the page's policy, or error shown in the page."""
-    with browser.new_context(viewport={"width": 1360, "height": 820}) as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error.stack))
-        page.on(
-            "console",
-            lambda line: line.type == "error" and "net::" not in line.text and errors.append(line.text),
-        )
-        yield page
-        assert not errors
-        trouble = page.locator("#trouble").text_content()  # once, since the server may be stopping meanwhile
-        assert not trouble or trouble.startswith("The viewer does not answer")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def said(page):
-    return page.locator(".lane-row .text")
 
 
 def test_a_run_is_found_opened_and_read_down_to_its_prompts(page, serve):
@@ -118,24 +73,6 @@ def test_a_running_run_is_followed_live(page, serve):
     expect(page.locator(".heading .badge")).to_have_text("finished")
 
 
-def test_an_approval_with_edited_arguments_carries_the_run_on(page, serve):
-    stories.paused()
-
-    async def wake(info):
-        await resume(clerk(), info.run_id, journal="runs.db", llm=ScriptedLLM(echo_the_tool(None)))
-        return True
-
-    page.goto(serve(wake=wake) + "#run=one")
-    page.get_by_text("Edit the arguments").click()
-    page.get_by_label("Arguments").fill("{amount: 25")
-    button(page, "Approve").click()
-    expect(page.locator(".problem")).to_contain_text("not JSON")
-    page.get_by_label("Arguments").fill('{"amount": 9007199254740993}')
-    button(page, "Approve").click()
-    expect(said(page).last).to_have_text("It gave paid 9007199254740993")
-    expect(page.locator(".asking")).to_have_count(0)
-
-
 def test_a_refusal_of_a_run_from_python_is_stored_and_the_page_says_how_to_resume(page, view_command):
     stories.paused()
     page.goto(view_command() + "#run=one")
@@ -145,41 +82,6 @@ def test_a_refusal_of_a_run_from_python_is_stored_and_the_page_says_how_to_resum
     result = wait_for(resume, clerk(), "one", journal="runs.db", llm=ScriptedLLM(echo_the_tool(None)))
     assert "Too dear." in result.answer
     expect(said(page).last).to_have_text(result.answer)
-
-
-def test_seeing_as_a_role_shows_only_what_it_knew_at_that_moment(page, serve):
-    result = stories.cards()
-    page.goto(serve() + "#run=one")
-    expect(page.locator(".lane-row.private")).to_have_count(2)
-    page.get_by_label("See as").select_option("小明")
-    expect(said(page)).to_have_text(["你的身份是预言家。", "Speak now.", "我是好人。"])
-    for tab in TABS:
-        button(page, tab).click()
-        assert not any(secret in page.inner_text("body") for secret in ("wolf", "villager", "Deal."))
-    dealt = next(e.seq for e in result.events if e.kind == "message" and "预言家" in e.message.content)
-    page.get_by_label("Up to").fill(str(dealt))
-    expect(said(page)).to_have_text(["你的身份是预言家。"])
-    expect(page.locator(".lane-row")).to_contain_text("not read yet")
-    button(page, "Show everything").click()
-    button(page, "Roles").click()
-    button(page, "Why didn't it act?").click()
-    expect(page.locator(".why")).to_have_text(result.why("Judge"))
-
-
-def test_in_an_sop_a_role_knows_a_result_only_if_its_prompt_held_it(page, serve):
-    writer, editor, printer = (Role(name=name) for name in ("Writer", "Editor", "Printer"))
-    steps = [
-        Step(id="draft", role=writer, prompt="Write on ${input}"),
-        Step(id="edit", role=editor, prompt="Edit ${draft}"),
-        Step(id="print", role=printer, prompt="Warm the press", needs=["edit"]),
-    ]
-    store(SOP("article", steps), "tea", ["A draft.", "An edit.", "Warm."])
-    page.goto(serve() + "#run=one&as=Editor")
-    expect(said(page)).to_have_text(["A draft.", "An edit."])
-    page.get_by_label("See as").select_option("Printer")
-    expect(said(page)).to_have_text(["Warm."])
-    page.get_by_label("See as").select_option("Writer")
-    expect(said(page)).to_have_text(["tea", "A draft."])
 
 
 @pytest.mark.parametrize("exported", [False, True])
@@ -228,31 +130,6 @@ def test_the_keyboard_reaches_runs_messages_details_and_views(page, serve):
     for key in ("Escape", "2", "j", "Enter"):
         press(key)
     expect(page.locator(".panel h2")).to_have_text("Turn of Dealer")
-
-
-def test_a_fork_is_compared_with_its_parent_from_where_they_part(page, serve):
-    replies = echo_the_tool(call("price", fruit="apple"))
-    at = next(e.seq for e in store(clerk(), "Apples?", replies).events if e.kind == "tool_result")
-    wait_for(
-        fork, clerk(), "one", journal="runs.db", at=at, result=99, new_run_id="two", llm=ScriptedLLM(replies)
-    )
-    page.goto(serve() + "#run=two")
-    page.get_by_text("Compare with its parent").click()
-    expect(page.locator(".shared .compared")).to_contain_text(["Apples?", "price"])
-    left, right = (page.locator(".parted > div").nth(side).locator(".differs") for side in (0, 1))
-    expect(left).to_contain_text(["Observation10", "It gave 10"])
-    expect(right).to_contain_text(["Observation99", "It gave 99"])
-    right.last.click()
-    expect(page.locator(".panel .quote")).to_have_text("It gave 99")
-
-
-def test_two_runs_that_did_the_same_do_not_part(page, serve):
-    stories.cards()
-    stories.cards(run_id="two")
-    page.goto(serve() + "#run=one")
-    page.get_by_text("Compare with…").click()
-    page.locator("a.run-row").click()
-    expect(page.locator(".shared")).to_contain_text("said and did the same")
 
 
 def test_a_replanned_plan_shows_its_states_its_changes_and_what_ran_at_once(page, serve):

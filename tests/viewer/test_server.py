@@ -4,12 +4,10 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import anyio
-import httpx2
 import pytest
 from pydantic import BaseModel
 
@@ -20,36 +18,11 @@ from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
 from tests.services import postgres, postgres_url  # noqa: F401
 from tests.viewer import stories
+from tests.viewer.api import Client
 from tests.viewer.stories import HOSTILE, clerk, echo_the_tool, store, wait_for
 
-WRITES = ("/api/answer", "/api/resume", "/api/fork")
-
-
-class Client:
-    run_id = "one"
-
-    def __init__(self, url):
-        self.base, self.token = url.split("/?token=")
-        self.http = httpx2.Client(trust_env=False, limits=httpx2.Limits(max_keepalive_connections=0))
-
-    def send(self, path, body=None, headers=None, **query):
-        headers = {"x-token": self.token} | (headers or {})
-        method = "GET" if body is None else "POST"
-        return self.http.request(method, self.base + path, params=query, content=body, headers=headers)
-
-    def run(self, start=0):
-        response = self.send("/api/run", id=self.run_id, start=start)
-        return response.json() if response.status_code == 200 else {}
-
-    def answer(self, question, **answer):
-        return self.send("/api/answer", json.dumps(answer), id=self.run_id, question=question)
-
-    def until(self, holds):
-        deadline = time.monotonic() + 60
-        while not holds(data := self.run()):
-            assert time.monotonic() < deadline, data
-            time.sleep(0.02)
-        return data
+READS = ("runs", "run", "insight", "search", "sent", "chats", "turns", "drafts")
+WRITES = ("answer", "resume", "fork", "say", "cancel")
 
 
 def embedded(page):
@@ -72,8 +45,8 @@ def test_every_route_needs_the_token_its_own_host_and_its_own_origin(serve):
         {"origin": f"http://127.0.0.1:{port + 1}"},
         {"origin": "null"},
     ]
-    for path in ("/", "/api/runs", "/api/run", "/api/insight", *WRITES):
-        body = '{"answer": "approve"}' if path in WRITES else None
+    for path in ("/", *(f"/api/{name}" for name in (*READS, *WRITES))):
+        body = '{"answer": "approve"}' if path.endswith(WRITES) else None
         for headers in wrong:
             refused = client.send(path, body, headers, id="one", question=question)
             assert refused.status_code == 403 and "Clerk" not in refused.text, (path, headers)
@@ -177,23 +150,7 @@ def test_an_answer_given_while_others_still_work_wakes_the_run_once_it_pauses(se
 
 @pytest.mark.slow
 def test_the_command_resumes_a_run_that_the_command_line_started_or_says_why_not(view_command):
-    code = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})\n"
-    Path("shop.py").write_text(code + "from tests.viewer.stories import paying_clerk\n")
-    command = [
-        sys.executable,
-        "-m",
-        "rolecall",
-        "run",
-        "shop.py:paying_clerk",
-        "Pay.",
-        "--json",
-        "--journal",
-        "runs.db",
-    ]
-    kept, moved = (
-        json.loads(subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout)
-        for _ in "12"
-    )
+    kept, moved = (stories.started_by_the_command("paying_clerk") for _ in range(2))
     client = Client(view_command())
 
     def approve(started):
@@ -224,7 +181,7 @@ def test_a_missing_journal_is_not_created_and_a_taken_port_is_explained(capsys):
 def test_no_text_can_leave_the_exported_pages_data():
     store(Role(name="</script>"), HOSTILE, [HOSTILE + "\ud800"], run_id="</title>")
     page = html_page("runs.db", "</title>")
-    assert page.count("</script>") == 2 and "<!--" not in page and "connect-src 'none'" in page
+    assert page.count("</script>") == 3 and "<!--" not in page and "connect-src 'none'" in page
     said = [e["data"]["message"]["content"] for e in embedded(page)["events"] if e["kind"] == "message"]
     assert said[0] == HOSTILE and said[1].startswith(HOSTILE) and page.encode()
 

@@ -1,54 +1,110 @@
+import { attachmentLine, markedChanges } from "./diff.js";
 import { emptyNote, fill, h, longList } from "./dom.js";
-import { badge, counted, usageFigures } from "./format.js";
-import { eventLine, messageCard } from "./lanes.js";
-import { readRun } from "./model.js";
-import { link } from "./location.js";
-import { Feed } from "./source.js";
+import { badge, counted, number, usageFigures } from "./format.js";
 import { describeEvent } from "./labels.js";
+import { eventLine, messageCard } from "./lanes.js";
+import { go, link } from "./location.js";
+import { readRun } from "./model.js";
+import { pairedCalls, promptRow } from "./prompts.js";
+import { Feed } from "./source.js";
 
 // Two runs side by side, from where they part.
 
 export function compareScreen(at) {
   const feeds = [new Feed(at.run), new Feed(at.versus)];
-  const [heads, shared] = [h("div.sides"), h("div.shared")];
-  const lists = feeds.map(() => longList((item) => `${item.event.seq} ${item.alike}`, comparedRow));
+  const views = { story: storyComparison(), prompts: promptComparison() };
+  const tabs = Object.keys(views).map((name, index) =>
+    h("button", { name, "data-key": index + 1, onclick: () => go({ tab: name }) }),
+  );
+  const heads = h("div.sides");
   const node = h(
     "main.compare",
-    h("h1", "Compare"),
+    h("div.toolbar", h("h1", "Compare"), h("span.grow"), h("div.segments", tabs)),
     heads,
-    shared,
-    h(
-      "div.sides.parted",
-      lists.map((list) => list.node),
-    ),
+    Object.values(views).map((view) => view.node),
   );
 
   async function refresh() {
     if (!(await Promise.all(feeds.map((feed) => feed.refresh()))).includes(true)) return false;
     const runs = feeds.map(readRun);
+    fill(heads, runs.map(sideHead));
+    for (const tab of tabs) fill(tab, views[tab.name].update(runs));
+    return true;
+  }
+
+  function update({ tab: chosen }) {
+    for (const tab of tabs) {
+      const isChosen = tab.name === (chosen === "prompts" ? chosen : "story");
+      tab.setAttribute("aria-pressed", isChosen);
+      views[tab.name].node.hidden = !isChosen;
+    }
+  }
+
+  return { node, refresh, update, pause: () => 1000 };
+}
+
+/** Its `update` gives the title of its tab, as does that of the next. */
+function storyComparison() {
+  const shared = h("div.shared");
+  const keyOf = (item) => `${item.event.seq} ${item.alike} ${item.other?.event.seq}`;
+  const lists = ["before", "after"].map((side) => longList(keyOf, (item) => comparedRow(item, side)));
+  const columns = h(
+    "div.sides.parted",
+    lists.map((list) => list.node),
+  );
+
+  function update(runs) {
     const stories = runs.map(storyOf);
-    markAlike(...stories);
+    pairUp(...stories);
     const parts = stories.map((story) =>
       story.every((item) => item.alike) ? story.length : story.findIndex((item) => !item.alike),
     );
     const common = stories[0].slice(0, Math.min(...parts));
     const rests = stories.map((story, side) => story.slice(parts[side]));
-    fill(heads, runs.map(sideHead));
     fill(
       shared,
       common.length > 0 && [
         h("h2", `The same for ${counted(common.length, "step")}, ending with`),
-        common.slice(-2).map(comparedRow),
+        common.slice(-2).map((item) => comparedRow(item)),
       ],
       rests.some((rest) => rest.length)
         ? h("h2.parting", "Here they part")
         : emptyNote("The two runs said and did the same."),
     );
     lists.forEach((list, side) => list.update(rests[side]));
-    return true;
+    return "Said and done";
   }
 
-  return { node, refresh, update() {}, pause: 1000 };
+  return { node: h("div.comparison", shared, columns), update };
+}
+
+function promptComparison() {
+  let first;
+  const keyOf = ({ key, sides }) => JSON.stringify([key, sides.map((side) => side?.span.until.seq)]);
+  const list = longList(keyOf, (pair) => promptRow(pair, pair === first));
+  const note = h("p.muted");
+
+  function update(runs) {
+    const pairs = pairedCalls(runs);
+    const differing = pairs.filter((pair) => !pair.alike);
+    [first] = differing;
+    list.update(differing);
+    const legend = [
+      " Text ",
+      h("del", "only on the left"),
+      " and ",
+      h("ins", "only on the right"),
+      " is marked.",
+    ];
+    fill(
+      note,
+      `${number(pairs.length - differing.length)} of ${counted(pairs.length, "model call")} had the same request.`,
+      first && h("span.changes-in", legend),
+    );
+    return first ? `Prompts · ${number(differing.length)} not alike` : "Prompts";
+  }
+
+  return { node: h("div.comparison", note, list.node), update };
 }
 
 /** What was said and done. A pause and its resume change nothing in that. */
@@ -62,17 +118,28 @@ function storyOf(run) {
   return run.events
     .filter(tells)
     .map((event) => ({ run, event, words: describeEvent(event), alike: false }))
-    .filter((item) => item.words);
+    .filter((item) => item.words)
+    .map((item) => ({ ...item, text: comparedText(item) }));
+}
+
+/** An item's text, with lines for what else can make two messages differ. */
+function comparedText({ event, words }) {
+  const { images = [], files = [], send_to: names } = event.kind === "message" ? event.data.message : {};
+  const attached = [images, files].flat().filter((url) => typeof url === "string");
+  return [words.text, ...attached.map(attachmentLine), ...(names ? [`[to ${names.join(", ")}]`] : [])].join(
+    "\n",
+  );
 }
 
 /** Items are matched by their place in the run, since concurrent work is recorded in no fixed order. */
-function markAlike(left, right) {
-  const signature = ({ event, words }) =>
-    JSON.stringify([event.key, event.role, words.label, words.text, event.data.message?.send_to]);
-  const others = new Map(right.map((item) => [signature(item), item]));
+function pairUp(left, right) {
+  const placeOf = ({ event }) => JSON.stringify([event.key, event.role, event.kind]);
+  const others = Map.groupBy(right, placeOf);
   for (const item of left) {
-    const twin = others.get(signature(item));
-    if (twin) item.alike = twin.alike = true;
+    const other = others.get(placeOf(item))?.shift();
+    if (!other) continue;
+    [item.other, other.other] = [other, item];
+    item.alike = other.alike = item.text === other.text && item.words.label === other.words.label;
   }
 }
 
@@ -89,8 +156,12 @@ function sideHead({ feed: { info }, usage }) {
   );
 }
 
-function comparedRow({ run, event, words, alike }) {
-  const body = event.kind === "message" ? messageCard(run, event) : eventLine(run, event, words);
+/** `side` says whether the item is of the run on the left, "before", or on the right, "after". */
+function comparedRow({ run, event, words, text, alike, other }, side) {
+  const texts = side === "before" ? [text, other?.text] : [other?.text, text];
+  const changes = other && !alike ? markedChanges(...texts, side) : null;
+  const body =
+    event.kind === "message" ? messageCard(run, event, changes) : eventLine(run, event, words, changes);
   return h(
     `a.compared${alike ? "" : ".differs"}`,
     { href: link({ run: run.feed.id, event: event.seq }), "data-pick": event.seq },

@@ -1,30 +1,23 @@
-import { emptyNote, fill, h } from "./dom.js";
-import {
-  asText,
-  badge,
-  callText,
-  counted,
-  duration,
-  figures,
-  number,
-  money,
-  roleName,
-  senderName,
-  shorten,
-} from "./format.js";
-import { isWork, promptOf, stateOf, workOf } from "./model.js";
-import { go } from "./location.js";
-import { withInsight } from "./reports.js";
+import { attachment, codeBlock, folded, longText, part, picture } from "./blocks.js";
+import { failedAttempts, modelCall } from "./calls.js";
+import { emptyNote, h } from "./dom.js";
+import { badge, counted, duration, figures, number, roleName, senderName, shorten } from "./format.js";
 import { spanTitle, describeEvent } from "./labels.js";
+import { momentFor, realSeq } from "./lens.js";
+import { go } from "./location.js";
+import { isWork, stateOf, workOf } from "./model.js";
+import { withInsight } from "./reports.js";
+import { exported } from "./source.js";
+import { forkForm } from "./steering.js";
 
 // The side panel: all that is known of one event, turn, call or role.
 
-const FOLD = 4000; // characters
 const HOW_REACHED = {
   woke: "Woke",
   asked: "Asked",
   joining: "Counted towards watch_all of",
   heard: "Heard by",
+  addressed: "Addressed to",
   handed: "Passed on by a handoff to",
   needed: "Needed by a step of",
 };
@@ -44,65 +37,20 @@ export function inspect(run, at) {
   return h("div", h("div.panel-head", h("h2", title), close), h("div.panel-body", content));
 }
 
-function longText(text, spec = "p.text") {
-  const node = h(spec, shorten(text, FOLD));
-  return [
-    node,
-    text.length > FOLD &&
-      h(
-        "button.quiet",
-        { onclick: (click) => (fill(node, text), click.target.remove()) },
-        `Show all ${number(text.length)} characters`,
-      ),
-  ];
-}
-
-const codeBlock = (value) => longText(asText(value, 2), "pre.text");
-const part = (title, ...content) => h("section", h("h3", title), content);
 const jump = (event, ...content) =>
   h(
     "button.jump",
     { "data-focus": `jump${event.seq}`, onclick: () => go({ event: event.seq, role: null }) },
     content,
   );
-const picture = (url) =>
-  url.startsWith("data:image/") ? h("img", { src: url, alt: "An attached picture" }) : h("p.text.muted", url);
-const fileNote = (name) => h("p.text.muted", `Attached file: ${name || "(no name)"}`);
 
-/** A picture, a PDF or a text file, as a URL. A PDF is only named. */
-function attachment(url) {
-  if (!url.startsWith("data:") || url.startsWith("data:image/")) return picture(url);
-  const header = url.slice(0, url.indexOf(","));
-  const name = unescaped(header.match(/;name=([^;]*)/)?.[1] ?? "");
-  return header.startsWith("data:text/")
-    ? folded(name || "Attached text", () => codeBlock(unescaped(url.slice(header.length + 1))))
-    : fileNote(name);
-}
-
-function unescaped(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
-
-function folded(title, draw) {
-  const body = h("div");
-  return h("details", { ontoggle: () => fill(body, draw()) }, h("summary", title), body);
-}
-
-function seeAs(role, moment) {
-  return (
-    role &&
-    h(
-      "button",
-      { onclick: () => go({ as: role, at: moment, tab: null }) },
-      "See as ",
-      h("bdi", role),
-      moment != null && " at this moment",
-    )
-  );
+/** With `seq`, an event of this view, it also turns the run back to then. */
+function seeAs(run, role, seq) {
+  const onclick = () => {
+    const at = seq == null ? null : momentFor(run.whole ?? run, role, realSeq(run, seq));
+    go({ as: role, at, tab: null, event: null, graph: null });
+  };
+  return role && h("button", { onclick }, "See as ", h("bdi", role), seq != null && " at this moment");
 }
 
 function aboutEvent(run, event) {
@@ -121,11 +69,13 @@ function aboutEvent(run, event) {
       event.kind === "message" ? senderName(run, event) : event.role && roleName(run, event.role),
       event.private && badge("private", "secret"),
       span && badge(stateOf(run, span)),
-      h("span.aside", event.key && `${event.key} · `, `#${event.seq}`),
+      // A key counts the turns of every role that it names.
+      h("span.aside", !run.as && event.key && `${event.key} · `, `#${event.seq}`),
     ),
     own,
     work && (details ? jump(work.start, `← ${spanTitle(work)}`) : aboutWork(run, work, event)),
-    h("div.buttons", seeAs(event.role, (span?.end ?? event).seq)),
+    h("div.buttons", seeAs(run, event.role, (span?.end ?? event).seq)),
+    !exported && !run.as && forkForm(run, event),
   ];
 }
 
@@ -136,14 +86,17 @@ function aboutMessage(run, { data, to }) {
     some.map(({ role }) => role).join(", "),
   ]);
   const facts = [
-    ["Cause", message.cause_by ?? "UserRequirement"],
+    message.cause_by !== "" && ["Cause", message.cause_by ?? "UserRequirement"],
     ...reached,
     data.round != null && ["Round", data.round],
   ];
   return [
     h("div.quote", longText(message.content)),
     (message.images ?? []).map(picture),
-    [message.files ?? []].flat().filter((url) => url.startsWith?.("data:")).map(attachment),
+    [message.files ?? []]
+      .flat()
+      .filter((url) => url.startsWith?.("data:"))
+      .map(attachment),
     message.instruct_content && folded("Typed content", () => codeBlock(message.instruct_content)),
     figures(facts.filter(Boolean)),
   ];
@@ -186,12 +139,13 @@ function traceItem(run, event, chosen) {
       : span.type === "model"
         ? "Prompt and reply"
         : `Call of ${spanTitle(span)}`;
-    const state = stateOf(run, span);
+    const [state, again] = [stateOf(run, span), failedAttempts(span).length];
     return h(
       "li.call",
       jump(
         event,
         h("span.gist", label),
+        again > 0 && badge(`sent ${again + 1} times`, "warn"),
         state !== "done" && badge(state),
         h("span.aside", tokens, duration(span.seconds)),
       ),
@@ -209,68 +163,6 @@ function traceItem(run, event, chosen) {
     text,
     answer,
   );
-}
-
-function chatMessage({ role, content, tool_calls: calls }) {
-  const pieces = Array.isArray(content) ? content : [{ text: content ?? "" }];
-  return h(
-    "div.chat",
-    h("span.label", role),
-    pieces.map((piece) =>
-      piece.image_url
-        ? picture(piece.image_url.url)
-        : piece.file
-          ? fileNote(piece.file.filename)
-          : piece.text && codeBlock(piece.text),
-    ),
-    (calls ?? []).map((call) =>
-      codeBlock(
-        call.function
-          ? `${call.function.name}(${call.function.arguments})`
-          : call.raw != null
-            ? `${call.name}(${call.raw})`
-            : callText(call.name, call.args),
-      ),
-    ),
-  );
-}
-
-function modelCall(run, span) {
-  const [request, result] = [promptOf(run, span.start), span.end?.data];
-  const { messages, tools } = request;
-  const middle = messages.length > 8 ? messages.slice(1, -4) : [];
-  const tokens =
-    result?.input_tokens != null &&
-    `${result.estimated ? "≈ " : ""}${number(result.input_tokens)} → ${number(result.output_tokens)}`;
-  return [
-    tokens &&
-      figures([
-        ["Model", result.model],
-        ["Tokens", tokens],
-        ["Cost", money(result.cost)],
-        ["Time", duration(span.seconds)],
-        ["Ended by", result.finish_reason],
-      ]),
-    part(
-      `Prompt · ${counted(messages.length, "message")}`,
-      middle.length
-        ? [
-            chatMessage(messages[0]),
-            folded(counted(middle.length, "more message"), () => middle.map(chatMessage)),
-            messages.slice(-4).map(chatMessage),
-          ]
-        : messages.map(chatMessage),
-      tools.length > 0 && folded(counted(tools.length, "tool"), () => codeBlock(tools)),
-      request.output_schema && folded("Output schema", () => codeBlock(request.output_schema)),
-      folded("The request as JSON", () => codeBlock(request)),
-    ),
-    result &&
-      part(
-        "Reply",
-        result.reasoning && chatMessage({ role: "reasoning", content: result.reasoning }),
-        result.error ? codeBlock(result.error) : chatMessage({ ...result, role: "assistant" }),
-      ),
-  ];
 }
 
 function toolCall(run, span) {
@@ -304,7 +196,7 @@ function asked(run, span) {
 
 function aboutRole(run, role) {
   const about = run.profiles.get(role);
-  if (!about) return [role, emptyNote("This run has no such role.")];
+  if (!about) return [role, emptyNote("This view has no such role.")];
   const wiring = [
     ["Profile", [about.profile]],
     ["Watches", about.watch],
@@ -316,7 +208,7 @@ function aboutRole(run, role) {
   const turnLink = (span) =>
     jump(
       span.start,
-      h("span.gist", span.key),
+      h("span.gist", run.as ? `Turn ${turns.indexOf(span) + 1}` : span.key),
       badge(stateOf(run, span)),
       h("span.aside", duration(span.seconds)),
     );
@@ -338,6 +230,6 @@ function aboutRole(run, role) {
         turns.slice(0, 20).map(turnLink),
         turns.length > 20 && folded("The rest", () => turns.slice(20).map(turnLink)),
       ),
-    h("div.buttons", seeAs(role, null)),
+    h("div.buttons", seeAs(run, role, null)),
   ];
 }

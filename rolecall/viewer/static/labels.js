@@ -1,4 +1,4 @@
-import { asText, callText, counted, toneOf } from "./format.js";
+import { asText, callText, counted, toneOf, when } from "./format.js";
 
 // An event in words: a label, its text, and a tone if it calls for attention.
 const EVENT_LABELS = {
@@ -8,7 +8,11 @@ const EVENT_LABELS = {
   observation: (data) => ["Observation", data.text, data.error && "bad"],
   note: (data) => ["Note", data.text],
   unreadable: (data) => ["Unreadable reply", data.reason, "warn"],
-  model_retry: (data) => [`Retry ${data.retry}`, `${data.model}, after ${data.wait} s: ${data.reason}`, "warn"],
+  model_retry: (data) => [
+    `Retry ${data.retry}`,
+    `${data.model}, after ${data.wait} s: ${data.reason}`,
+    "warn",
+  ],
   model_fallback: (data) => ["Fallback", data.reason, "warn"],
   model_adapted: (data) => ["Request adapted", `${data.model}: ${data.reason}`],
   cut_short: (data) => ["Cut short", [data.reason, data.text].filter(Boolean).join(": "), "warn"],
@@ -18,6 +22,15 @@ const EVENT_LABELS = {
   answer: (data) => [
     "Answer",
     [data.answer, data.text, data.args && asText(data.args), data.error].filter(Boolean).join(": "),
+  ],
+  wait: ({ signal, due }) => [
+    signal ? "Waits" : "Sleeps",
+    [signal && `for the signal "${signal}"`, due && `until ${when(due)}`].filter(Boolean).join(" "),
+    "warn",
+  ],
+  wait_result: (data) => [
+    "Wait over",
+    data.timed_out ? "no signal came in time" : (data.error ?? data.value),
   ],
   graph: (data) => [
     data.version ? `Replan ${data.version}` : data.source === "sop" ? "SOP" : "Plan",

@@ -172,7 +172,8 @@ function audience(run, event) {
   );
 }
 
-export function messageCard(run, event) {
+/** `changes`, if given, is shown in place of the message's text. */
+export function messageCard(run, event, changes) {
   const { message } = event.data;
   const work = workOf(run, event);
   const own = work?.end?.data.reply === message.id && work.role === event.role;
@@ -189,7 +190,9 @@ export function messageCard(run, event) {
       cause && h("span.cause", cause),
       h("span.aside", own && `${duration(work.seconds)} · `, `#${event.seq}`),
     ),
-    h("p.text.clamped", fieldLines(message) ?? shorten(message.content, 700)),
+    changes
+      ? h("p.text.changes-in", changes)
+      : h("p.text.clamped", fieldLines(message) ?? shorten(message.content, 700)),
   );
 }
 
@@ -205,12 +208,15 @@ function fieldLines({ content, instruct_content: typed }) {
   ]);
 }
 
-export function eventLine(run, event, { label, text, tone }) {
+export function eventLine(run, event, { label, text, tone }, changes) {
   return h(
     `div.line${tone && `.${tone}`}`,
     event.role && roleName(run, event.role),
     h("span.label", label),
-    h(event.kind === "action" ? "code.gist" : "span.gist", shorten(text, 300)),
+    h(
+      `${event.kind === "action" ? "code" : "span"}.gist${changes ? ".changes-in" : ""}`,
+      changes ?? shorten(text, 300),
+    ),
     h("span.aside", `#${event.seq}`),
   );
 }

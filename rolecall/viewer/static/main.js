@@ -1,9 +1,10 @@
+import { chatScreen } from "./chat.js";
 import { compareScreen } from "./compare.js";
 import { emptyNote, fill, h } from "./dom.js";
-import { go, place } from "./location.js";
+import { go, link, place } from "./location.js";
 import { runScreen } from "./run.js";
 import { runsScreen } from "./runs.js";
-import { exported } from "./source.js";
+import { chatNames, exported } from "./source.js";
 
 // Chooses the screen, keeps it fresh, and takes the keys.
 
@@ -12,13 +13,18 @@ let active = {};
 
 function route() {
   const at = place();
-  const name = exported ? "" : JSON.stringify([at.run, at.versus]);
+  const name = exported ? "" : JSON.stringify([at.run, at.versus, at.chat]);
   if (active.name === name) return draw();
-  const make = exported || (at.run && !at.versus) ? runScreen : at.run ? compareScreen : runsScreen;
   document.title = "rolecall";
-  active = { name, ...make(at) };
+  active = { name, ...screenFor(at)(at) };
   fill(stage, emptyNote("Loading…"));
   follow(active);
+}
+
+function screenFor(at) {
+  if (exported) return runScreen;
+  if (at.run) return at.versus ? compareScreen : runScreen;
+  return at.chat ? chatScreen : runsScreen;
 }
 
 function draw() {
@@ -36,6 +42,7 @@ function draw() {
 
 async function follow(mine) {
   do {
+    const hurried = new Promise((hurry) => (mine.hurry = hurry));
     try {
       const changed = (!document.hidden || !mine.node.isConnected) && (await mine.refresh());
       if (mine !== active) return;
@@ -47,7 +54,8 @@ async function follow(mine) {
       if (!mine.node.isConnected) fill(stage);
       fill(trouble, error.message).hidden = false;
     }
-    await new Promise((wake) => setTimeout(wake, mine.pause));
+    const pause = trouble.hidden && !document.hidden ? mine.pause() : Math.max(mine.pause(), 500);
+    await Promise.race([hurried, new Promise((wake) => setTimeout(wake, pause))]);
   } while (mine === active && !exported);
 }
 
@@ -101,6 +109,11 @@ fill(
   document.getElementById("top"),
   h("span.brand", "rolecall"),
   exported ? h("span.muted", "Exported run") : h("a", { href: "#" }, "All runs"),
+  h(
+    "nav.chat-links",
+    { "aria-label": "Chats" },
+    chatNames.map((name) => h("a", { href: link({ chat: name }) }, `Chat with ${name}`)),
+  ),
   h("span.grow"),
   h(
     "span.hints",
@@ -112,5 +125,6 @@ fill(
   h("button.quiet", { onclick: switchTheme, "aria-label": "Switch between light and dark" }, h("i.theme")),
 );
 addEventListener("hashchange", route);
+addEventListener("refresh", () => active.hurry());
 addEventListener("keydown", onKey);
 route();

@@ -56,7 +56,7 @@ function address(run, event) {
   for (const id of data.handoff ?? []) {
     const [passed, role] = [run.messages.get(id), data.woke[0]];
     if (passed?.to && passed.from !== role && !passed.to.some((to) => to.role === role))
-      passed.to.push({ role, how: "handed" });
+      passed.to.push({ role, how: "handed", at: event.seq });
   }
   let caller = data.stage && run.inside.get(event);
   while (caller && !(isUnder(data.stage, caller.key) && caller.role)) caller = caller.parent;
@@ -78,7 +78,7 @@ function addressSteps(run) {
       if (task && step?.task?.includes("${input") && graphs.size === 1) needed.push(task);
       for (const message of step?.role ? needed : []) {
         if (message.from !== step.role && !message.to.some((to) => to.role === step.role))
-          message.to.push({ role: step.role, how: "needed" });
+          message.to.push({ role: step.role, how: "needed", at: event.seq });
       }
       results.set(`${data.graph}\n${data.step}`, []);
     }
@@ -89,47 +89,8 @@ function addressSteps(run) {
   }
 }
 
-/** The run up to event `moment`, and with `role`, only what that role did or was given. */
-export function narrowed(run, role, moment) {
-  if (!role && moment == null) return run;
-  const soFar = (event) => event.seq <= (moment ?? Infinity);
-  const calls = run.events.filter(
-    (event) => event.kind === "model_call" && event.role === role && soFar(event),
-  );
-  // A step may need another only for the order, so what counts there is whether a prompt held the text.
-  const quoted = ({ seq, data }) =>
-    calls.some(
-      (call) =>
-        call.seq > seq && call.data.messages.some(({ content }) => content?.includes?.(data.message.content)),
-    );
-  const given = (event) => event.to.some((to) => to.role === role && (to.how !== "needed" || quoted(event)));
-  const known = (event) =>
-    event.kind === "message" ? event.from === role || given(event) : event.role === role;
-  const wanted = (event) => soFar(event) && (!role || known(event));
-  const events = run.events.filter(wanted);
-  const part = { ...run, ...nest(events), usage: usageOf(run.feed.events.filter(wanted)), as: role };
-  part.live = run.live || moment < run.events.at(-1).seq;
-  part.unread = role ? unreadBy(part, role) : null;
-  return part;
-}
-
-/** The messages that wait in a role's inbox. What comes back inside its own turn is read at once. */
-function unreadBy(part, role) {
-  const read = new Set(
-    part.events.flatMap((event) => (event.kind === "turn_started" ? event.data.news : [])),
-  );
-  const lastTurn = part.events.findLast((event) => event.kind === "turn_started")?.seq ?? -1;
-  const waits = (event) =>
-    event.data.woke?.includes(role) ? !read.has(event.data.message.id) : event.seq > lastTurn;
-  return new Set(
-    part.events.filter(
-      (event) => event.kind === "message" && event.from !== role && !part.inside.get(event) && waits(event),
-    ),
-  );
-}
-
 /** Pair starts with ends as spans, and find the span that each event lies `inside`. */
-function nest(events) {
+export function nest(events) {
   const [spans, byKey, inside, spanOf, messages] = [[], new Map(), new Map(), new Map(), new Map()];
   for (const event of events) {
     const here = byKey.get(event.key);
@@ -192,7 +153,7 @@ export function workOf(run, event) {
 }
 
 /** As `Usage` counts: the totals, with the same for each role in `roles`. */
-function usageOf(events) {
+export function usageOf(events) {
   const zero = () => ({
     turns: 0,
     models: 0,
@@ -227,20 +188,24 @@ function usageOf(events) {
   return total;
 }
 
-/** A model call's whole request, of which its event holds only what is new. */
+/** Each model call's whole request, by its event, which holds only what is new since an earlier call. */
+export function promptsOf({ feed }, lastSeq = Infinity) {
+  const [prompts, byKey] = [new Map(), new Map()];
+  for (const event of feed.events) {
+    if (event.kind !== "model_call" || event.seq > lastSeq) continue;
+    const { data } = event;
+    const base = byKey.get(data.base) ?? { messages: [], tools: [] };
+    const messages = base.messages.slice(0, data.keep ?? 0).concat(data.messages);
+    const prompt = { messages, tools: data.tools ?? base.tools, output_schema: data.output_schema };
+    prompts.set(event, prompt);
+    byKey.set(event.key, prompt);
+  }
+  return prompts;
+}
+
 export function promptOf(run, call) {
-  const chain = [call];
-  for (const event of run.feed.events.toReversed()) {
-    const last = chain.at(-1);
-    if (event.seq < last.seq && event.kind === "model_call" && event.key === last.data.base)
-      chain.push(event);
-  }
-  const request = { messages: [], tools: [], output_schema: call.data.output_schema };
-  for (const { data } of chain.reverse()) {
-    request.messages = request.messages.slice(0, data.keep ?? 0).concat(data.messages);
-    request.tools = data.tools ?? request.tools;
-  }
-  return request;
+  const stored = call.origin ?? call; // under "See as", events are copies
+  return promptsOf(run, stored.seq).get(stored);
 }
 
 export function openQuestions(run) {

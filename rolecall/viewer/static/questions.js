@@ -1,8 +1,10 @@
-import { fill, h } from "./dom.js";
-import { badge, roleName } from "./format.js";
+import { fill, h, patch } from "./dom.js";
+import { asText, badge, counted, roleName, when } from "./format.js";
+import { openQuestions } from "./model.js";
 import { exported, sendAnswer } from "./source.js";
 
-// The form for a question that a run is waiting on.
+// The cards of a run's questions. An answer cannot be taken back, so no card moves by itself: one that is
+// answered keeps its place and size, and a new one comes below.
 
 const USUAL_CHOICES = { approve: "Approve", refuse: "Refuse" };
 const CHOICES = {
@@ -10,6 +12,8 @@ const CHOICES = {
   human: { reply: "Reply" },
   interrupted: { approve: "Run it again", refuse: "It failed", reply: "My text was its result" },
 };
+const OUTCOMES = { approve: "Approved", refuse: "Refused", reply: "Replied" };
+const SETTLING = 500; // milliseconds in which a card that has just come or moved takes no click
 
 /** What is approved must read as it will run, so characters that hide or reorder text are spelt out. */
 const unmasked = (text) =>
@@ -18,69 +22,173 @@ const unmasked = (text) =>
     (mark) => `\\u${mark.charCodeAt(0).toString(16)}`,
   );
 
-export function questionCard(run, question) {
-  const given = run.feed.answers[question.id];
-  const heading = h(
-    "div.byline",
-    badge(given ? `answered: ${given.answer}` : "needs you", given ? "good" : "warn"),
-    question.role && roleName(run, question.role),
-    h("span.aside", question.id),
-  );
-  const waits =
-    given &&
-    run.live &&
-    h("p.muted", "The answer is stored. The run takes it when its other work has stopped.");
-  return h(
-    "section.asking",
-    { "aria-label": "A question" },
-    heading,
-    h("p.text", unmasked(question.text)),
-    waits,
-    !given && !exported && answerForm(run, question),
-  );
+export const waitingText = (count) =>
+  count ? `${counted(count, "question")} ${count === 1 ? "waits" : "wait"} for you` : "No question waits";
+
+/** The questions above a run, with how many of them wait. */
+export function questionList() {
+  const [cards, dismissed] = [new Map(), new Set()];
+  let [run, role, shown] = [null, "", []];
+  const count = h("b.waiting", { "aria-live": "polite" });
+  const next = h("button.quiet", { onclick: showNext }, "Go to the next");
+  const hide = h("button.quiet", { onclick: hideAnswered }, "Hide the answered");
+  const list = h("div.question-cards");
+  const node = h("div.questions", h("div.toolbar", count, h("span.grow"), next, hide), list);
+
+  /** With `seenAs`, only that role's questions are shown and counted. */
+  function update(whole, seenAs) {
+    [run, role] = [whole, seenAs];
+    for (const question of openQuestions(run)) {
+      if (!cards.has(question.id) && !dismissed.has(question.id))
+        cards.set(
+          question.id,
+          questionCard(run, question, () => update(run, role)),
+        );
+    }
+    shown = [...cards.values()].filter((card) => !role || card.question.role === role);
+    for (const card of shown) card.update(run, role);
+    patch(
+      list,
+      shown,
+      (card) => card.question.id,
+      (card) => card.node,
+    );
+    const waiting = shown.filter((card) => card.waits()).length;
+    fill(count, waitingText(waiting));
+    node.hidden = !shown.length;
+    next.hidden = !waiting || list.scrollHeight <= list.clientHeight;
+    hide.hidden = waiting === shown.length;
+  }
+
+  function showNext() {
+    for (const card of shown) card.settle();
+    shown.find((card) => card.waits())?.node.scrollIntoView({ block: "nearest" });
+  }
+
+  function hideAnswered() {
+    for (const card of shown) {
+      card.settle();
+      if (card.waits()) continue;
+      cards.delete(card.question.id);
+      dismissed.add(card.question.id);
+    }
+    update(run, role);
+  }
+
+  return { node, update };
 }
 
-function answerForm(run, question) {
-  const original = JSON.stringify(question.args, null, 2);
-  const args =
-    question.kind === "tool" &&
-    h("textarea.code", { "aria-label": "Arguments", rows: 4, spellcheck: "false" }, original);
+/** One question. `onAnswered` is called when the server has stored an answer from this card. */
+export function questionCard(firstRun, question, onAnswered) {
+  const { id, kind } = question;
+  let [run, seenAs, sent, sending, settling, problem] = [firstRun, "", null, false, 0, ""];
+  const asked = run.events.findLast((event) => event.kind === "question" && event.data.question.id === id);
+  const editor = kind === "tool" && asked && argumentsEditor(asked.data.args_text);
   const text = h("textarea", {
     rows: 1,
     "aria-label": "Your reply or reason",
-    placeholder: question.kind === "human" ? "Your reply" : "A reason, if you refuse",
+    placeholder: kind === "human" ? "Your reply" : "A reason, if you refuse",
   });
-  const problem = h("p.problem", { role: "alert" });
+  const buttons = Object.entries(CHOICES[kind] ?? USUAL_CHOICES).map(([answer, label], index) =>
+    h(
+      index ? "button" : "button.primary",
+      { name: answer, onclick: (click) => choose(answer, click) },
+      label,
+    ),
+  );
+  const [state, outcome] = [h("span"), h("div.outcome")];
+  const node = h(
+    "section.asking",
+    { "aria-label": "A question" },
+    h(
+      "div.byline",
+      state,
+      question.role && roleName(run, question.role),
+      h("span.aside", question.due && `answer by ${when(question.due)} · `, id),
+    ),
+    h("p.text", unmasked(question.text)),
+    !exported && [editor?.node, h("div.buttons", text, buttons), outcome],
+  );
 
-  function body(answer) {
-    if (answer !== "approve") return JSON.stringify({ answer, text: text.value });
-    if (!args || args.value === original) return JSON.stringify({ answer });
-    JSON.parse(args.value); // Only a check: the text goes as typed, since JavaScript rounds long integers.
-    return `{"answer": "approve", "args": ${args.value}}`;
+  function given() {
+    const taken = (event) => event.kind === "answer" && event.data.id === id;
+    return sent ?? run.feed.answers[id] ?? run.events.findLast(taken)?.data;
   }
 
-  async function send(answer) {
-    form.disabled = true;
-    try {
-      await sendAnswer(run.feed.id, question.id, body(answer));
-    } catch (error) {
-      fill(
-        problem,
-        error instanceof SyntaxError ? `The arguments are not JSON: ${error.message}` : error.message,
-      );
-      form.disabled = false;
+  const isOpen = () => openQuestions(run).some((open) => open.id === id);
+  const waits = () => !given() && isOpen();
+
+  function update(latest = run, role = seenAs) {
+    [run, seenAs] = [latest, role];
+    const [answer, isWaiting] = [given(), waits()];
+    const closed = answer ? badge(OUTCOMES[answer.answer].toLowerCase(), "good") : badge("closed", "plain");
+    fill(state, isWaiting ? badge("needs you", "warn") : closed);
+    node.classList.toggle("answered", !isWaiting);
+    text.disabled = sending || !isWaiting;
+    if (editor) editor.field.readOnly = text.disabled;
+    for (const button of buttons) {
+      button.disabled = text.disabled || settling > 0;
+      button.classList.toggle("chosen", button.name === answer?.answer);
     }
+    if (isWaiting) return fill(outcome, problem && h("p.problem", { role: "alert" }, problem));
+    const words = answer ? outcomeText(answer) : "The run no longer waits for this.";
+    const later = answer && isOpen() && run.live && !seenAs && "The run takes it once its other work stops.";
+    fill(outcome, h("span.gist", { title: words }, words), later && h("span.aside", later));
   }
 
-  const choices = Object.entries(CHOICES[question.kind] ?? USUAL_CHOICES);
-  const buttons = choices.map(([answer, label], index) =>
-    h(index ? "button" : "button.primary", { onclick: () => send(answer) }, label),
+  async function choose(answer, click) {
+    if (click.detail > 1) return; // the second click of a double click, which was aimed at something else
+    if (answer === "reply" && !text.value.trim()) {
+      problem = "The reply is empty. Write something first, since an answer cannot be changed.";
+      return update();
+    }
+    const edit = editor && editor.isEdited() ? { all_args: editor.field.value } : {};
+    [sending, problem] = [true, ""];
+    update();
+    try {
+      sent = await sendAnswer(run.feed.id, id, {
+        answer,
+        ...(answer === "approve" ? edit : { text: text.value }),
+      });
+    } catch (error) {
+      problem = error.message;
+    }
+    sending = false;
+    update();
+    if (sent) onAnswered();
+  }
+
+  function settle() {
+    settling += 1;
+    update();
+    setTimeout(() => {
+      settling -= 1;
+      update();
+    }, SETTLING);
+  }
+
+  settle();
+  return { node, question, update, waits, settle };
+}
+
+/** The text comes from the server and goes back as typed, since JavaScript would change its numbers. */
+function argumentsEditor(original) {
+  const isEdited = () => field.value !== original;
+  const mark = h("span.muted");
+  const field = h(
+    "textarea.code",
+    {
+      "aria-label": "Arguments",
+      rows: Math.min(10, original.split("\n").length + 1),
+      spellcheck: "false",
+      oninput: () => fill(mark, isEdited() && " · edited: the tool gets these arguments, and no others"),
+    },
+    original,
   );
-  const form = h(
-    "fieldset",
-    args && h("details", h("summary", "Edit the arguments"), args),
-    h("div.buttons", text, buttons),
-    problem,
-  );
-  return form;
+  return { node: h("details", h("summary", "Edit the arguments", mark), field), field, isEdited };
+}
+
+function outcomeText({ answer, text, args, args_text: typed }) {
+  if (args) return `Approved with ${typed?.replace(/\n */g, " ") ?? asText(args)}`;
+  return text ? `${OUTCOMES[answer]}: ${text}` : `${OUTCOMES[answer]}.`;
 }

@@ -74,7 +74,8 @@ export function rolesView() {
         table(
           headings,
           h("tbody", roles.map(row)),
-          h("tfoot", h("tr", h("th", { scope: "row" }, "Whole run"), h("td"), cells(total), h("td"))),
+          !run.as &&
+            h("tfoot", h("tr", h("th", { scope: "row" }, "Whole run"), h("td"), cells(total), h("td"))),
         ),
       ),
       total.estimated > 0 &&

@@ -1,13 +1,16 @@
+import { copyButton } from "./blocks.js";
 import { fill, h, patch, show } from "./dom.js";
 import { badge, usageFigures, when } from "./format.js";
 import { graphView } from "./graph.js";
 import { inspect } from "./inspector.js";
 import { lanesView } from "./lanes.js";
-import { narrowed, openQuestions, readRun, workOf } from "./model.js";
-import { go, link } from "./location.js";
-import { questionCard } from "./questions.js";
+import { momentFor, narrowed, realSeq } from "./lens.js";
+import { readRun, workOf } from "./model.js";
+import { go, link, place } from "./location.js";
+import { questionList } from "./questions.js";
 import { findingsView, rolesView } from "./reports.js";
 import { Feed, exported } from "./source.js";
+import { resumeBar } from "./steering.js";
 import { timelineView } from "./timeline.js";
 
 // One run: its heading, its questions, a view, and the inspector.
@@ -23,12 +26,13 @@ const TABS = new Map([
 export function runScreen(at) {
   const feed = new Feed(exported?.info.id ?? at.run);
   let [whole, run, lens, view, tab, chosen] = [];
-  const [heading, questions, notice] = [h("div"), h("div.questions"), h("p.notice", { role: "status" })];
+  const [heading, questions, resuming] = [h("div"), questionList(), resumeBar()];
+  const steering = h("div");
   const [pane, panel] = [h("main.pane"), h("aside.panel", { "aria-label": "Details" })];
   const tabs = [...TABS].map(([name, [label]], index) =>
     h("button", { "data-key": index + 1, name, onclick: () => go({ tab: name }) }, label),
   );
-  const who = h("select", { id: "as", onchange: () => go({ as: who.value }) });
+  const who = h("select", { id: "as", onchange: () => seeThrough(who.value) });
   const moment = h("input", {
     id: "moment",
     type: "range",
@@ -47,8 +51,8 @@ export function runScreen(at) {
   const node = h(
     "div.run",
     heading,
-    questions,
-    notice,
+    questions.node,
+    steering,
     h("div.tabs", h("nav", { "aria-label": "Views" }, tabs), lenses),
     banner,
     h("div.split", pane, panel),
@@ -64,11 +68,14 @@ export function runScreen(at) {
       (role) => role,
       (role) => h("option", { value: role }, role || "everyone"),
     );
-    const state = (question) => `${question.id} ${question.id in feed.answers && `answered ${whole.live}`}`;
-    patch(questions, openQuestions(whole), state, (question) => questionCard(whole, question));
-    fill(notice, questions.children.length > 0 && feed.notice);
-    moment.max = feed.next - 1;
     return true;
+  }
+
+  /** Each role numbers its events in its own way, so the moment is translated, and the choice is dropped. */
+  function seeThrough(role) {
+    const { at } = place();
+    const until = /^\d+$/.test(at) ? momentFor(whole, role, realSeq(run, Number(at))) : null;
+    go({ as: role, at: until, event: null, graph: null });
   }
 
   function look(at) {
@@ -78,17 +85,27 @@ export function runScreen(at) {
     ];
     if (lens === `${until} ${role}`) return;
     [lens, run] = [`${until} ${role}`, narrowed(whole, role, until)];
+    moment.max = role ? narrowed(whole, role).events.length : feed.next - 1;
     [who.value, moment.value] = [role, until ?? moment.max];
     fill(momentText, until == null ? "the end" : `#${until}`);
-    const what = role ? ["Only what ", h("b", role), " did or was given"] : "The run";
+    const what = role
+      ? ["Only what ", h("b", role), " did or was given, in its own numbers and time"]
+      : "The run";
     fill(
       banner,
       run !== whole && [
         h("span", what, until == null ? "." : `, up to event #${until}.`),
-        h("button.quiet", { onclick: () => go({ as: null, at: null }) }, "Show everything"),
+        h(
+          "button.quiet",
+          { onclick: () => go({ as: null, at: null, event: role ? null : place().event, graph: null }) },
+          "Show everything",
+        ),
       ],
     );
-    fill(heading, runHeading(whole, !role));
+    show(heading, `${feed.version} ${lens}`, () => (role ? roleHeading(run) : runHeading(whole)));
+    questions.update(whole, role);
+    resuming.update(whole);
+    show(steering, !role, () => (role ? h("div") : resuming.node));
   }
 
   function update(at) {
@@ -126,10 +143,23 @@ export function runScreen(at) {
     chosen = seq;
   }
 
-  return { node, refresh, update, pause: 500 };
+  return { node, refresh, update, pause: () => 500 };
 }
 
-function runHeading({ feed: { info }, usage }, withTask) {
+/** The run's task, status, start and totals would each tell a role something of the others. */
+function roleHeading({ feed: { info }, usage, as }) {
+  return h(
+    "div.heading",
+    h(
+      "div.about",
+      h("div.byline", h("h1", info.target)),
+      h("div.byline.muted", h("code", info.id), `as ${as}`),
+    ),
+    usageFigures(usage),
+  );
+}
+
+function runHeading({ feed: { info }, usage }) {
   const parent = info.forked_from;
   const comparisons = !exported && [
     parent && h("a", { href: link({ run: parent, versus: info.id }) }, "Compare with its parent"),
@@ -139,13 +169,16 @@ function runHeading({ feed: { info }, usage }, withTask) {
     "div.heading",
     h(
       "div.about",
-      h("div.byline", h("h1", info.target), badge(info.status), h("span.gist", withTask && info.task)),
+      h("div.byline", h("h1", info.target), badge(info.status), h("span.gist", info.task)),
       h(
         "div.byline.muted",
-        h("code", info.id),
+        h("span", h("code", info.id), copyButton(info.id, "Copy the run's id")),
         h("span", when(info.started)),
         parent && h("span", `fork of ${parent} at #${info.at}`),
         comparisons,
+        !exported &&
+          info.session &&
+          h("a", { href: link({ find: `session:"${info.session}"` }) }, "Its session"),
       ),
     ),
     usageFigures(usage),
