@@ -34,11 +34,6 @@ pytestmark = pytest.mark.anyio
 PAY = call("price", fruit="apple")
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 async def ended(target, replies=lambda request: "ok", **options):
     try:
         return await run(target, "go", llm=ScriptedLLM(replies), **options)
@@ -97,6 +92,21 @@ async def test_a_role_that_was_stopped_did_not_stay_silent(case):
     result = await ended(Team([Role("A", tools=[price], **setup), Role("B", watch="A")]), [PAY], **options)
     assert reason in result.why("B").partition("A published nothing: ")[2].splitlines()[0]
     assert reason in result.why("A").splitlines()[2]
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "words"),
+    [("wait_for", "paid", 'waits for the signal "paid"'), ("sleep", 3600, "sleeps until")],
+)
+async def test_a_role_that_waits_for_a_signal_or_a_time_waits_for_no_person(method, given, words):
+    class Patient(Role):
+        async def _act(self):
+            await getattr(self.rc.run, method)(given)
+
+    result = await ended(Team([Patient("A"), Role("B", watch="A")]), journal="runs.db")
+    assert f"A published nothing: it {words}" in result.why("B")
+    ending = next(finding for finding in diagnose(result.events) if finding.kind == "ending")
+    assert ending.text.startswith(f"The run is paused: A {words}")
 
 
 async def test_a_crashed_run_does_not_say_that_a_turn_is_over():

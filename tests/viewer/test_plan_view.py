@@ -21,8 +21,8 @@ from rolecall import (
 from rolecall.journal.connect import open_store
 from rolecall.testing import call
 from tests.observe.stories import as_first_released, branches, plan_to_price, price, reviewed, step
+from tests.viewer.pages import browser, button, expect, page  # noqa: F401
 from tests.viewer.stories import HOSTILE, store
-from tests.viewer.test_browser import browser, button, expect, page  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -142,6 +142,15 @@ def test_an_approval_shows_that_it_waits_or_was_refused_on_every_pass(show):
     rules = ("back to ok, at most 2 passes", "until approved")
     check_step(show("paused"), "ok", "needs answer", *rules)
     check_step(show(), "ok", "failed", *rules, "ran out after 2 passes")
+
+
+def test_a_step_that_waits_for_a_signal_says_so(show):
+    class Patient(Role):
+        async def _act(self):
+            return await self.rc.run.wait_for("paid")
+
+    store(SOP("flow", [Step(id="bill", role=Patient(), prompt="Wait.")]), "Tea.")
+    check_step(show(), "bill", "needs signal")
 
 
 def test_conditions_and_item_counts_are_drawn(show):

@@ -8,9 +8,9 @@ from rolecall.journal.events import Event, parent_of
 from rolecall.observe.why.record import RunRecord, no_such_role
 from rolecall.observe.why.routing import Routing
 from rolecall.observe.why.steps import step_line, steps_of
-from rolecall.observe.why.stops import ending, open_questions
+from rolecall.observe.why.stops import ending, open_waits, waiting
 from rolecall.observe.why.turns import turn_line
-from rolecall.observe.why.wording import abridged, clause, counted, quoted, sentence
+from rolecall.observe.why.wording import abridged, counted, quoted, sentence
 from rolecall.text import printable
 
 
@@ -44,7 +44,7 @@ def _reasons(run: RunRecord, name: str) -> Iterator[str]:
     yield from routing.handoffs()
     yield from abridged(routing.turns, "turns", line_for)
     yield from abridged(steps, "steps", lambda step: step_line(run, step, name))
-    yield from () if routing.turns or steps else _questions(run, name)
+    yield from () if routing.turns or steps else _waits(run, name)
     yield from routing.unread()
     yield from routing.open_join()
     yield from routing.missed()
@@ -58,11 +58,11 @@ def _reasons(run: RunRecord, name: str) -> Iterator[str]:
         yield sentence(text)
 
 
-def _questions(run: RunRecord, name: str) -> Iterator[str]:
+def _waits(run: RunRecord, name: str) -> Iterator[str]:
     """For a role that is in no turn, such as an executor whose tool a plan calls."""
-    for event in open_questions(run, ""):
+    for event in open_waits(run, ""):
         if event.role == name:
-            yield sentence(f"It waits for an answer to: {clause(event.question['text'])}")
+            yield sentence(f"It {waiting(event)}")
 
 
 def _offered_as_tool(run: RunRecord, name: str) -> Iterator[str]:

@@ -66,6 +66,8 @@ class Routing:
 
     def unread(self) -> list[str]:
         read = {each for turn in self.turns for each in turn.news}
+        in_mid_turn = (event for event in self.run.kinds["read"] if event.role == self.name)
+        read.update(each for event in in_mid_turn for each in event.ids)
         reached = (e for e in self.run.kinds["message"] if self.name in routed_to(e, "woke", "asked"))
         return abridged([e for e in reached if e.message.id not in read], "messages", self._unread_line)
 

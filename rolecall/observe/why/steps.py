@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rolecall.journal.events import parent_of
 from rolecall.observe.why.graphs import StepRecord
 from rolecall.observe.why.record import RunRecord
-from rolecall.observe.why.stops import NOT_YET, open_questions, the_run_stopped, was_resumed, why_unfinished
+from rolecall.observe.why.stops import NOT_YET, open_waits, the_run_stopped, was_resumed, why_unfinished
 from rolecall.observe.why.wording import abridged, clause, counted, sentence
 
 
@@ -149,4 +149,6 @@ def _short_state(run: RunRecord, step: StepRecord) -> str:
         return step.status
     if _has_raised(run, step):
         return "failed"
-    return "waiting for a person" if open_questions(run, step.key) else "unfinished"
+    if waits := open_waits(run, step.key):
+        return "waiting for a person" if waits[0].kind == "question" else "waiting for a signal or a time"
+    return "unfinished"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rolecall.journal.events import Event, is_result, is_under, parent_of
 from rolecall.observe.why.record import RunRecord
 from rolecall.observe.why.wording import clause, trouble
+from rolecall.questions import Wait
 
 NOT_YET = "it has not finished"
 _LIMIT_FIELDS = {"timeout": ("max_seconds",), "budget": ("max_tokens", "max_cost")}
@@ -16,8 +17,8 @@ def why_unfinished(run: RunRecord, key: str, since: Event) -> str:
     """A clause on the turn or step at `key`, which has no end after the event `since`."""
     if found := _first_stop(run, key, since):
         return found
-    if questions := open_questions(run, key):
-        return f"it waits for an answer to: {clause(questions[0].question['text'])}"
+    if waits := open_waits(run, key):
+        return f"it {waiting(waits[0])}"
     if run.end:
         return f"it had not finished when {the_run_stopped(run.end)}"
     return NOT_YET
@@ -27,18 +28,35 @@ def the_run_stopped(end: Event) -> str:
     return f"the run stopped ({end.stop})" if end.data.get("early") else "the run ended"
 
 
-def open_questions(run: RunRecord, place: str) -> list[Event]:
-    """The questions at a place that a person can still answer."""
-    asked: dict[str, Event] = {}
-    for event in run.of_kinds("question", "answer"):
-        if event.kind == "question" and is_under(event.key, place):
-            asked[event.key] = event
-        elif is_result(event):
-            asked.pop(event.key, None)
+def open_waits(run: RunRecord, place: str) -> list[Event]:
+    """The `question` and `wait` events at a place that are still waiting."""
+    begun: dict[str, Event] = {}
+    for event in run.of_kinds("question", "answer", "wait", "wait_result"):
+        if is_result(event):
+            begun.pop(event.key, None)
+        elif event.kind in ("question", "wait") and is_under(event.key, place):
+            begun[event.key] = event
     if run.end:
-        pending = {question["id"] for question in run.end.pending}
-        return [event for event in asked.values() if event.question["id"] in pending]
-    return [event for event in asked.values() if not _first_stop(run, event.key, event)]
+        return [event for event in begun.values() if _is_pending(event, run.end)]
+    return [event for event in begun.values() if not _first_stop(run, event.key, event)]
+
+
+def _is_pending(event: Event, end: Event) -> bool:
+    if event.kind == "question":
+        return any(question["id"] == event.question["id"] for question in end.pending)
+    return Wait(event.role, event.signal, event.due) in waits_of(end)
+
+
+def waits_of(end: Event) -> list[Wait]:
+    """The signals and times that a stopped run waits for."""
+    return [Wait(**wait) for wait in end.data.get("waits", ())]
+
+
+def waiting(event: Event) -> str:
+    """What a role does at a `question` or a `wait`, as in "sleeps until ..."."""
+    if event.kind == "question":
+        return f"waits for an answer to: {clause(event.question['text'])}"
+    return str(Wait(event.role, event.signal, event.due))
 
 
 def was_resumed(run: RunRecord, key: str, failure: Event) -> bool:
@@ -146,6 +164,7 @@ def ending(run: RunRecord) -> str:
         end.data.get("error"),
         *blocks[-1:],
         *(f"waiting for an answer to: {question['text']}" for question in end.pending),
+        *(f"{wait.role or 'a step'} {wait}" for wait in waits_of(end)),
     ]
     start = f"The run stopped early: {end.stop}" + (f" ({limit})" if limit else "")
     return "; ".join([start, *(clause(detail) for detail in details if detail)])

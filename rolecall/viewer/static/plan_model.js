@@ -117,6 +117,8 @@ function openStepState(run, last) {
     span.type === "question" && isUnder(span.key, key) && stateOf(run, span) === "waiting";
   if (run.spans.some(asks)) return "needs answer";
   if (stepSpan(run, last)?.abandoned) return "cut off";
+  const latest = run.events.findLast((event) => isUnder(event.key, key));
+  if (latest.kind === "wait") return latest.data.signal ? "needs signal" : "sleeping";
   return run.live ? "running" : "unfinished";
 }
 
