@@ -1,5 +1,7 @@
 """Which tests the slow suite takes, and which of them may run side by side."""
 
+from pathlib import Path
+
 import pytest
 
 # A test that uses one of these fixtures runs after the others, with the machine to itself. They start llama.cpp,
@@ -8,6 +10,7 @@ RUN_ALONE = {"model_server", "real_server"}
 # The tests that use these go to one process, in their order. So each service is started only there, and two tests
 # that each keep several processes busy never meet. Postgres is light, and each process starts its own.
 RUN_TOGETHER = {"temporal_address", "browser"}
+WORKERS_TESTS = Path(__file__).with_name("workers")  # some ask for Temporal only once they are running
 
 
 def mark_by_service(item):
@@ -15,7 +18,7 @@ def mark_by_service(item):
     fixtures = set(getattr(item, "fixturenames", ()))
     if fixtures & RUN_ALONE:
         item.add_marker(pytest.mark.alone)
-    elif fixtures & RUN_TOGETHER:
+    elif fixtures & RUN_TOGETHER or item.path.is_relative_to(WORKERS_TESTS):
         item.add_marker(pytest.mark.xdist_group("services"))
 
 
