@@ -91,9 +91,13 @@ def question_to_json(question: Question) -> dict[str, Any]:
     return {name: value for name, value in asdict(question).items() if name != "due" or value is not None}
 
 
+class TooLate(ConfigError):
+    """A question's time has run out."""
+
+
 def refuse_if_late(question: Question) -> None:
     if question.due is not None and question.due <= clock.now():
-        raise ConfigError(
+        raise TooLate(
             f'The answer to question "{question.id}" comes too late: its time ran out at '
             f"{time_text(question.due)}. Resume the run without it."
         )

@@ -27,7 +27,16 @@ MODULES = [
     *(f"rolecall.{name}" for name in ("actions", "roles", "environment", "sops")),
     *(
         f"rolecall.{name}"
-        for name in ("testing", "actions.builtin", "actions.mcp", "evals", "guardrails", "otel", "workers")
+        for name in (
+            "testing",
+            "actions.builtin",
+            "actions.mcp",
+            "evals",
+            "guardrails",
+            "otel",
+            "workers",
+            "server",
+        )
     ),
     *(f"rolecall.scenarios.{name}" for name in ("werewolf", "debate", "company", "research")),
 ]

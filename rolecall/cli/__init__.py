@@ -40,6 +40,7 @@ COMMANDS = {
     "eval": ("eval", "compare modes on a set of tasks"),
     "doctor": ("doctor", "test the model settings and server"),
     "mcp": ("mcp", "serve a role, team or SOP as an MCP tool"),
+    "serve": ("serve", "serve roles, teams and SOPs over HTTP"),
     "worker": ("worker", "carry out submitted runs"),
     "submit": ("submit", "hand a run to the workers"),
     "services": ("services", "start Postgres and Temporal for development"),

@@ -42,6 +42,10 @@ def main(args: argparse.Namespace) -> int:
         from rolecall.cli.submit import resume_submitted
 
         return resume_submitted(args, info, answers)
+    if "runner" in info.meta and not args.target:
+        from rolecall.cli.submit import leave_for_runner
+
+        return leave_for_runner(args, info, answers)
     with rebuilt(args, info) as (factory, llm, journal):
         job = partial(
             resume_run,

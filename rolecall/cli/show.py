@@ -53,6 +53,6 @@ def main(args: argparse.Namespace) -> int:
     for role, usage in result.usage.roles.items() if len(result.usage.roles) > 1 else ():
         emit(printable(f"  {role}: {usage_text(usage)}"))
     if info.status not in ("running", "queued"):
-        args.carried_flags = [] if "recipe" in meta or "temporal" in meta else ["--target", "FILE.py:NAME"]
+        args.carried_flags = [] if "recipe" in meta or "submitted" in meta else ["--target", "FILE.py:NAME"]
         print_next_steps(args, result)
     return 0

@@ -11,11 +11,12 @@ import anyio
 
 from rolecall.cli import options
 from rolecall.cli.execution import ResultWithError, command_for, new_display, report
+from rolecall.cli.hosting import add_temporal
 from rolecall.cli.stored_runs import find_run
 from rolecall.cli.terminal import emit, emit_json, say
-from rolecall.cli.worker import add_temporal
 from rolecall.errors import ConfigError, RunError
 from rolecall.journal.connect import open_store
+from rolecall.journal.reading import is_submitted
 from rolecall.journal.store import RunInfo
 from rolecall.questions import Answer
 
@@ -115,6 +116,26 @@ def resume_submitted(args: argparse.Namespace, info: RunInfo, answers: dict[str,
     return _follow(args, client, resume, info.events)
 
 
+def leave_for_runner(args: argparse.Namespace, info: RunInfo, answers: dict[str, Answer]) -> int:
+    """`rolecall resume` for a Runner's run: the Runner finds it in the journal."""
+    from rolecall.workers import inputs, orders
+
+    order = orders.new_order("resume", options.limits_of(args), reworded=args.reworded)
+    with open_store(options.journal_of(args), create=False) as store:
+        inputs.put_answers(store, info.run_id, answers)
+        if info.status == "finished":
+            raise ConfigError(
+                f"Run {info.run_id} has finished. See it with: {command_for(args, 'show', info.run_id)}"
+            )
+        orders.requeue(store, info.run_id, order, args.force)
+    say(
+        f"Run {info.run_id} is queued. Its Runner or `rolecall serve` goes on with it, now or when it next starts."
+    )
+    if args.json:
+        emit_json({"version": 1, "run_id": info.run_id})
+    return 0
+
+
 def _follow(args: argparse.Namespace, client: Client, begin: Callable[[], Awaitable[str]], start: int) -> int:
     from rolecall.workers.temporal import forward_logs
 
@@ -152,8 +173,10 @@ def _cancel(args: argparse.Namespace) -> int:
 
     with open_store(options.journal_of(args), create=False) as store:
         info = find_run(store, args.cancel)
-        if "temporal" not in info.meta:
-            raise ConfigError(f"Run {info.run_id} was not submitted to workers. Stop its process instead.")
+        if not is_submitted(info):
+            raise ConfigError(
+                f"Run {info.run_id} was not submitted to workers or a Runner. Stop its process instead."
+            )
         done = cancel(store, info)
     say(f"Cancelled run {info.run_id}." if done else f"Run {info.run_id} had ended already.")
     return int(not done)

@@ -27,6 +27,8 @@ from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.versions import has_gone_on
 
 T = TypeVar("T")
+# Stands for a message that hooks had blocked or not yet passed, of which a fork or a replay has only their events.
+_UNKNOWN = Message(id="unknown")
 
 
 class _Mailbox:
@@ -122,14 +124,14 @@ async def _deliver(scope: Scope, box: _Mailbox, key: str, number: int, message: 
         own.replay = scope.replay
         recorded = own.replay and own.replay.peek("message", own.peek_key("message"))
         message = recorded.message if recorded else message or await _stored_message(scope, number)
-        if message is None:
-            return False
         try:
             passed = await screen_input(own, message, (*own.guards, *box.target.readers(message)))
         except Suspended:
             if scope.run.status.halted is StopReason.blocked:
                 await _overwrite(scope, number, {})
             raise
+        if message is _UNKNOWN and passed is message:
+            return False
         with scope.run.waiting():
             await own.wait_for_order("message", own.peek_key("message"))
         if number in box.published and not recorded:  # another role was quicker after the resume
@@ -142,10 +144,9 @@ async def _deliver(scope: Scope, box: _Mailbox, key: str, number: int, message: 
     return gave_work
 
 
-async def _stored_message(scope: Scope, number: int) -> Message | None:
-    """A fork or a replay has only the events, and so no message that its hooks had not yet passed."""
+async def _stored_message(scope: Scope, number: int) -> Message:
     entry = await _entry(scope, number) or {}
-    return Codec().decode(entry["message"]) if "message" in entry else None
+    return Codec().decode(entry["message"]) if "message" in entry else _UNKNOWN
 
 
 async def _entry(scope: Scope, number: int) -> mail.Entry | None:

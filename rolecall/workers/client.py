@@ -14,7 +14,7 @@ from rolecall.journal.store import RunInfo
 from rolecall.runtime.options import Journal
 from rolecall.runtime.storage import opened
 from rolecall.workers import orders
-from rolecall.workers.runs import Runs, Submission
+from rolecall.workers.runs import NotServed, Runs, Submission
 from rolecall.workers.targets import check_name
 from rolecall.workers.temporal import DEFAULT_QUEUE, Route, TemporalConnection, address_for
 
@@ -69,7 +69,7 @@ class Client(Runs, anyio.AsyncContextManagerMixin):
             while not await self._temporal.is_served(route):
                 await anyio.sleep(0.25)
             return
-        raise ConfigError(
+        raise NotServed(
             f'No worker serves "{route.name}" on queue "{route.queue}" at {route.address}, so nothing was '
             f"submitted. Check the name, or start one: rolecall worker {route.name}=TARGET"
         )

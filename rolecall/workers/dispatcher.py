@@ -35,7 +35,7 @@ class Dispatcher:
         self._jobs: dict[str, _Job] = {}  # by run id, at work or waiting
         # Jobs are started by `work`, so that none inherits the context variables of the request that woke it.
         self._to_start, self._new_jobs = anyio.create_memory_object_stream[_Job](math.inf)
-        self._is_leaving = False
+        self.is_leaving = False
 
     @property
     def load(self) -> int:
@@ -45,7 +45,7 @@ class Dispatcher:
         is_ours = "runner" in info.meta and info.meta["target"] in self._context.targets.names
         if job := self._jobs.get(info.run_id):
             job.is_woken = True
-        elif is_ours and not self._is_leaving and not self._own_deps.are_awaited(info):
+        elif is_ours and not self.is_leaving and not self._own_deps.are_awaited(info):
             self._jobs[info.run_id] = job = _Job(info)
             self._to_start.send_nowait(job)
 
@@ -56,7 +56,9 @@ class Dispatcher:
 
     def leave(self) -> None:
         """Start no more calls. `work` returns once those under way have finished, or had their grace period."""
-        self._is_leaving = True
+        self.is_leaving = True
+        if self._jobs:
+            log.info("Handing over %d runs, within %g seconds.", len(self._jobs), self._context.grace)
         self._to_start.close()
         for job in self._jobs.values():
             if job.attempt:
@@ -90,7 +92,7 @@ class Dispatcher:
         store, run_id = self._context.store, job.info.run_id
         try:
             waits = count()
-            while job.is_woken and not self._is_leaving:
+            while job.is_woken and not self.is_leaving:
                 job.is_woken = False
                 again = await self._attempt(job)
                 if again is None:  # an earlier turn of its session is under way
@@ -100,13 +102,13 @@ class Dispatcher:
                 job.is_woken |= again is not False
         except Exception as error:  # one run's trouble must not end the others
             log.error("Run %s was given up. %s", run_id, error, exc_info=not isinstance(error, RolecallError))
-            await anyio.sleep(0 if self._is_leaving else 5)  # or it would be found again at once
+            await anyio.sleep(0 if self.is_leaving else 5)  # or it would be found again at once
         finally:
             del self._jobs[run_id]
 
     async def _attempt(self, job: _Job) -> bool | None:
         async with self._slots:
-            if self._is_leaving:
+            if self.is_leaving:
                 return True
             with self._feeds.feeding(job.info.run_id) as feed:
                 job.attempt = LocalAttempt(self._context, job.info, feed, self._own_deps)

@@ -27,7 +27,7 @@ from rolecall.workers.attempt import WorkerContext, background_tasks
 from rolecall.workers.dispatcher import Dispatcher
 from rolecall.workers.feeds import Feeds, Follower
 from rolecall.workers.local_attempt import OwnDeps
-from rolecall.workers.runs import Runs, Submission, last_of
+from rolecall.workers.runs import NotServed, Runs, Submission, last_of
 from rolecall.workers.targets import Targets, check_capacity
 
 
@@ -73,7 +73,7 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
 
     @property
     def is_open(self) -> bool:
-        return self._dispatcher is not None
+        return self._dispatcher is not None and not self._dispatcher.is_leaving
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Runner]:
@@ -90,11 +90,21 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
                 try:
                     yield self
                 finally:
-                    self._dispatcher = None
-                    dispatcher.leave()
+                    self.stop()
         finally:
-            self._store = None
+            self._store = self._dispatcher = None
+
+    def stop(self) -> None:
+        """Begin to leave. Calls under way finish, and whoever follows a run that they end still gets its result."""
+        if self._dispatcher and self.is_open:
+            self._dispatcher.leave()
             self._feeds.wake_all()
+
+    def _check_it_will_go_on(self, info: RunInfo) -> None:
+        if not self.is_open and info.status != "running":
+            raise ConfigError(
+                f"The runner is not open. Run {info.run_id} is stored, and the next will take it up."
+            )
 
     async def submit(
         self,
@@ -121,10 +131,10 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
         name, run_id = submission.name, submission.run_id
         if need_worker and name not in self._targets.names:
             known = self._targets.names
-            raise ConfigError(
+            raise NotServed(
                 f'This Runner has no target "{name}".{suggest(name, known)} It has: {", ".join(known)}.'
             )
-        if self._dispatcher is None:
+        if not (self._dispatcher and self.is_open):
             raise ConfigError("The runner is not open. Use `async with Runner(...) as runner:`.")
         is_full = self._dispatcher.load + len(self._arriving) >= self._concurrency + self._max_queue
         if is_full and not await self._exists(run_id):

@@ -23,7 +23,7 @@ from rolecall.journal.reading import UNDER_WAY, is_due, read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
-from rolecall.messages import FOLLOW_UP, Message, with_new_id
+from rolecall.messages import FOLLOW_UP, Message
 from rolecall.questions import Answer
 from rolecall.runtime.options import Journal, checked_options
 from rolecall.runtime.result import RunResult, stored_result
@@ -34,6 +34,10 @@ from rolecall.workers.targets import check_name
 
 T = TypeVar("T")
 _CHECK_EVERY = 5.0  # seconds after which it is checked that somebody knows of a run that stands still
+
+
+class NotServed(ConfigError):
+    """No worker or Runner has a target of that name."""
 
 
 @dataclass(frozen=True)
@@ -177,8 +181,11 @@ class Runs(ABC):
             due = info.status in UNDER_WAY
             if info.status == "paused" and (paused or is_slow):
                 due = await self._in_store(is_due, info)
+            has_stopped = not due and (paused or info.status != "paused")
+            if not has_stopped:
+                self._check_it_will_go_on(info)
             yield info
-            if not due and (paused or info.status != "paused"):
+            if has_stopped:
                 return
             if is_slow:
                 still_since = time.monotonic()
@@ -186,6 +193,9 @@ class Runs(ABC):
                     await self._remind(info)
             await wait(backoff_delay(polls, 0.08, 1))
             polls += 1
+
+    def _check_it_will_go_on(self, info: RunInfo) -> None:  # noqa: B027
+        """Raises if waiting for a run would be in vain."""
 
     async def _remind(self, info: RunInfo) -> None:  # noqa: B027
         """A run has work to do, and nobody has taken it up for a while."""
@@ -207,7 +217,10 @@ class Runs(ABC):
             raise ConfigError(
                 f"A message is a text that is not empty, or a Message, not {brief(repr(text))}."
             )
-        message = Message(text) if isinstance(text, str) else with_new_id(text)
+        own_id = new_run_id()  # a memory takes each id once, and this may be sent twice, or from inside a run
+        message = (
+            Message(text, id=own_id) if isinstance(text, str) else text.model_copy(update={"id": own_id})
+        )
         if message.send_to or message.sent_from:
             raise ConfigError(
                 "A message for a run goes where its task went, so it has no send_to or sent_from."

@@ -7,6 +7,7 @@ import time
 import uuid
 from pathlib import Path
 
+import anyio
 import pytest
 
 from tests.services import postgres, postgres_url, temporal_address  # noqa: F401
@@ -20,6 +21,18 @@ def until(condition, patience=PATIENCE):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+async def eventually(condition):
+    with anyio.fail_after(PATIENCE):
+        while not (found := condition()):
+            await anyio.sleep(0.005)
+    return found
+
+
+def said_to(llm):
+    """Its last request."""
+    return [(message["role"], message["content"]) for message in llm.requests[-1].messages]
 
 
 @pytest.fixture(autouse=True)

@@ -34,7 +34,7 @@ from rolecall.testing import ScriptedLLM, call
 from rolecall.workers import Client, Worker
 from rolecall.workers.temporal import TemporalConnection
 from tests.workers import shop
-from tests.workers.conftest import PATIENCE
+from tests.workers.conftest import PATIENCE, eventually
 from tests.workers.shop import calling, traced
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
@@ -50,13 +50,6 @@ def anyio_backend():
 async def client(site):
     async with Client(**site, takeover=10) as opened:  # a busy machine must not look like a dead worker
         yield opened
-
-
-async def until(condition):
-    with anyio.fail_after(PATIENCE):
-        while not (found := condition()):
-            await anyio.sleep(0.05)
-    return found
 
 
 async def result(client, run_id, **options):
@@ -175,9 +168,9 @@ async def test_a_queued_running_or_paused_run_can_be_cancelled_and_resumed(site,
     async with Worker({"clerk": shop.clerk, "porter": shop.porter}, **site):
         paused, running = await client.submit("clerk", "Pay"), await client.submit("porter", "Go")
         question = (await result(client, paused, paused=True)).pending[0].id
-        await until(lambda: traced("hold"))
+        await eventually(lambda: traced("hold"))
         assert await client.cancel(paused) and await client.cancel(running)
-        await until(lambda: traced("let go"))
+        await eventually(lambda: traced("let go"))
         for run_id in (queued, paused, running):
             assert (await result(client, run_id)).stop == "cancelled"
             assert not await client.cancel(run_id)
@@ -196,7 +189,7 @@ async def test_a_queued_running_or_paused_run_can_be_cancelled_and_resumed(site,
 async def test_a_run_that_reached_a_limit_goes_on_with_a_higher_one(site, client):
     async with Worker({"porter": shop.porter}, limits=Limits(max_tool_calls=1), **site):
         run_id = await client.submit("porter", "Go")
-        await until(lambda: traced("hold"))
+        await eventually(lambda: traced("hold"))
         with pytest.raises(RunTaken, match="still running"):
             await client.resume(run_id, limits=Limits(max_tool_calls=9))
         Path("one").touch(), Path("two").touch()
@@ -287,7 +280,7 @@ async def test_a_tool_under_way_finishes_its_own_calls_before_a_hand_over(site, 
 
     async with anyio.create_task_group() as group, Worker({"shipper": shipper}, **site):
         run_id = await client.submit("shipper", "Go")
-        await until(lambda: traced("hold"))
+        await eventually(lambda: traced("hold"))
         group.start_soon(anyio.Path("one").touch)
     assert len(traced("hold")) == 1
     async with Worker({"shipper": shipper}, **site):
@@ -297,7 +290,7 @@ async def test_a_tool_under_way_finishes_its_own_calls_before_a_hand_over(site, 
 async def test_a_call_that_outlasts_the_grace_period_is_asked_about(site, client):
     async with Worker({"porter": shop.porter}, grace=0.2, **site):
         run_id = await client.submit("porter", "Go")
-        await until(lambda: traced("hold"))
+        await eventually(lambda: traced("hold"))
     Path("two").touch()
     async with Worker({"porter": shop.porter}, **site):
         (question,) = (await result(client, run_id, paused=True)).pending
@@ -330,12 +323,12 @@ async def test_an_outage_of_postgres_longer_than_the_journals_patience_is_waited
     monkeypatch.setitem(Pool.__init__.__kwdefaults__, "patience", 0.5)
     async with Worker({"bystander": shop.bystander}, **site), Client(**site, takeover=10) as client:
         run_id = await client.submit("bystander", "Go")
-        await until(lambda: traced("hold"))
+        await eventually(lambda: traced("hold"))
         await anyio.to_thread.run_sync(postgres.stop)
         Path("go").touch()
-        await until(lambda: caplog.text.count("waits for the journal") >= 2)
+        await eventually(lambda: caplog.text.count("waits for the journal") >= 2)
         await anyio.to_thread.run_sync(postgres.start)
-        await until(lambda: len(traced("hold")) == 2)
+        await eventually(lambda: len(traced("hold")) == 2)
         assert (await result(client, run_id)).answer == "go"
 
 

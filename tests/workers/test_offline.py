@@ -8,7 +8,7 @@ import pytest
 
 from rolecall import ConfigError, JournalError, Limits, Role
 from rolecall.cli import main
-from rolecall.cli.worker import _by_name
+from rolecall.cli.hosting import by_name
 from rolecall.journal.connect import open_store
 from rolecall.journal.store import RunInfo
 from rolecall.viewer.api_data import run_data
@@ -113,13 +113,13 @@ def test_a_queued_run_is_listed_and_the_viewer_explains_it(store, capsys):
     ],
 )
 def test_a_target_is_named_by_the_end_of_its_spec(word, name):
-    assert list(_by_name([word])) == [name]
+    assert list(by_name([word])) == [name]
 
 
 @pytest.mark.parametrize(
     ("make", "complaint"),
     [
-        (lambda: _by_name(["a.py:team", "b.py:team"]), "Two targets"),
+        (lambda: by_name(["a.py:team", "b.py:team"]), "Two targets"),
         (lambda: Worker([Role("A")], journal="j"), "by name"),
         (lambda: Worker({"a": "roles.py:team"}, journal="j"), "neither"),
         (lambda: Worker({"a/b": Role("A")}, journal="j"), "without"),

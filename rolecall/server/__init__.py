@@ -1,0 +1,11 @@
+"""Serves a `Runner` or the workers' `Client` over HTTP. See docs/serving.md."""
+
+from rolecall.errors import MissingExtra
+
+try:
+    from rolecall.server.access import Caller
+    from rolecall.server.application import app
+except ModuleNotFoundError as error:
+    raise MissingExtra("The server", "server") from error
+
+__all__ = ["Caller", "app"]

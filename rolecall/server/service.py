@@ -1,0 +1,235 @@
+"""What one caller can do with runs and conversations. All routes go through it, so none can reach another's."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+from urllib.parse import quote
+
+from fastapi import Depends
+from starlette.requests import Request
+
+from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, suggest
+from rolecall.journal.reading import is_due, is_submitted
+from rolecall.journal.recorder import call_store
+from rolecall.journal.store import RunInfo, Store
+from rolecall.journal.turns import turn_counts, turns_of
+from rolecall.messages import Message
+from rolecall.questions import Answer, Reply
+from rolecall.runtime.result import RunResult
+from rolecall.runtime.sessions.stored import delete, messages_of
+from rolecall.runtime.storage import opened
+from rolecall.runtime.threads import in_thread
+from rolecall.server.access import Caller
+from rolecall.server.drafts import Cursor
+from rolecall.server.errors import ApiError, log
+from rolecall.server.updates import Show, Update, Updates, is_public, is_restated
+from rolecall.text import brief, short_hash
+from rolecall.workers.runner import Runner
+from rolecall.workers.runs import NotServed, Runs
+
+T = TypeVar("T")
+_CALLERS = "@"  # starts the id of a session that belongs to a caller
+
+
+@dataclass(frozen=True)
+class Served:
+    """With no `names`, any target that a worker serves may be asked for. `max_queue` is for workers."""
+
+    runs: Runs
+    names: Sequence[str] | None
+    show: frozenset[Show]
+    max_queue: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run has stopped. `error` is only as much as clients may know."""
+
+    result: RunResult
+    error: str | None
+
+
+class Service:
+    def __init__(self, served: Served, caller: Caller | None) -> None:
+        self.runs, self.names, self.show = served.runs, served.names, served.show
+        self._max_queue, self._caller = served.max_queue, caller and caller.id
+        self._deps = caller and caller.deps
+        self._prefix = f"{_CALLERS}{quote(caller.id, safe='')}/" if caller else ""
+        if caller and caller.deps is not None:
+            if not isinstance(self.runs, Runner):
+                log.error(
+                    "The deps from auth= cannot reach workers. Give each Worker deps_for= in their place."
+                )
+                raise ApiError(500, "server_error", "The server's auth function is faulty. Its log says how.")
+            self.runs.set_deps(caller.id, caller.deps)
+
+    async def is_well(self) -> bool:
+        try:
+            return self.runs.is_open and await self._in_store(Store.runs, 0) == []
+        except JournalError:
+            return False
+
+    def check_name(self, name: str) -> None:
+        if self.names is not None and name not in self.names:
+            text = f'There is no model "{brief(name)}".{suggest(name, self.names)} Models: {", ".join(self.names)}.'
+            raise ApiError(404, "model_not_found", text, param="model")
+
+    async def submit(
+        self,
+        name: str,
+        task: Message | None,
+        *,
+        history: Sequence[Message] = (),
+        conversation: str | None = None,
+        interrupt: bool = False,
+        key: str | None = None,
+    ) -> str:
+        """A conversation that has begun has its own history. A request with a `key` seen before starts no run."""
+        self.check_name(name)
+        session = None if conversation is None else self._session(conversation)
+        if session and (latest := await self._in_store(_latest_turn, session)):
+            history = ()
+            if not self._is_own(latest) or latest.meta["target"] != name:
+                text = f'This conversation is with another target. Begin a new one for "{name}".'
+                raise ApiError(409, "other_target", text)
+        run_id = None if key is None else short_hash(f"{self._prefix}\n{key}", 12)
+        options: dict[str, Any] = {
+            "run_id": run_id,
+            "session": session,
+            "history": history,
+            "caller": self._caller,
+        }
+        options |= {"interrupt": interrupt and session is not None, "need_worker": self.names is None}
+        if isinstance(self.runs, Runner):
+            return await self.runs.submit(name, task, deps=self._deps, **options)
+        if await self._in_store(_is_full, self._max_queue, run_id):
+            raise ApiError(
+                429, "queue_full", f"{self._max_queue} runs wait, which is the most.", may_retry=True
+            )
+        try:
+            return await self.runs.submit(name, task, **options)
+        except NotServed:  # whose text has Temporal's address
+            raise ApiError(
+                404, "model_not_found", f'No worker serves "{brief(name)}".', param="model"
+            ) from None
+
+    async def info(self, run_id: str) -> RunInfo:
+        """Another caller's run gives the same error as one that does not exist."""
+        info = await self._in_store(Store.info, run_id)
+        if not (info and self._is_own(info)):
+            raise ApiError(404, "run_not_found", f'There is no run "{brief(run_id)}".')
+        return info
+
+    async def is_due(self, info: RunInfo) -> bool:
+        return await self._in_store(is_due, info)
+
+    async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
+        await self.info(run_id)
+        if isinstance(answer, Reply) and not answer.text.strip():
+            raise ConfigError("The reply is empty. Write something first, since an answer cannot be changed.")
+        await self.runs.answer(run_id, question_id, answer)
+
+    def _is_own(self, info: RunInfo) -> bool:
+        is_served = self.names is None or info.meta.get("target") in self.names
+        return is_submitted(info) and is_served and info.meta.get("caller") == self._caller
+
+    async def outcome(self, run_id: str) -> Outcome:
+        """Wait until a run of this caller's ends or pauses."""
+        try:
+            return Outcome(await self.runs.result(run_id, paused=True), None)
+        except RunError as error:
+            hidden = f"The run failed. The server's owner can see why with: rolecall show {run_id}"
+            return Outcome(error.result, str(error) if "errors" in self.show else hidden)
+
+    async def updates(
+        self, run_id: str, after: Cursor | None = None, *, paused: bool = True
+    ) -> AsyncGenerator[Update]:
+        """What the caller may see of a run of theirs, as it happens."""
+        updates = Updates(self.show, after or Cursor())
+        async with aclosing(self.runs.events(run_id, paused=paused)) as events:
+            async for event in events:
+                for update in updates.of(event):
+                    yield update
+
+    def conversation_of(self, info: RunInfo) -> str | None:
+        session: str | None = info.meta.get("session")
+        return session and session.removeprefix(self._prefix)
+
+    def _session(self, conversation: str) -> str:
+        if not (conversation.strip() and conversation.isprintable() and len(conversation) <= 200):
+            raise ConfigError("A conversation's id is printable text of 1 to 200 characters.")
+        if not self._prefix and conversation.startswith(_CALLERS):
+            raise ConfigError(f'A conversation\'s id may not start with "{_CALLERS}".')
+        return self._prefix + conversation
+
+    async def conversations(self, limit: int) -> list[dict[str, Any]]:
+        """The most recently continued first."""
+
+        def own(store: Store) -> Iterator[dict[str, Any]]:
+            for session, turns in turn_counts(store, None).items():
+                run = _latest_turn(store, session) if session.startswith(self._prefix) else None
+                if run and self._is_own(run):
+                    facts = {
+                        "turns": turns,
+                        "run_id": run.run_id,
+                        "status": run.status,
+                        "updated": run.updated,
+                    }
+                    yield {"id": self.conversation_of(run), "target": run.meta["target"], **facts}
+
+        return await self._in_thread(lambda store: list(islice(own(store), limit)))
+
+    async def messages(self, conversation: str) -> list[Message]:
+        session = await self._own_session(conversation)
+        said = await self._in_thread(lambda store: messages_of(store, session))
+        public = [message for message in said if is_public(message, self.show)]
+        return [
+            now for before, now in zip([None, *public], public, strict=False) if not is_restated(now, before)
+        ]
+
+    async def delete(self, conversation: str) -> None:
+        session = await self._own_session(conversation)
+        try:
+            await self._in_thread(lambda store: delete(store, session))
+        except RunTaken:
+            raise ApiError(
+                409, "busy", "A turn of this conversation is under way. Wait for it, or cancel it."
+            ) from None
+
+    async def _own_session(self, conversation: str) -> str:
+        session = self._session(conversation)
+        latest = await self._in_store(_latest_turn, session)
+        if not (latest and self._is_own(latest)):
+            raise ApiError(
+                404, "conversation_not_found", f'There is no conversation "{brief(conversation)}".'
+            )
+        return session
+
+    async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
+        async with opened(self.runs.journal, create=False) as store:
+            return await call_store(store, work, store, *args)
+
+    async def _in_thread(self, work: Callable[[Store], T]) -> T:
+        """For work that grows with the journal."""
+        async with opened(self.runs.journal, create=False) as store:
+            return await in_thread(lambda: work(store))
+
+
+def _latest_turn(store: Store, session: str) -> RunInfo | None:
+    return next((turn.run for turn in turns_of(store, session) if turn.run), None)
+
+
+def _is_full(store: Store, most: int, run_id: str | None) -> bool:
+    return sum(map(is_submitted, store.unattended())) >= most and not (run_id and store.info(run_id))
+
+
+async def _service_of(request: Request) -> Service:
+    service: Service = request.state.rolecall
+    return service
+
+
+ForCaller = Annotated[Service, Depends(_service_of)]
