@@ -1,26 +1,36 @@
-"""How long a 10,000-event run takes to open in the viewer.
+"""How long a 10,000-event run takes to open in the viewer, and a journal of 5,000 runs to search.
 
-    python benchmarks/viewer.py
+    python benchmarks/viewer.py [open] [search] [--postgres]
 
 Eight roles with a scripted model and one tool pass a message round. Each time is from navigation, in a
 new page of headless Chromium, until the view has been painted. Needs Playwright, and Chromium on PATH.
+
+For the search, each run has a task, a tool call and an answer, in English and Chinese, from a scripted model.
+`--postgres` starts a server of its own. The times are those of the search itself, without HTTP.
 """
 
+import argparse
 import json
+import random
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import anyio
 from playwright.sync_api import Browser, sync_playwright
 
-from rolecall import Limits, Role, Team, run_sync
+from rolecall import Limits, Role, Team, run, run_sync
+from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.export import html_page
+from rolecall.viewer.search import Filters, Search
+from rolecall.workers.devservices import PostgresServer
 
-EVENTS, ROLES, TRIES = 10_000, 8, 5
+EVENTS, ROLES, TRIES, RUNS = 10_000, 8, 5, 5_000
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
@@ -63,7 +73,7 @@ def seconds(browser: Browser, url: str, selector: str) -> float:
     return round(statistics.median(times), 2)
 
 
-def measure(folder: Path) -> dict[str, float]:
+def measure_opening(folder: Path) -> dict[str, float]:
     journal, exported = str(folder / "runs.db"), folder / "run.html"
     events = store_run(journal)
     exported.write_text(html_page(journal, "long"), encoding="utf-8")
@@ -86,6 +96,58 @@ def measure(folder: Path) -> dict[str, float]:
             viewer.terminate()
 
 
+async def store_many_runs(journal: str) -> None:
+    chance = random.Random(0)
+
+    def prose() -> str:
+        english = " ".join(f"word{chance.randrange(5000)}" for _ in range(80))
+        return english + "".join(chr(0x4E00 + chance.randrange(3000)) for _ in range(200))
+
+    for number in range(RUNS):
+        llm = ScriptedLLM([call(look_up, topic=f"topic {number}"), f"{prose()} 订单{number}号已退款"])
+        await run(Role(name="Clerk", tools=[look_up]), prose(), llm=llm, journal=journal)
+
+
+def measure_search(journal: str) -> dict[str, float]:
+    with open_store(journal) as store:
+        anyio.run(store_many_runs, journal)
+        search = Search(store)
+
+        def seconds_for(typed: str, matches: int) -> float:
+            began = time.perf_counter()
+            while (found := search.find(typed, Filters(), 100))["unread"]:
+                pass
+            assert found["matched"] == matches, found["matched"]
+            return round(time.perf_counter() - began, 2)
+
+        return {
+            "runs": RUNS,
+            "events": sum(info.events for info in store.runs()),
+            "first_search_seconds": seconds_for("订单0号", 1),
+            "rare_phrase_seconds": statistics.median(
+                seconds_for(f"订单{n}号", 1) for n in range(1, 1 + TRIES)
+            ),
+            "word_in_every_run_seconds": statistics.median(
+                seconds_for(word, RUNS) for word in ("退款", "passage", "ordinary", "topic", "length")
+            ),
+            "no_search_seconds": statistics.median(seconds_for("", RUNS) for _ in range(TRIES)),
+        }
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", metavar="open|search", help="default: both")
+    parser.add_argument("--postgres", action="store_true", help="also search a Postgres journal")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - {"open", "search"}:
+        parser.error(f"The parts are open and search, not {min(unknown)}.")
+    figures = {}
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(measure(Path(scratch)), indent=2))
+        if "open" in args.parts or not args.parts:
+            figures["open"] = measure_opening(Path(scratch))
+        if "search" in args.parts or not args.parts:
+            figures["search_sqlite"] = measure_search(str(Path(scratch, "many.db")))
+    if args.postgres:
+        with PostgresServer() as server:
+            figures["search_postgres"] = measure_search(server.url())
+    print(json.dumps(figures, indent=2))

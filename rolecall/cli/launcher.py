@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
@@ -17,6 +17,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from rolecall.errors import JournalError, RolecallError
+from rolecall.journal.reading import is_submitted
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
 from rolecall.text import clip
@@ -37,10 +38,14 @@ class _Command(NamedTuple):
 
 
 class CommandLauncher:
-    """The viewer's `Launcher` and `wake`, for runs that the command line started or that workers have."""
+    """The viewer's `Launcher` and `wake`, for runs that the command line started or that workers have.
 
-    def __init__(self, store: Store, journal: str) -> None:
-        self._store, self._journal = store, journal
+    A submitted run does not say where its code is. To fork one, `served` has the flags of `rolecall fork`
+    for each name that runs are submitted to, such as `{"desk": ["--target=desk.py:desk"]}`.
+    """
+
+    def __init__(self, store: Store, journal: str, served: Mapping[str, Sequence[str]] | None = None) -> None:
+        self._store, self._journal, self._served = store, journal, served or {}
         self._forking: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def wake(self, info: RunInfo) -> bool:
@@ -74,12 +79,13 @@ class CommandLauncher:
         return True
 
     async def fork(self, info: RunInfo, fork: Fork) -> str | None:
-        if "recipe" not in info.meta:
+        building = self._served.get(info.meta.get("target", ""), ()) if is_submitted(info) else ()
+        if not (building or "recipe" in info.meta):
             return None
         # The command chooses the new run's id, so the fork is known by being the one that was not there before.
         async with self._forking[info.run_id]:
             before = set(await run_sync(self._forks_of, info.run_id))
-            with self._started("fork", fork.flags(), info.run_id) as command:
+            with self._started("fork", [*building, *fork.flags()], info.run_id) as command:
                 while True:
                     has_exited = command.process.poll() is not None
                     for run_id in await run_sync(self._forks_of, info.run_id):

@@ -36,6 +36,7 @@ class _Notice(NamedTuple):
 
     text: str
     events: int
+    can_retry: bool  # False if it says that the run goes on only somewhere else
 
 
 class Controls:
@@ -53,9 +54,12 @@ class Controls:
     def state(self, run_id: str) -> dict[str, Any]:
         """What the page is to say of a run, and whether it is to offer Resume. This blocks."""
         info, notice = self._info(run_id), self._notices.get(run_id)
+        if notice and notice.events != info.events:
+            notice = None
+        is_in_vain = self._starts_under_way[run_id] or (notice and not notice.can_retry)
         return {
-            "notice": notice.text if notice and notice.events == info.events else None,
-            "can_resume": not self._starts_under_way[run_id] and self._why_not_resume(info) is None,
+            "notice": notice.text if notice else None,
+            "can_resume": not is_in_vain and self._why_not_resume(info) is None,
         }
 
     async def answer(self, run_id: str, question_id: str, sent: dict[str, Any]) -> Answer:
@@ -113,9 +117,9 @@ class Controls:
             raise JournalError(f'The journal has no run "{run_id}".')
         return info
 
-    async def _tell(self, run_id: str, text: str) -> None:
+    async def _tell(self, run_id: str, text: str, *, can_retry: bool = False) -> None:
         with suppress(JournalError):  # the run is gone or the journal is down, and the page shows that
-            self._notices[run_id] = _Notice(text, (await run_sync(self._info, run_id)).events)
+            self._notices[run_id] = _Notice(text, (await run_sync(self._info, run_id)).events, can_retry)
 
     def _carrier_of(self, info: RunInfo) -> Runs | None:
         return self._runs if info.meta.keys() & {"runner", "temporal"} else None
@@ -144,7 +148,7 @@ class Controls:
                     if not await start():
                         await self._tell(run_id, preface + _BY_HAND.format(run_id))
             except Exception as error:
-                await self._tell(run_id, preface + _FAILED.format(describe(error), run_id))
+                await self._tell(run_id, preface + _FAILED.format(describe(error), run_id), can_retry=True)
             finally:
                 self._starts_under_way -= Counter([run_id])
 

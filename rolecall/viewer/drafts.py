@@ -81,6 +81,8 @@ class Drafts:
 
 def _take(followed: _Followed, event: Event) -> None:
     followed.seq = event.seq
+    if event.kind in ("turn_finished", "step_finished"):
+        followed.drafts.pop(event.key, None)
     if event.kind != "text":
         return
     place = parent_of(event.key)

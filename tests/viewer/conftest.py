@@ -11,6 +11,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from rolecall import Runner
+from rolecall.cli.launcher import CommandLauncher
 from rolecall.journal.connect import open_store
 from rolecall.viewer.app import ViewerApp
 from rolecall.viewer.server import Viewer
@@ -37,11 +38,13 @@ def serve_targets():
     """Starts a Runner, with a viewer mounted under /viewer/ on a loopback port. Gives the page's address."""
     with ExitStack() as stack:
 
-        def start(targets, llm=None):
+        def start(targets, llm=None, served=None):
             portal = stack.enter_context(start_blocking_portal())
             runner = Runner(targets, journal="runs.db", llm=llm, grace=1)
             stack.enter_context(portal.wrap_async_context_manager(runner))
-            app = ViewerApp(stack.enter_context(open_store("runs.db")), runs=runner, names=targets)
+            store = stack.enter_context(open_store("runs.db"))
+            launcher = CommandLauncher(store, "runs.db", served)
+            app = ViewerApp(store, runs=runner, names=targets, launcher=launcher)
             stack.enter_context(portal.wrap_async_context_manager(app))
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             site = Starlette(routes=[Mount("/viewer", app)])

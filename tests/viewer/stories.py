@@ -80,10 +80,15 @@ def quoting_clerk():
     return Role(name="Clerk", tools=[price], llm=ScriptedLLM(echo_the_tool(call("price", fruit="apple"))))
 
 
-def started_by_the_command(factory, *flags):
-    """Has `rolecall run` run a target of this file, by way of "shop.py". Gives what it prints."""
+def write_shop():
+    """A file through which the command line finds the targets of this one."""
     code = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})\n"
     Path("shop.py").write_text(f"{code}from tests.viewer.stories import *\n")
+
+
+def started_by_the_command(factory, *flags):
+    """Has `rolecall run` run a target of this file, and gives what it prints."""
+    write_shop()
     command = [sys.executable, "-m", "rolecall", "run", f"shop.py:{factory}", "Go.", "--json", *flags]
     done = subprocess.run([*command, "--journal", "runs.db"], capture_output=True, stdin=subprocess.DEVNULL)
     assert done.stdout, done.stderr

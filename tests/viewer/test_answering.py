@@ -38,8 +38,8 @@ def middle_of(locator):
 
 
 def test_an_answered_card_keeps_its_place_so_that_a_second_click_approves_nothing(page, serve):
-    store(shipper("a", "b"), "Ship.")
-    page.goto(serve(wake=waking(lambda: shipper("a", "b"))) + "#run=one")
+    store(shipper("a", "b", "c"), "Ship.")  # more cards than fit
+    page.goto(serve(wake=waking(lambda: shipper("a", "b", "c"))) + "#run=one")
     approve, cards = button(page, "Approve"), page.locator(".asking")
     expect(approve.last).to_be_enabled()
     places, pointer = [card.bounding_box() for card in cards.all()], middle_of(approve.first)
@@ -48,11 +48,12 @@ def test_an_answered_card_keeps_its_place_so_that_a_second_click_approves_nothin
     expect(page.locator(".heading .badge")).to_have_text("paused")
     assert [card.bounding_box() for card in cards.all()] == places
     page.mouse.click(*pointer)
-    expect(page.locator(".waiting")).to_have_text("1 question waits for you")
+    expect(page.locator(".waiting")).to_have_text("2 questions wait for you")
     expect(cards.first.locator(".outcome")).to_have_text("Approved.")
-    cards.last.get_by_label("Your reply or reason").fill("Not b.")
+    button(page, "Refuse").nth(1).click()
+    cards.last.get_by_label("Your reply or reason").fill("Not c.")
     button(page, "Refuse").last.click()
-    expect(cards.last.locator(".outcome")).to_contain_text("Refused: Not b.")
+    expect(cards.last.locator(".outcome")).to_contain_text("Refused: Not c.")
     expect(page.locator(".heading .badge")).to_have_text("finished")
     assert Path("shipped").read_text() == "a\n"
     button(page, "Hide the answered").click()

@@ -79,6 +79,7 @@ def test_a_refusal_of_a_run_from_python_is_stored_and_the_page_says_how_to_resum
     page.get_by_label("Your reply or reason").fill("Too dear.")
     button(page, "Refuse").click()
     expect(page.get_by_role("status")).to_contain_text("resume(target, 'one'")
+    expect(button(page, "Resume")).to_have_count(0)
     result = wait_for(resume, clerk(), "one", journal="runs.db", llm=ScriptedLLM(echo_the_tool(None)))
     assert "Too dear." in result.answer
     expect(said(page).last).to_have_text(result.answer)

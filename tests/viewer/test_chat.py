@@ -12,7 +12,16 @@ from rolecall import LLM, ModelError, ModelResponse, Role
 from rolecall.testing import ScriptedLLM, call
 from tests.viewer.api import Client
 from tests.viewer.pages import browser, button, expect, page, said  # noqa: F401
-from tests.viewer.stories import HOSTILE, clerk, echo_the_tool, price, ship, shipper
+from tests.viewer.stories import (
+    HOSTILE,
+    clerk,
+    echo_the_tool,
+    price,
+    quoting_clerk,
+    ship,
+    shipper,
+    write_shop,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -149,3 +158,25 @@ def test_a_runner_takes_an_answer_that_a_plain_viewer_stored(page, serve_targets
     page.goto(f"{serve()}#run={served.run_id}")
     button(page, "Approve").click()
     expect(said(page).last).to_have_text("It gave paid 30")
+
+
+def test_a_chats_turn_is_forked_if_the_server_says_how_to_build_its_target(serve_targets):
+    write_shop()
+    client = Client(
+        serve_targets({"clerk": quoting_clerk}, served={"clerk": ["--target=shop.py:quoting_clerk"]})
+    )
+    client.run_id = client.send("/api/say", '{"text": "Apples?"}', name="clerk").json()["id"]
+    events = client.until(lambda data: data and data["info"]["status"] == "finished")["events"]
+    at = next(event["seq"] for event in events if event["kind"] == "tool_result")
+    for body in (
+        {},
+        {"at": True},
+        {"at": 999},
+        {"at": at, "result": 7},
+        {"at": 0, "message": "", "result": ""},
+    ):
+        assert client.send("/api/fork", json.dumps(body), id=client.run_id).status_code == 400
+    forked = client.send("/api/fork", json.dumps({"at": at, "result": "7"}), id=client.run_id)
+    client.run_id = forked.json()["id"]
+    fork = client.until(lambda data: data["info"]["status"] == "finished")["info"]
+    assert fork["summary"]["answer"] == "It gave 7"

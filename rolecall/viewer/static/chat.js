@@ -13,7 +13,7 @@ const NO_DRAFTS = { version: 0, seq: -1, drafts: [] };
 
 export function chatScreen({ chat: name }) {
   let [session, turns, chats, live, readAt] = [null, [], [], NO_DRAFTS, 0];
-  let [limit, hasEarlier, hasPruned] = [TURNS_AT_ONCE, false, false];
+  let [limit, hasEarlier, hasPruned, listedAtTurn] = [TURNS_AT_ONCE, false, false, null];
   const [list, thread, intro] = [h("nav.chat-list", { "aria-label": "Earlier chats" }), h("div"), h("div")];
   const scroller = h("div.thread", h("div.column", intro, thread));
   const composer = chatComposer(name, () => turns.at(-1));
@@ -36,7 +36,11 @@ export function chatScreen({ chat: name }) {
       if (live.seq === seqBefore && performance.now() - readAt < READ_EVERY) return true;
     }
     await readTurns();
-    if (!isBusy() || !chats.some((chat) => chat.session === session)) chats = await fetchChats(name);
+    // The list of chats is costly in a large journal, and changes here only with a new turn.
+    if (listedAtTurn !== (turns.at(-1)?.id ?? "")) {
+      chats = await fetchChats(name);
+      listedAtTurn = turns.at(-1)?.id ?? "";
+    }
     return true;
   }
 
