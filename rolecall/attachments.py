@@ -27,6 +27,7 @@ _SIGNATURES = {
     "image/webp": rb"(?s)RIFF....WEBP",
     PDF: rb"(?:\xef\xbb\xbf)?\s{0,16}%PDF-",
 }
+MEDIA_TYPES = frozenset(_SIGNATURES)
 
 
 def media_type_of(data: bytes) -> str | None:

@@ -182,7 +182,7 @@ def refuse_bound(args: dict[str, Any], bound: Collection[str]) -> None:
             raise ToolError(f"Invalid arguments: {key} is already set, and cannot be changed. Leave it out.")
 
 
-def _text_for(parameter: inspect.Parameter, note: str | None) -> str | None:
+def _text_for(parameter: inspect.Parameter, note: str | None) -> str:
     """All that the docstring, the annotation and a `Field` as its default say about a parameter."""
     in_default = parameter.default.description if isinstance(parameter.default, FieldInfo) else None
     texts = filter(None, (note, *texts_in(parameter.annotation), in_default))

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data, EventKind
 from rolecall.llm.client.sent import recording_sent
-from rolecall.llm.prompt_log import PromptLog, text_of
+from rolecall.llm.content import text_of
+from rolecall.llm.prompt_log import PromptLog
 from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
 from rolecall.llm.text_stream import ReplyStream

@@ -158,7 +158,7 @@ class Chat:
         """Go on without the pictures and PDFs from tools. Those of the user are the task, and stay."""
         results = (event for event in scope.run.log.events if event.kind == "tool_result")
         from_tools = [url for event in results for url in event.data.get("attachments", ())]
-        messages = without_tool_media(self.messages, from_tools)
+        messages = without_tool_media(self.messages, self.task_at, from_tools)
         if messages == self.messages:
             return False
         self.messages = messages

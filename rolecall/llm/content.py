@@ -15,6 +15,7 @@ from rolecall.text import estimate_tokens
 Part = dict[str, Any]
 Content = str | list[Part]
 
+_OBSERVATION_LABELS = ("Observation", "观察")
 _REFUSED = "[{}: not shown, because your server refused it]"
 _IMAGE_TOKENS = 1000
 _PAGE_TOKENS = 2000  # servers give a model both the text of a page and a picture of it
@@ -54,20 +55,28 @@ def attachments_in(message: ChatMessage) -> list[Part]:
     return [part for part in content if "text" not in part] if isinstance(content, list) else []
 
 
-def without_tool_media(messages: list[ChatMessage], urls: Iterable[str]) -> list[ChatMessage]:
-    """With words in place of the attachments of tool messages, and of those with these URLs in any message."""
-    from_tools = [_part(url) for url in urls]
+def is_observation(message: ChatMessage) -> bool:
+    """Whether it gives a tool's result. In the text protocol, that is a user message with a label."""
+    role = message["role"]
+    return bool(role == "tool" or (role == "user" and text_of(message).startswith(_OBSERVATION_LABELS)))
 
-    def in_words(message: ChatMessage) -> ChatMessage:
-        refused = [
-            part for part in attachments_in(message) if message["role"] == "tool" or part in from_tools
-        ]
-        if not refused:
-            return message
-        pieces = (_REFUSED.format(name_of_part(p)) if p in refused else [p] for p in message["content"])
-        return {**message, "content": joined(pieces, "\n")}
 
-    return list(map(in_words, messages))
+def without_parts(message: ChatMessage, parts: list[Part], mark: str) -> ChatMessage:
+    """With the `mark` in place of each of these pictures and PDFs. Its `{}` takes the part's name."""
+    if not parts:
+        return message
+    pieces = (mark.format(name_of_part(part)) if part in parts else [part] for part in message["content"])
+    return {**message, "content": joined(pieces, "\n")}
+
+
+def without_tool_media(messages: list[ChatMessage], task_at: int, urls: Iterable[str]) -> list[ChatMessage]:
+    """With words in place of the attachments of tools' results, and of those with these URLs in any message."""
+    from_tools, kept = [_part(url) for url in urls], []
+    for index, message in enumerate(messages):
+        is_result = index != task_at and is_observation(message)
+        refused = [part for part in attachments_in(message) if is_result or part in from_tools]
+        kept.append(without_parts(message, refused, _REFUSED))
+    return kept
 
 
 def name_of_part(part: Part) -> str:

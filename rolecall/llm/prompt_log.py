@@ -6,8 +6,7 @@ import copy
 from typing import Any
 
 from rolecall.journal.events import Data
-from rolecall.llm.content import text_of as text_of
-from rolecall.llm.content import tokens_of as tokens_of
+from rolecall.llm.content import tokens_of
 from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelRequest
 from rolecall.runtime.digests import digest_of

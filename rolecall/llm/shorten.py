@@ -8,13 +8,12 @@ from typing import Any
 from rolecall.errors import ContextOverflow
 from rolecall.llm.calling import call_model
 from rolecall.llm.content import (
-    Part,
     attachments_in,
-    joined,
-    name_of_part,
+    is_observation,
     text_of,
     tokens_of,
     tokens_of_part,
+    without_parts,
 )
 from rolecall.llm.replies import split_thinking
 from rolecall.llm.text_stream import ReplyStream
@@ -22,7 +21,6 @@ from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, Model, ModelRequest
 from rolecall.text import clip, estimate_tokens
 
-_OBSERVATION_LABELS = ("Observation", "观察")
 _OLD_OBSERVATION = 200  # characters
 _MOST_SUMMARY_CALLS = 8
 _LEFT_OUT = "[{} left out, to make the prompt fit]"
@@ -42,11 +40,13 @@ async def shorten(
     and the task always keeps its pictures and PDFs.
     """
     messages = list(messages)
-    starts = [index for index, message in enumerate(messages) if not _is_observation(message)] or [0]
+    starts = [index for index, message in enumerate(messages) if not is_observation(message)] or [0]
     excess = _size(messages) - target
     for index, message in enumerate(messages[: starts[-1]]):
-        if excess > 0 and index != task_at and _is_observation(message):
-            messages[index] = _cut(_without(message, attachments_in(message)), _OLD_OBSERVATION)
+        if excess > 0 and index != task_at and is_observation(message):
+            messages[index] = _cut(
+                without_parts(message, attachments_in(message), _LEFT_OUT), _OLD_OBSERVATION
+            )
             excess -= tokens_of(message) - tokens_of(messages[index])
     if excess > 0:
         messages, task_at = await _summarise_old(llm, messages, starts, task_at, target)
@@ -60,21 +60,8 @@ def has_summary(messages: list[ChatMessage]) -> bool:
     return any(text_of(message).startswith(_SUMMARY) for message in messages[:3])
 
 
-def _is_observation(message: ChatMessage) -> bool:
-    role = message["role"]
-    return bool(role == "tool" or (role == "user" and text_of(message).startswith(_OBSERVATION_LABELS)))
-
-
 def _size(messages: list[ChatMessage]) -> int:
     return sum(map(tokens_of, messages))
-
-
-def _without(message: ChatMessage, attachments: list[Part]) -> ChatMessage:
-    """With a mark in place of each of these pictures and PDFs."""
-    if not attachments:
-        return message
-    pieces = (_LEFT_OUT.format(name_of_part(p)) if p in attachments else [p] for p in message["content"])
-    return {**message, "content": joined(pieces, "\n")}
 
 
 def _attachment_tokens(messages: list[ChatMessage]) -> int:
@@ -92,7 +79,8 @@ def _without_largest_attachments(messages: list[ChatMessage], task_at: int, targ
     ]
     for tokens, index, part in sorted(found, key=lambda each: -each[0]):
         if excess > 0 and part in attachments_in(messages[index]):
-            messages[index], excess = _without(messages[index], [part]), excess - tokens
+            messages[index] = without_parts(messages[index], [part], _LEFT_OUT)
+            excess -= tokens
     return messages
 
 

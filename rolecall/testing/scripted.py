@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,6 +18,7 @@ from rolecall.errors import ConfigError, RolecallError
 from rolecall.llm.base import LLM
 from rolecall.messages import json_text, name_of
 from rolecall.model_types import ModelRequest, ModelResponse, OnText, ToolCall
+from rolecall.testing.apis.pieces import words
 from rolecall.text import clip, printable, short_hash
 
 _ANY_ROLE = "*"
@@ -172,5 +172,5 @@ def with_ids(calls: Iterable[ToolCall], request: ModelRequest) -> list[ToolCall]
 
 def stream_words(text: str, on_text: OnText | None) -> None:
     if on_text:
-        for word in re.findall(r"\S+\s*|\s+", text):
+        for word in words(text):
             on_text(word)

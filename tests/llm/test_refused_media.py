@@ -3,7 +3,7 @@
 import pytest
 
 from rolecall import SOP, Message, ReAct, Role, RunError, Step, replay, run
-from rolecall.testing import FakeServer, Fault, assert_resumable, call
+from rolecall.testing import FakeServer, Fault, ScriptedLLM, assert_resumable, call
 
 pytestmark = pytest.mark.anyio
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(200))
@@ -53,6 +53,13 @@ async def test_the_next_turn_is_not_refused_again():
     assert sum("image_url" in str(request.messages) for request in server.requests) == 1
 
 
+async def test_a_picture_from_an_earlier_turn_in_the_text_protocol_is_dropped_too():
+    role = TARGETS["text"]()
+    await run(role, "Go.", llm=ScriptedLLM(["Action: look\nAction Input: {}", "Final Answer: A yard."]))
+    with FakeServer(text_only) as server:
+        assert (await run(role, "And now?", llm=server.llm())).answer == "No picture."
+
+
 async def test_a_damaged_pdf_from_a_tool_does_not_end_the_run():
     def download():
         return b"%PDF-1.4 and no more"
@@ -65,6 +72,7 @@ async def test_a_damaged_pdf_from_a_tool_does_not_end_the_run():
     assert ["input_file" in str(request.body) for request in server.requests] == [False, True, False]
 
 
-async def test_a_picture_of_the_users_is_never_dropped():
+@pytest.mark.parametrize("text", ["What is this?", "Observation: it leaks."])
+async def test_a_picture_of_the_users_is_never_dropped(text):
     with FakeServer(text_only) as server, pytest.raises(RunError, match="rejected an image"):
-        await run(Role(), Message("What is this?", images=[PNG]), llm=server.llm())
+        await run(Role(), Message(text, images=[PNG]), llm=server.llm())

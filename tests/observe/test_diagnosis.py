@@ -6,7 +6,7 @@ import pytest
 from rolecall import SOP, Action, Limits, Message, Role, RunError, Step, Team, resume, run, run_sync
 from rolecall.cli import main
 from rolecall.errors import ContextOverflow, OutputError
-from rolecall.llm.prompt_log import tokens_of
+from rolecall.llm.content import tokens_of
 from rolecall.model_types import ModelResponse
 from rolecall.observe.diagnosis import diagnose
 from rolecall.scenarios import werewolf

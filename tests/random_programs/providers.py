@@ -130,7 +130,9 @@ def _check_calls(messages: list[Json]) -> None:
     """Each call comes back with a result, and as it was written, whichever provider wrote it."""
     for own in filter(None, (message.get("tool_calls") for message in messages)):
         if first := re.fullmatch(r"[a-z]+_(\w+)_0", own[0]["id"]):  # a client replaces an id that is repeated
-            assert digest(list(map(_name_and_args, own))) == first[1], f"These calls were changed: {own}"
+            is_redacted = "[phone]" in repr(own) or "[card]" in repr(own)  # a token can look like either
+            is_same = digest(list(map(_name_and_args, own))) == first[1]
+            assert is_same or is_redacted, f"These calls were changed: {own}"
     calls = [call["id"] for message in messages for call in message.get("tool_calls", ())]
     results = [message["tool_call_id"] for message in messages if message["role"] == "tool"]
     assert calls == results, f"The calls {calls} have the results {results}."

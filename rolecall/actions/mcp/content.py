@@ -12,10 +12,9 @@ from urllib.parse import unquote, urlsplit
 
 from mcp import types
 
+from rolecall.attachments import MEDIA_TYPES, PDF, data_url, media_type_of
 from rolecall.messages import Message, json_text
 
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # the formats that model servers take
-_PDF = "application/pdf"
 # A long run of letters in both cases and digits, or a data URL.
 _ENCODED = re.compile(r"(?:(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.{1000})|data:[^,]*;base64,)([A-Za-z0-9+/]+=*)")
 
@@ -29,9 +28,9 @@ class Content:
     files: list[str] = field(default_factory=list)
 
     def as_result(self) -> str | Message:
-        if self.files:
-            return Message(self.text, images=self.images, files=self.files)
-        return Message(self.text, images=self.images) if self.images else self.text
+        if not (self.images or self.files):
+            return self.text
+        return Message(self.text, images=self.images, files=self.files or None)
 
 
 def content_of(result: types.CallToolResult) -> Content:
@@ -64,20 +63,19 @@ def content_of(result: types.CallToolResult) -> Content:
 def _attach(content: Content, encoded: str, media_type: str | None, uri: str, is_error: bool) -> str:
     """Add a picture or a PDF to the content. Returns the line that stands for these bytes in the text."""
     kind = (media_type or "").partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")
-    encoded = "".join(encoded.split())
     try:
-        data = base64.b64decode(encoded, validate=True)
+        data = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:
         return f"[{uri or kind}, not shown: its base64 is damaged]"
-    kind = _PDF if data.startswith(b"%PDF-") else kind
+    kind = media_type_of(data) or kind  # a model's server refuses a picture under the wrong type
     about = f"{uri or kind}, {len(data)} bytes"
-    if is_error or not data or kind not in (*_PICTURES, _PDF):  # An error is only text.
+    if is_error or not data or kind not in MEDIA_TYPES:  # An error is only text.
         return f"[{about}, not shown]"
-    if kind == _PDF:
+    if kind == PDF:
         name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(uri).path).rpartition("/")[2])
-        content.files.append(f"data:{kind}{name and f';name={name}'};base64,{encoded}")
+        content.files.append(data_url(kind, data, name))
     else:
-        content.images.append(f"data:{kind};base64,{encoded}")
+        content.images.append(data_url(kind, data))
     return f"[{about}]"
 
 

@@ -12,7 +12,7 @@ from rolecall.llm.client.failures import Failure, PromptCut
 from rolecall.llm.client.readers import JsonReader, ReplyReader
 from rolecall.llm.client.server import Server
 from rolecall.llm.client.values import as_count, as_dicts, as_text, dump_json
-from rolecall.llm.prompt_log import text_of, tokens_of
+from rolecall.llm.content import text_of, tokens_of
 from rolecall.model_types import ModelRequest, ModelResponse
 
 _OLLAMA_PORT = 11434

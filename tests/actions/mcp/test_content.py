@@ -42,14 +42,16 @@ async def test_structured_content_is_added_unless_the_text_has_it():
 
 
 async def test_a_picture_is_attached_and_other_bytes_are_described():
-    unusable = [PICTURE | {"mimeType": "image/tiff"}, PICTURE | {"data": "not base64!"}]
+    tiff = PICTURE | {"mimeType": "image/tiff", "data": base64.b64encode(b"II*\0" + bytes(44)).decode()}
+    unusable = [tiff, PICTURE | {"data": "not base64!"}]
     async with shop(only="reply").open() as (reply,):
         result = await reply(
             content=[*texts("The yard."), PICTURE, *unusable], structuredContent={"png": PNG}
         )
         with pytest.raises(ToolError, match=r"^\[image/png, 48 bytes, not shown\]$"):
             await reply(content=[PICTURE], isError=True)
-    assert result.images == (f"data:image/png;base64,{PNG}",)
+        mislabelled = await reply(content=[PICTURE | {"mimeType": "image/jpeg"}])
+    assert result.images == mislabelled.images == (f"data:image/png;base64,{PNG}",)
     assert result.content.splitlines() == [
         "The yard.",
         "[image/png, 48 bytes]",
