@@ -11,6 +11,7 @@ import anyio
 import httpx2
 import pytest
 
+from rolecall.testing import call
 from tests.server import desk
 from tests.server.conftest import client_of, texts
 from tests.services import postgres, postgres_url, temporal_address  # noqa: F401
@@ -123,3 +124,20 @@ async def test_two_servers_front_the_same_workers(servers, processes):  # noqa: 
         assert (
             "".join([chunk.choices[0].delta.content or "" async for chunk in chunks]) == "One. | One. | Two."
         )
+
+
+async def test_the_support_desk_is_served_as_its_docs_page_says(servers, server):
+    server.script([call("transfer_to_Billing"), call("refund", order=7), "It is refunded."])
+    example = Path(__file__).parents[2] / "examples" / "support_desk.py"
+    async with client_of(servers.start(f"{example}:desk")) as client:
+
+        async def say(text):
+            said = {"messages": [{"role": "user", "content": text}], "extra_body": {"conversation": "ann"}}
+            return (
+                (await client.openai().chat.completions.create(model="desk", **said))
+                .choices[0]
+                .message.content
+            )
+
+        command = re.search(r"`(approve \S+)`", await say("I paid twice for order 7."))[1]
+        assert await say(command) == "It is refunded."
