@@ -1,4 +1,4 @@
-"""The viewer as an application that another server mounts. These requests use no socket."""
+"""The viewer as an application that another server mounts. No request uses a socket, and models are scripted."""
 
 from contextlib import asynccontextmanager
 
@@ -7,8 +7,9 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from rolecall import ConfigError
+from rolecall import Approve, ConfigError, Role, run, tool
 from rolecall.journal.connect import open_store
+from rolecall.testing import ScriptedLLM, call
 from rolecall.viewer.app import ViewerApp
 from tests.viewer import stories
 
@@ -53,3 +54,22 @@ async def test_an_app_that_is_not_open_or_has_names_without_runs_says_so():
         assert response.status_code == 503 and "async with" in response.text
         with pytest.raises(ConfigError, match="needs runs="):
             ViewerApp(store, names=["desk"])
+
+
+async def test_the_replacing_approval_that_the_page_sends_leaves_arguments_out_and_a_plain_one_merges():
+    @tool(approval=True)
+    def wipe(path: str, force: bool = False) -> str:
+        """Wipe."""
+        return f"{path} {force}"
+
+    async def outcome(*answers):
+        llm, left = ScriptedLLM(stories.echo_the_tool(call("wipe", path="a", force=True))), list(answers)
+        result = await run(Role(tools=[wipe]), "Go.", llm=llm, on_question=lambda _: left.pop(0))
+        return result.answer, left
+
+    assert await outcome(Approve({"path": "b"})) == ("It gave b True", [])
+    assert await outcome(Approve({"path": "b"}, replace=True)) == ("It gave b False", [])
+    # Without its required argument the edit is not used, and the person is asked again.
+    assert await outcome(Approve({}, replace=True), Approve()) == ("It gave a True", [])
+    with pytest.raises(ConfigError, match="needs args="):
+        Approve(replace=True)

@@ -71,6 +71,8 @@ def test_in_werewolf_a_villager_sees_no_question_of_the_human_werewolf(page, ser
     assert numbers and numbers == [f"#{n}" for n in range(1, len(numbers) + 1)]
     page.get_by_label("See as").select_option("Player1")
     expect(button(page, "Reply")).to_be_enabled()
+    page.get_by_label("Up to").fill("1")
+    expect(page.locator(".asking")).to_have_count(0)
 
 
 class Host(Role):

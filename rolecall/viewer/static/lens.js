@@ -27,6 +27,7 @@ function withEvents(run, events, lastSeq = Infinity) {
   if (run.as) {
     part.usage.seconds = events.at(-1)?.clock ?? 0;
     part.unread = unreadBy(part, run.as);
+    Object.assign(part, rolesMet(run.whole, run.as, events));
   }
   return part;
 }
@@ -45,10 +46,15 @@ function seenBy(whole, role) {
     const copy = { ...event, seq: index + 1, clock, origin: event, knownAt };
     return event.kind === "message" ? { ...copy, ...messageAsKnown(whole, role, event) } : copy;
   });
+  return withEvents({ ...whole, whole, as: role }, events);
+}
+
+/** The role, and by name alone those that it has heard from or spoken to. */
+function rolesMet(whole, role, events) {
   const met = new Set(events.flatMap(({ from, to }) => [from, ...(to ?? []).map((one) => one.role)]));
   const roles = whole.roles.filter((name) => name === role || met.has(name));
   const profiles = new Map(roles.map((name) => [name, name === role ? whole.profiles.get(name) : { name }]));
-  return withEvents({ ...whole, whole, as: role, roles, profiles }, events);
+  return { roles, profiles };
 }
 
 /** What the role did or was given, in the order in which it came to know it. */

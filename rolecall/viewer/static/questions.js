@@ -22,31 +22,34 @@ const unmasked = (text) =>
     (mark) => `\\u${mark.charCodeAt(0).toString(16)}`,
   );
 
+const askingOf = (run, id) =>
+  run.events.findLast((event) => event.kind === "question" && event.data.question.id === id);
+
 export const waitingText = (count) =>
   count ? `${counted(count, "question")} ${count === 1 ? "waits" : "wait"} for you` : "No question waits";
 
 /** The questions above a run, with how many of them wait. */
 export function questionList() {
   const [cards, dismissed] = [new Map(), new Set()];
-  let [run, role, shown] = [null, "", []];
+  let [run, view, shown] = [null, null, []];
   const count = h("b.waiting", { "aria-live": "polite" });
   const next = h("button.quiet", { onclick: showNext }, "Go to the next");
   const hide = h("button.quiet", { onclick: hideAnswered }, "Hide the answered");
   const list = h("div.question-cards");
   const node = h("div.questions", h("div.toolbar", count, h("span.grow"), next, hide), list);
 
-  /** With `seenAs`, only that role's questions are shown and counted. */
-  function update(whole, seenAs) {
-    [run, role] = [whole, seenAs];
+  /** If `narrowed` is the run as one role saw it, only the questions in that are shown and counted. */
+  function update(whole, narrowed) {
+    [run, view] = [whole, narrowed];
     for (const question of openQuestions(run)) {
       if (!cards.has(question.id) && !dismissed.has(question.id))
         cards.set(
           question.id,
-          questionCard(run, question, () => update(run, role)),
+          questionCard(run, question, () => update(run, view)),
         );
     }
-    shown = [...cards.values()].filter((card) => !role || card.question.role === role);
-    for (const card of shown) card.update(run, role);
+    shown = [...cards.values()].filter((card) => !view.as || askingOf(view, card.question.id));
+    for (const card of shown) card.update(run, view.as);
     patch(
       list,
       shown,
@@ -72,7 +75,7 @@ export function questionList() {
       cards.delete(card.question.id);
       dismissed.add(card.question.id);
     }
-    update(run, role);
+    update(run, view);
   }
 
   return { node, update };
@@ -82,7 +85,7 @@ export function questionList() {
 export function questionCard(firstRun, question, onAnswered) {
   const { id, kind } = question;
   let [run, seenAs, sent, sending, settling, problem] = [firstRun, "", null, false, 0, ""];
-  const asked = run.events.findLast((event) => event.kind === "question" && event.data.question.id === id);
+  const asked = askingOf(run, id);
   const editor = kind === "tool" && asked && argumentsEditor(asked.data.args_text);
   const text = h("textarea", {
     rows: 1,
@@ -118,8 +121,12 @@ export function questionCard(firstRun, question, onAnswered) {
   const isOpen = () => openQuestions(run).some((open) => open.id === id);
   const waits = () => !given() && isOpen();
 
-  function update(latest = run, role = seenAs) {
+  function update(latest, role) {
     [run, seenAs] = [latest, role];
+    draw();
+  }
+
+  function draw() {
     const [answer, isWaiting] = [given(), waits()];
     const closed = answer ? badge(OUTCOMES[answer.answer].toLowerCase(), "good") : badge("closed", "plain");
     fill(state, isWaiting ? badge("needs you", "warn") : closed);
@@ -140,11 +147,11 @@ export function questionCard(firstRun, question, onAnswered) {
     if (click.detail > 1) return; // the second click of a double click, which was aimed at something else
     if (answer === "reply" && !text.value.trim()) {
       problem = "The reply is empty. Write something first, since an answer cannot be changed.";
-      return update();
+      return draw();
     }
     const edit = editor && editor.isEdited() ? { all_args: editor.field.value } : {};
     [sending, problem] = [true, ""];
-    update();
+    draw();
     try {
       sent = await sendAnswer(run.feed.id, id, {
         answer,
@@ -154,16 +161,16 @@ export function questionCard(firstRun, question, onAnswered) {
       problem = error.message;
     }
     sending = false;
-    update();
+    draw();
     if (sent) onAnswered();
   }
 
   function settle() {
     settling += 1;
-    update();
+    draw();
     setTimeout(() => {
       settling -= 1;
-      update();
+      draw();
     }, SETTLING);
   }
 

@@ -103,7 +103,7 @@ export function runScreen(at) {
       ],
     );
     show(heading, `${feed.version} ${lens}`, () => (role ? roleHeading(run) : runHeading(whole)));
-    questions.update(whole, role);
+    questions.update(whole, run);
     resuming.update(whole);
     show(steering, !role, () => (role ? h("div") : resuming.node));
   }
