@@ -48,7 +48,7 @@ class _Conversation:
         """These calls of the current run, and any of earlier runs, went over another connection."""
         self.has_lost_state = True
         self.told.clear()
-        self.untold_turns = {_turn_at(scope, call.key) for call in calls}
+        self.untold_turns = set(_turns_at(scope, [call.key for call in calls]))
 
 
 class LostState:
@@ -91,7 +91,7 @@ class LostState:
         conversation = scope and self._conversations.get(("run", scope.run.seed))
         if not (scope and conversation and conversation.has_lost_state):
             return ""
-        turn = _turn_at(scope, scope.key)
+        (turn,) = _turns_at(scope, [scope.key])
         if scope.role in conversation.told and turn not in conversation.untold_turns:
             return ""
         is_for_model = is_called_by_model(tool_name)
@@ -139,21 +139,22 @@ def _before_resume(scope: Scope) -> list[Event]:
     return events[: next((event.seq for event in reversed(events) if event.kind == "run_resumed"), 0)]
 
 
-def _turns_around(scope: Scope, key: str) -> list[Event]:
-    """The starts of the turns in which a key lies, outermost first."""
-    return [e for e in scope.run.log.events if e.kind == "turn_started" and is_under(key, e.key)]
+def _turn_starts(scope: Scope) -> list[Event]:
+    return [event for event in scope.run.log.events if event.kind == "turn_started"]
 
 
-def _turn_at(scope: Scope, key: str) -> _Turn:
-    turns = _turns_around(scope, key)
-    return _Turn(scope.run.seed, turns[-1].key if turns else "")
+def _turns_at(scope: Scope, keys: list[str]) -> Iterator[_Turn]:
+    """The innermost turn in which each key lies."""
+    turns = [start.key for start in reversed(_turn_starts(scope))]
+    for key in keys:
+        yield _Turn(scope.run.seed, next((turn for turn in turns if is_under(key, turn)), ""))
 
 
 def _latest(scope: Scope, memory: list[Message]) -> list[str]:
     """The ids of messages that the role will still remember in its next turn."""
     ids = [message.id for message in memory[-1:]]
     if scope.in_step:  # its memory is a copy, which ends with the step
-        ids += [news for turn in _turns_around(scope, scope.key) for news in turn.news]
+        ids += [news for turn in _turn_starts(scope) if is_under(scope.key, turn.key) for news in turn.news]
     return ids
 
 
