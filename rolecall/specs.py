@@ -27,13 +27,18 @@ def split_spec(spec: str) -> tuple[str, str]:
     return (named[1], named[2]) if named and not os.path.isfile(spec) else (spec, "")
 
 
-def find_spec(spec: str) -> Any:
-    """The target, or what makes it."""
+def find_spec(spec: str, definition: dict[str, str] | None = None) -> Any:
+    """The target, or what makes it. A run's stored `definition` stands in for a YAML file."""
     where, name = split_spec(spec)
     path = Path(where).expanduser()
     if path.suffix.lower() in (".yaml", ".yml"):
         from rolecall.sops.sop import SOP
 
+        if definition is not None:
+            from rolecall.sops.loading import load
+
+            make_importable(path.absolute().parent)
+            return partial(load, SOP, path.absolute(), [], [], definition)
         make_importable(_existing(path).parent)
         return partial(SOP.load, path.absolute())
     if path.suffix == ".py" or not re.fullmatch(r"\w+(\.\w+)*", where):

@@ -38,7 +38,7 @@ class _EarlierSignature(Signature):
         self.names = [
             key for key, p in self._parameters.items() if key in self._offered and p.kind not in VARIADIC
         ]
-        self._texts, self._bound = {key: notes.get(key) for key in self.names}, set()
+        self._texts, self._bound = {key: notes.get(key) or "" for key in self.names}, set()
         self._model, self.schema = self._model_of(self.names)
 
     def _validated(self, args: dict[str, Any]) -> BaseModel:

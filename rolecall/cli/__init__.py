@@ -28,6 +28,7 @@ COMMANDS = {
     "sessions": ("sessions", "list, read or delete the stored conversations"),
     "show": ("show", "print what happened in a run"),
     "resume": ("resume", "go on after a pause, limit or crash"),
+    "signal": ("signal", "deliver an outside event to a run"),
     "replay": ("replay", "check today's code against a stored run"),
     "fork": ("fork", "start a new run from a point in an old one"),
     "export": ("export", "print a run as JSON Lines or one HTML page"),

@@ -239,7 +239,7 @@ class _Chat:
             say(summary(result, bool(self.journal)), "yellow")
         if not is_complete:
             self.failed = True
-            if result.pending and not args.log_json:
+            if (result.pending or result.waits) and not args.log_json:
                 print_next_steps(args, result)
 
     def _long_term(self) -> LongTermMemory:

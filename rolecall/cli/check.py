@@ -11,6 +11,7 @@ from rolecall.environment import Team
 from rolecall.environment.wiring import Finding
 from rolecall.roles import Role
 from rolecall.sops import SOP
+from rolecall.sops.advice import warnings_for
 from rolecall.sops.definition import ready
 from rolecall.sops.faults import SOPError
 from rolecall.specs import TARGET_HELP
@@ -36,7 +37,9 @@ def _check(spec: str) -> int:
         emit(str(error))
         return 1
     findings = target.check() if isinstance(target, Team) else _handoff_faults(target)
-    emit("\n".join(f"{spec}: {finding}" for finding in findings) or f"{spec}: no faults found.")
+    sop = target if isinstance(target, SOP) else getattr(target, "mode", None)
+    lines = [*findings, *(warnings_for(sop) if isinstance(sop, SOP) else ())]
+    emit("\n".join(f"{spec}: {line}" for line in lines) or f"{spec}: no faults found.")
     return int(any(finding.certain for finding in findings))
 
 

@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from rolecall.cli.terminal import padded, width
+from rolecall.questions import Wait
 from rolecall.runtime.scope import run_of_event
 from rolecall.text import brief, printable
+from rolecall.values import json_text
 
 if TYPE_CHECKING:
     from rolecall.cli.screen import Screen
@@ -92,7 +94,17 @@ def _step(event: Event) -> Line:
     return Line("step", f"{event.step}{again} {status}", "dim")
 
 
+def _woken(event: Event) -> Line:
+    if "value" in event.data:
+        return Line("signal", f"{event.signal}: {json_text(event.value)}", "yellow", 8)
+    return Line(
+        "wait", "timed out" if "timed_out" in event.data else event.data.get("error", "is over"), "yellow"
+    )
+
+
 def _answer(event: Event) -> Line:
+    if "timed_out" in event.data:
+        return Line("timed out", event.text, "yellow")
     edited = event.data.get("args") and json.dumps(event.args, ensure_ascii=False, default=str)
     detail = event.data.get("text") or edited
     return Line("person", f"{event.answer}: {detail}" if detail else event.answer, "yellow")
@@ -113,6 +125,8 @@ _LINES: dict[str, Callable[[Event], Line]] = {
     "step_finished": _step,
     "question": lambda e: Line("question", e.question["text"], "yellow"),
     "answer": _answer,
+    "wait": lambda e: Line("wait", str(Wait(e.role, e.signal, e.due)), "yellow"),
+    "wait_result": _woken,
     "unreadable": lambda e: Line("unreadable", e.reason, "yellow", 3),
     "model_retry": lambda e: Line("retry", f"{e.model}, in {e.wait:g} s: {e.reason}", "yellow", 3),
     "model_fallback": lambda e: Line("fallback", e.reason, "yellow", 3),

@@ -23,8 +23,10 @@ from rolecall.cli.questions import TerminalPrompter, question_text
 from rolecall.cli.targets import Factory, Recipe
 from rolecall.cli.terminal import complain, emit, emit_json, say, stdout_to_stderr
 from rolecall.cli.tracing import traced
+from rolecall.clock import time_text
 from rolecall.errors import ConfigError, RunError, describe
 from rolecall.messages import Message
+from rolecall.questions import question_to_json
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult, scrubber_of
 from rolecall.runtime.runner import start
@@ -153,9 +155,17 @@ def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
     """Say how to go on with a run that has stopped."""
     stored = bool(options.journal_of(args))
     resume = command_for(args, "resume", result.run_id) if stored else ""
+    for words, steps in (("Undone", result.undone), ("Not undone", result.not_undone)):
+        if steps:
+            say(f"{words}: {', '.join(steps)}", "yellow")
+    for wait in result.waits:
+        say(f"\n{wait.role or 'The run'} {wait}.", "yellow")
+        if stored and wait.signal:
+            say(f"  {command_for(args, 'signal', result.run_id, wait.signal, 'VALUE')}")
     for question in result.pending:
+        until = "" if question.due is None else f", until {time_text(question.due)}"
         say(
-            f"\nQuestion {question.id}, from {question.role or 'the run'}: "
+            f"\nQuestion {question.id}, from {question.role or 'the run'}{until}: "
             + scrubber_of(result)(question_text(question)),
             "yellow",
         )
@@ -164,7 +174,9 @@ def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
         for way in [f"--reply {question.id} TEXT"] if question.kind == "human" else ways:
             if stored:
                 say(f"  {resume} {way}")
-    if result.pending and not stored:
+    if stored and result.due:
+        say(f"\nWithout workers or a Runner, have cron wake it: {command_for(args, 'resume', '--due')}")
+    if (result.pending or result.waits) and not stored:
         say("\nNothing was stored, so this run cannot go on. Run it at a terminal, or with a journal.")
     elif stored and (flag := _flag_to_resume(result)) is not None:
         say(f"To go on: {resume} {flag}".rstrip())
@@ -173,6 +185,8 @@ def print_next_steps(args: argparse.Namespace, result: RunResult) -> None:
 def _flag_to_resume(result: RunResult) -> str | None:
     if "unstarted" in result.events[0].data:
         return None  # its task never got past `on_input`
+    if result.undone and not result.not_undone:
+        return None  # its work has been taken back
     if result.stop == "max_steps" and result.events[0].target["kind"] != "role":
         return None  # others have built on the turn that was cut short
     if (
@@ -217,7 +231,11 @@ def result_json(result: RunResult) -> dict[str, Any]:
         "error": describe(result.divergence)
         if result.divergence
         else (ends and ends[-1].data.get("error")) or None,
-        "pending": [plain(question) for question in result.pending],
+        "pending": [plain(question_to_json(question)) for question in result.pending],
+        "waits": plain(result.waits),
+        "due": plain(result.due),
+        "undone": result.undone,
+        "not_undone": result.not_undone,
         "usage": asdict(result.usage),
         "trace": [plain(step) for step in result.trace],
         "messages": list(map(message_json, result.messages)),

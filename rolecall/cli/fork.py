@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 from dataclasses import asdict
 from functools import partial
 from itertools import takewhile
@@ -36,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
     info, parent = read_run(args)
     at, edit = args.at or 0, dict[str, Any]()
     if args.result is not None:
-        at, edit["result"] = _tool_event(parent.events, args.at), _value(args.result)
+        at, edit["result"] = _tool_event(parent.events, args.at), options.json_or_text(args.result)
     with rebuilt(args, info) as (factory, llm, journal):
         meta = options.model_meta(args) | ({"recipe": asdict(Recipe(args.target))} if args.target else {})
         job = partial(
@@ -44,13 +43,6 @@ def main(args: argparse.Namespace) -> int:
         )
         outcome = execute(args, factory.build, job, new_display(args, info.meta, after=parent), llm=llm)
     return report(args, outcome, info.meta)
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
 
 
 def _tool_event(events: list[Event], at: int | None) -> int:

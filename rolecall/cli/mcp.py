@@ -122,7 +122,8 @@ class _Service:
     def _stopped(self, result: RunResult) -> str:
         lines = [f"{self.tool.name} stopped before it finished ({result.stop.value})."]
         lines += [f"It waits for a person: {question.text}" for question in result.pending]
-        if result.answer and not result.pending:
+        lines += [f"It {wait}." for wait in result.waits]
+        if result.answer and not (result.pending or result.waits):
             lines.append(f"Its last message: {result.answer}")
         if self._options["journal"]:
             lines.append(f"A person can go on with it: {command_for(self._args, 'resume', result.run_id)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import math
 import os
 import re
@@ -39,6 +40,13 @@ def number(kind: type, least: float) -> Callable[[str], Any]:
         raise argparse.ArgumentTypeError(f"expected {what}, {least:g} or more, and got {text!r}")
 
     return read
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 _LIMITS = {

@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import argparse
 from functools import partial
+from typing import Any
 
 from rolecall.cli import options
-from rolecall.cli.execution import execute, new_display, report
+from rolecall.cli.execution import ResultWithError, execute, new_display, report, result_json
+from rolecall.cli.matching import matcher_for
 from rolecall.cli.questions import edited_args
 from rolecall.cli.stored_runs import add_run, by_prefix, open_questions, read_run, rebuilt
-from rolecall.cli.terminal import say
-from rolecall.errors import ConfigError
+from rolecall.cli.terminal import complain, emit, emit_json, say
+from rolecall.clock import clock
+from rolecall.errors import ConfigError, RolecallError, RunTaken
+from rolecall.journal.connect import open_store
+from rolecall.journal.reading import is_due, is_submitted, read_events, refresh_wake_up
+from rolecall.journal.store import RunInfo
 from rolecall.questions import Answer, Approve, Question, Refuse, Reply
+from rolecall.runtime.definitions import definition_to_follow
+from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.resume import resume_run
+from rolecall.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run(parser, target=True)
+    add_run(parser, target=True, optional=True)
+    parser.add_argument(
+        "--due", action="store_true", help="resume every run whose timer, deadline or signal has come"
+    )
+    parser.add_argument(
+        "--stored-definition", action="store_true", help="finish on the YAML SOP as it was when the run began"
+    )
     parser.add_argument("--force", action="store_true", help="take the run from a process that still has it")
     parser.add_argument(
         "--reworded", action="store_true", help="keep recorded replies whose prompts have changed"
@@ -34,6 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.due == (args.run is not None):
+        raise ConfigError("Give a run, as in: rolecall resume last. Or give only --due.")
+    return _resume_all_due(args) if args.due else _resume_one(args)
+
+
+def _resume_one(args: argparse.Namespace) -> int:
     info, before = read_run(args, any_run=True)
     answers = _answers(args, open_questions(before))
     if "seen_by" in info.meta and not before.ok and (args.json or args.log_json):
@@ -46,20 +67,60 @@ def main(args: argparse.Namespace) -> int:
         from rolecall.cli.submit import leave_for_runner
 
         return leave_for_runner(args, info, answers)
-    with rebuilt(args, info) as (factory, llm, journal):
-        job = partial(
-            resume_run,
-            run_id=info.run_id,
-            journal=journal,
-            answers=answers,
-            force=args.force,
-            reworded=args.reworded,
-        )
-        outcome = execute(args, factory.build, job, new_display(args, info.meta, after=before), llm=llm)
+    flags = {"force": args.force, "reworded": args.reworded, "stored_definition": args.stored_definition}
+    outcome = resume_here(args, info, before, answers, **flags)
     ended = outcome.result.events[-1].seq < info.events
     if ended and not (args.quiet or args.log_json):
         say("Nothing was left to do. This is the stored result.", "dim")
     return report(args, outcome, info.meta)
+
+
+def resume_here(
+    args: argparse.Namespace, info: RunInfo, before: RunResult, answers: dict[str, Answer], **flags: Any
+) -> ResultWithError:
+    definition = definition_to_follow(before.events, flags.get("stored_definition", False))
+    with rebuilt(args, info, definition=definition) as (factory, llm, journal):
+        job = partial(resume_run, run_id=info.run_id, journal=journal, answers=answers, **flags)
+        return execute(args, factory.build, job, new_display(args, info.meta, after=before), llm=llm)
+
+
+def _resume_all_due(args: argparse.Namespace) -> int:
+    """A run that pauses again has done well, and one that fails holds up no other."""
+    if args.approve or args.edit or args.refuse or args.reply or args.force:
+        raise ConfigError("--due takes no answers and no --force. Give those with a run's id.")
+    is_of_target, has_failed = matcher_for(args.target), False
+    with open_store(options.journal_of(args), create=False) as store:
+        for run_id in store.due(clock.now()):
+            info = store.info(run_id)  # another process may have taken it up meanwhile
+            if info is None or info.status not in ("paused", "crashed") or is_submitted(info):
+                continue
+            if not is_due(store, info):
+                refresh_wake_up(store, info.run_id)
+            elif is_of_target(info, before := stored_result(info.run_id, read_events(store, info.run_id))):
+                has_failed |= not _resume_due(argparse.Namespace(**vars(args)), info, before)
+    return int(has_failed)
+
+
+def _resume_due(args: argparse.Namespace, info: RunInfo, before: RunResult) -> bool:
+    """Prints a line on what became of it, and returns whether that was as it should be."""
+    try:
+        outcome = resume_here(
+            args, info, before, {}, reworded=args.reworded, stored_definition=args.stored_definition
+        )
+    except RunTaken:
+        return True
+    except RolecallError as error:
+        say(f"Run {info.run_id} cannot go on. {error}", "red")
+        return False
+    if args.json:
+        emit_json(result_json(outcome.result), indent=None)
+    else:
+        emit(printable(f"{info.run_id}: {outcome.result.stop.value}"))
+    if outcome.error:
+        complain(outcome.error, args)
+    elif outcome.result.stop == "cancelled" and outcome.result.events[-1].early:
+        raise KeyboardInterrupt
+    return outcome.error is None
 
 
 def _answers(args: argparse.Namespace, pending: list[Question]) -> dict[str, Answer]:

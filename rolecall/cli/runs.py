@@ -52,9 +52,9 @@ def main(args: argparse.Namespace) -> int:
 
 
 def list_runs(runs: list[RunInfo]) -> None:
-    rows = [["RUN", "STATUS", "STARTED", "TARGET", "TOKENS", "COST", "TASK"], *map(_row, runs)]
-    priced = any(run.summary.get("cost") for run in runs)
-    emit_table(rows if priced else [row[:5] + row[6:] for row in rows])
+    rows = [["RUN", "STATUS", "STARTED", "TARGET", "TOKENS", "COST", "WAITS FOR", "TASK"], *map(_row, runs)]
+    used = [at for at in range(len(rows[0])) if at not in (5, 6) or any(row[at] != "-" for row in rows[1:])]
+    emit_table([[row[at] for at in used] for row in rows])
 
 
 def _row(run: RunInfo) -> list[str]:
@@ -66,5 +66,16 @@ def _row(run: RunInfo) -> list[str]:
         brief(str(run.meta.get("target", "")), 20),
         f"{run.summary.get('tokens', 0):,}",
         dollars(run.summary["cost"]) if run.summary.get("cost") else "-",
+        _awaited(run) or "-",
         origin + brief(str(run.meta.get("task", ""))),
     ]
+
+
+def _awaited(run: RunInfo) -> str:
+    if run.status != "paused":
+        return ""
+    waits, due = run.summary.get("waits", ()), run.summary.get("due")
+    things = [f"signal {brief(wait['signal'], 20)}" if wait["signal"] else "a timer" for wait in waits]
+    things += ["an answer"] * bool(run.summary.get("pending"))
+    until = "" if due is None else time.strftime(" until %Y-%m-%d %H:%M", time.localtime(due))
+    return ", ".join(dict.fromkeys(things)) + until

@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
     with Display(sys.stdout, seen_by=args.seen_by, full=args.full, numbered=True, live=False) as display:
         asked = set()
         for event in result.events:
-            if event.kind != "question" or event.key not in asked:  # each resume asks again
+            if event.kind not in ("question", "wait") or event.key not in asked:  # each resume asks again
                 display(event)
             asked.add(event.key)
     if result.answer is not None:

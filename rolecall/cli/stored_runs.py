@@ -24,8 +24,10 @@ from rolecall.settings import chosen_settings
 from rolecall.specs import TARGET_HELP
 
 
-def add_run(parser: argparse.ArgumentParser, *, target: bool = False) -> None:
-    parser.add_argument("run", help='a run\'s id, the start of one, or "last"')
+def add_run(parser: argparse.ArgumentParser, *, target: bool = False, optional: bool = False) -> None:
+    parser.add_argument(
+        "run", nargs="?" if optional else None, help='a run\'s id, the start of one, or "last"'
+    )
     if target:
         parser.add_argument("--target", metavar="T", help=f"for a run started from Python: {TARGET_HELP}")
     options.add_journal(parser)
@@ -96,9 +98,16 @@ def recipe_of(args: argparse.Namespace, info: RunInfo) -> dict[str, Any]:
 
 @contextmanager
 def rebuilt(
-    args: argparse.Namespace, info: RunInfo, *, calls_model: bool = True
+    args: argparse.Namespace,
+    info: RunInfo,
+    *,
+    calls_model: bool = True,
+    definition: dict[str, str] | None = None,
 ) -> Iterator[tuple[Factory, Model | None, str]]:
-    """The run's target, model and journal. The block runs in the folder that the run was started in."""
+    """The run's target, model and journal. The block runs in the folder that the run was started in.
+
+    With the run's stored `definition`, its YAML file need not load, or be there, any more.
+    """
     recipe = recipe_of(args, info)
     journal, folder = absolute(options.journal_of(args)), recipe.get("cwd", "")
     given = {flag: getattr(args, flag.replace("-", "_"), None) for flag in ("target", "model", "base-url")}
@@ -107,7 +116,7 @@ def rebuilt(
     ]
     with chdir(folder if os.path.isdir(folder) else os.curdir):
         try:
-            factory = Factory(recipe["factory"], recipe.get("kwargs"))
+            factory = Factory(recipe["factory"], recipe.get("kwargs"), definition=definition)
         except ConfigError as error:
             hint = (
                 ""

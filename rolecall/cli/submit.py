@@ -110,6 +110,7 @@ def resume_submitted(args: argparse.Namespace, info: RunInfo, answers: dict[str,
             limits=options.limits_of(args),
             reworded=args.reworded,
             force=args.force,
+            stored_definition=args.stored_definition,
         )
         return info.run_id
 
@@ -120,7 +121,7 @@ def leave_for_runner(args: argparse.Namespace, info: RunInfo, answers: dict[str,
     """`rolecall resume` for a Runner's run: the Runner finds it in the journal."""
     from rolecall.workers import inputs, orders
 
-    order = orders.new_order("resume", options.limits_of(args), reworded=args.reworded)
+    order = orders.resume_order(options.limits_of(args), args.reworded, args.stored_definition)
     with open_store(options.journal_of(args), create=False) as store:
         inputs.put_answers(store, info.run_id, answers)
         if info.status == "finished":

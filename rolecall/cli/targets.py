@@ -35,10 +35,17 @@ class Factory:
     whose cause is the user's own exception if there is one. What the user's code prints goes to stderr.
     """
 
-    def __init__(self, spec: str, kwargs: Mapping[str, Any] | None = None, *, fresh: bool = False) -> None:
+    def __init__(
+        self,
+        spec: str,
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        fresh: bool = False,
+        definition: dict[str, str] | None = None,
+    ) -> None:
         self.spec, self._kwargs, self._fresh = spec, dict(kwargs or {}), fresh
         with self._users_code():
-            self.found = find_spec(spec)
+            self.found = find_spec(spec, definition)
 
     def __call__(self) -> Any:
         """This runs an event loop of its own, so use `build` inside one."""

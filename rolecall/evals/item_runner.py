@@ -75,6 +75,8 @@ def server_failed(result: RunResult) -> bool:
 def error_of(result: RunResult) -> str:
     if result.pending:
         return f"It waits for a person: {result.pending[0].text}"
+    if result.waits:
+        return f"It {result.waits[0]}."
     cuts = (e.data.get("text", "") for e in result.events if e.kind == "cut_short" and e.reason == "error")
     return str(result.events[-1].data.get("error") or next(cuts, ""))
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+from rolecall.actions.attempts import shown_to_model
 from rolecall.errors import describe
+from rolecall.graph.results import NO_FAILURE, Done, Failed, Failure, StepResult, Unrecoverable
 from rolecall.graph.shape import Node, Shape
 from rolecall.journal.events import Data
 from rolecall.limits import StopReason
@@ -24,23 +26,6 @@ _WAITING_TASKS = 64  # further steps wait in a queue: thousands of idle tasks sl
 _SHOWN = 2000  # characters of a result in its step's event; the whole is in the message or tool result
 
 
-@dataclass(frozen=True, slots=True)
-class Done:
-    value: Any
-
-
-@dataclass(frozen=True, slots=True)
-class Failed:
-    """A step that gave no value."""
-
-    text: str
-    reason: StopReason = StopReason.error
-    sends_back: bool = False  # a loop goes round again on it, as on a refused approval
-    final: bool = False  # it is not retried
-    value: Any = None  # if set, a step whose `when` tests this result is not blocked
-
-
-StepResult = Done | Failed
 Status = Literal["done", "failed", "skipped", "blocked"]
 # How a pass of a loop ends. A loop with no `until` has `completed` when it has made all its passes.
 PassEnd = Literal["again", "passed", "ran_out", "completed"]
@@ -65,6 +50,9 @@ class GraphRun:
         self._item_counts: dict[str, Data] = {}  # for the steps whose items are under way
         self.name, self.nodes, self._perform = name, {node.id: node for node in nodes}, perform
         self.values = dict(values)  # the inputs, and then each step's latest result
+        for node in (node for node in nodes if node.continues or node.may_time_out):
+            self.values |= {f"{node.id}.{name}": value for name, value in NO_FAILURE.items()}
+        self.finish_order: list[str] = []  # the keys of the steps and items that have ended
         self.status: dict[str, Status] = {}
         self.failures: dict[str, Failed] = {}
         self.ran_out: list[str] = []  # the last steps of loops that reached their `max`
@@ -73,7 +61,7 @@ class GraphRun:
         self._unmet_needs = {step: len(needs) for step, needs in self.shape.needs.items()}
         self._attempts: Counter[str] = Counter()
         self._passes: Counter[str] = Counter()
-        self._errors: dict[str, Exception] = {}
+        self.errors: dict[str, Exception] = {}
         self._concurrency = concurrency
         self._error_places: dict[str, str] = {}  # for a step that failed in one of its items: which
         self._ready: deque[tuple[Node, Scope]] = deque()
@@ -86,12 +74,12 @@ class GraphRun:
             for step in [step for step, count in self._unmet_needs.items() if not count]:
                 self._start(step)
         for step in self.nodes:
-            if step in self._errors:
+            if step in self.errors:
                 self._scope.run.status.blamed = (
-                    self._errors[step],
+                    self.errors[step],
                     self._error_places.get(step) or f'Step "{step}"',
                 )
-                raise self._errors[step]
+                raise self.errors[step]
         for step in self.nodes:
             if step not in self.status:
                 self.status[step] = "blocked"
@@ -164,14 +152,17 @@ class GraphRun:
     async def _finish(self, scope: Scope, step: str, attempt: int = 0, **facts: Any) -> None:
         attempt = attempt or self._attempts[step]
         await self._slots.finish(scope, **self._facts, step=step, attempt=attempt, **facts)
+        self.finish_order.append(scope.key)
 
     async def _step(self, node: Node, scope: Scope) -> None:
         with scope:
             try:
                 result = await self._result(node, scope)
                 pass_end = self._end_pass(node, result)
+                if pass_end == "ran_out" and node.loop and node.loop.fails and _has_value(result):
+                    result = _allowing(node, Failed(node.loop.ran_out_text(node.id), StopReason.max_rounds))
             except Exception as caught:
-                error = self._errors[node.id] = leaf_error(caught)  # type: ignore[assignment]
+                error = self.errors[node.id] = leaf_error(caught)  # type: ignore[assignment]
                 # Not finished, so that a resumed run tries the step again.
                 scope.note("error", text=describe(error), step=node.id, **self._facts)
                 return
@@ -185,7 +176,7 @@ class GraphRun:
         self.status[node.id] = "failed" if isinstance(result, Failed) else "done" if result else "skipped"
         if isinstance(result, Failed):
             freed = self._tested_by(node, result)
-            if freed:
+            if freed or result.goes_on:
                 self.values[node.id] = result.value
             else:
                 self.failures[node.id] = result
@@ -205,17 +196,27 @@ class GraphRun:
             facts |= {"loop": pass_end, "passes": self._passes[node.id]}
         if isinstance(result, Failed) and pass_end != "again" and (freed := self._tested_by(node, result)):
             facts["tested_by"] = freed
+        if isinstance(result, Failed) and result.goes_on:
+            facts["continued"] = True
         return facts
 
     def _tested_by(self, node: Node, failure: Failed) -> list[str]:
-        """The steps that go on after a failure, since their `when` tests its value."""
-        return [
-            step for step in self.shape.dependents[node.id] if failure.value and self._tests(step, node.id)
-        ]
+        """The steps that go on after a failure, since their `when` tests its value.
 
-    def _tests(self, step: str, other: str) -> bool:
+        Only a test of `timed_out` deals with a timeout, and only another with a refusal.
+        """
+        dependents = self.shape.dependents[node.id]
+        if failure.goes_on:
+            return dependents
+        tests = {step: self._fields_tested(step, node.id) for step in dependents if failure.value}
+        is_timeout = failure.reason is StopReason.timeout
+        if not any((field == ("timed_out",)) == is_timeout for fields in tests.values() for field in fields):
+            return []
+        return [step for step, fields in tests.items() if fields]
+
+    def _fields_tested(self, step: str, other: str) -> list[tuple[str, ...]]:
         when = self.nodes[step].when
-        return when is not None and any(path[0] == other for path in when.references)
+        return [path[1:] for path in when.references if path[0] == other] if when else []
 
     async def _result(self, node: Node, scope: Scope) -> StepResult | None:
         """None for a step that is skipped: by its `when`, or because every result that it works on was."""
@@ -227,26 +228,37 @@ class GraphRun:
             self.values.pop(node.id, None)
             return None
         async with self._slot(scope, node.id, self._attempts[node.id]):
-            result = await self._perform(node)
-        if isinstance(result, Done):
+            try:
+                result = await self._perform(node)
+            except Exception as error:
+                if not node.continues or isinstance(leaf_error(error), Unrecoverable):
+                    raise
+                result = Failed(shown_to_model(leaf_error(error)))
+        result = _allowing(node, result) if isinstance(result, Failed) else result
+        if _has_value(result):
             self.values[node.id] = result.value
         return result
 
     def _end_pass(self, node: Node, result: StepResult | None) -> PassEnd | None:
         """None unless the step has just ended a pass of its loop."""
         loop = node.loop
-        if loop is None or result is None or (isinstance(result, Failed) and not result.sends_back):
+        if (
+            loop is None
+            or result is None
+            or (isinstance(result, Failed) and not (result.sends_back or result.goes_on))
+        ):
             return None
         self._passes[node.id] += 1
-        if isinstance(result, Done) and loop.until and loop.until.holds(self.values):
+        if _has_value(result) and loop.until and loop.until.holds(self.values):
             return "passed"
         if self._passes[node.id] < loop.max:
             return "again"
-        if isinstance(result, Failed):  # refused on the last pass, which is reported as the step's failure
+        if not _has_value(result):  # refused on the last pass, which is reported as the step's failure
             return "ran_out"
         if loop.until is None:
             return "completed"
-        self.ran_out.append(node.id)
+        if not loop.fails:
+            self.ran_out.append(node.id)
         return "ran_out"
 
     def _go_back(self, last: Node, why: str) -> None:
@@ -261,6 +273,22 @@ class GraphRun:
                     self._unmet_needs[other] += 1
         self.ran_out = [step for step in self.ran_out if step not in body]
         self._start(last.loop.back_to)
+
+
+def _has_value(result: StepResult | None) -> bool:
+    """Whether a loop's `until` judges it. A refusal goes round without that."""
+    return isinstance(result, Done) or bool(result and result.goes_on and not result.sends_back)
+
+
+def _allowing(node: Node, failure: Failed) -> Failed:
+    """A step that is allowed to fail has its failure as its result."""
+    if not node.continues:
+        return failure
+    fields = dict(failure.value or ()) | {
+        "error": failure.text,
+        "timed_out": failure.reason is StopReason.timeout,
+    }
+    return replace(failure, value=Failure.model_validate(fields), goes_on=True)
 
 
 def _shown(result: StepResult | None) -> Data:

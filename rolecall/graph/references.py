@@ -95,16 +95,21 @@ def render_text(template: str, values: Mapping[str, Any]) -> str:
 
 
 def look_up(path: Path, values: Mapping[str, Any]) -> Any:
-    """A step that was skipped, or has not run yet, gives None, and so does each of its fields."""
-    value = values.get(path[0])
+    """A step that was skipped, or has not run yet, gives None, and so does each of its fields.
+
+    A key such as "book.failed" in `values` stands in for a field that the step's result lacks.
+    """
+    value, whole = values.get(path[0]), ".".join(path)
     for depth, name in enumerate(path[1:], 1):
         if value is None:
-            return None
+            return values.get(whole)
         value = as_data(value)
         if isinstance(value, Mapping) and name in value:
             value = value[name]
         elif isinstance(value, list | tuple) and _is_index(name, value):
             value = value[int(name)]
+        elif whole in values:
+            return values[whole]
         else:
             fields = [str(key) for key in value] if isinstance(value, Mapping) else []
             has = f"It has {', '.join(fields)}." if fields else f"It is {brief(json_text(value), 60)!r}."

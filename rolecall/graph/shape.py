@@ -17,6 +17,11 @@ class Loop:
     back_to: str
     until: Condition | None
     max: int
+    fails: bool = False  # its step does, if it runs out
+
+    def ran_out_text(self, step: str) -> str:
+        assert self.until
+        return f'The loop at step "{step}" ran out: after {self.max} passes, {self.until.text} does not hold.'
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,8 @@ class Node:
     when: Condition | None = None
     loop: Loop | None = None
     uses: tuple[str, ...] = ()  # the needs whose results it works on
+    continues: bool = False  # its failure is a result
+    may_time_out: bool = False  # and then has a `Failure` for a `when` to test
 
 
 def reachable(edges: Needs, starts: Iterable[str]) -> set[str]:

@@ -118,8 +118,8 @@ class Database(ABC):
         """The runs that are queued, running or crashed, oldest first."""
 
     @abstractmethod
-    def due(self, now: float) -> list[RunRow]:
-        """The paused runs whose time to be woken has come, the longest overdue first."""
+    def due(self, now: float) -> list[bytes]:
+        """The names of the paused or crashed runs whose time to be woken has come, the longest overdue first."""
 
     @abstractmethod
     def set_due(self, run: int, due: float | None) -> None: ...

@@ -33,6 +33,7 @@ RESULT_KINDS: dict[EventKind, EventKind] = {
 ATTEMPT_KINDS = ("model_retry", "model_fallback", "model_adapted")  # a request to a model that is made again
 USERS_CALLS = frozenset({"tool_call", "effect_call"})  # the effects that run users' code
 OUTSIDE = "~@"  # starts the part of a key for what came from outside the run
+UNDO = "(undo)"  # the part of a key for the undos of an SOP that has failed
 _RESULTS = frozenset(RESULT_KINDS.values())
 
 

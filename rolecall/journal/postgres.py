@@ -228,9 +228,12 @@ class Postgres(Database):
     def under_way(self) -> list[RunRow]:
         return self._select(f"WHERE {_UNDER_WAY} ORDER BY id")
 
-    def due(self, now: float) -> list[RunRow]:
-        clause = "JOIN rolecall_wake_ups ON run = id WHERE due <= %(now)s AND status = 'paused' ORDER BY due"
-        return self._select(clause, now=now)
+    def due(self, now: float) -> list[bytes]:
+        query = (
+            "SELECT name FROM rolecall_wake_ups JOIN rolecall_runs ON id = run"
+            " WHERE due <= %(now)s AND status IN ('paused', 'crashed') ORDER BY due"
+        )
+        return [name for (name,) in self._run(query, now=now)]
 
     def set_due(self, run: int, due: float | None) -> None:
         put = (

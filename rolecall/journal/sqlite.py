@@ -49,6 +49,10 @@ _RUNS = (
     " FROM runs LEFT JOIN states USING (id) "
 )
 _RUN_TYPES = (int, bytes, bytes, float, int, int | None, str, int, float, bytes)
+_DUE = (
+    "SELECT name FROM wake_ups JOIN runs ON id = run JOIN states USING (id)"
+    " WHERE due <= ? AND status IN ('paused', 'crashed') ORDER BY due"
+)
 _ADD = "INSERT INTO events VALUES (?, ?)"
 
 
@@ -172,9 +176,10 @@ class SQLite(Database):
         self._require_version(4)
         return self._select(f"WHERE id IN (SELECT id FROM states WHERE {UNDER_WAY}) ORDER BY id")
 
-    def due(self, now: float) -> list[RunRow]:
-        clause = "JOIN wake_ups ON run = id WHERE due <= ? AND status = 'paused' ORDER BY due"
-        return self._select(clause, now) if self._version() >= 4 else []
+    @_patient
+    def due(self, now: float) -> list[bytes]:
+        with self._connection() as conn:
+            return [name for (name,) in conn.execute(_DUE, (now,))] if version_of(conn) >= 4 else []
 
     @_patient
     def set_due(self, run: int, due: float | None) -> None:

@@ -213,9 +213,9 @@ class Store:
         self._retry_releases()
         return [self._describe(run) for run in self.db.under_way() if not run.alive]
 
-    def due(self, now: float) -> list[RunInfo]:
-        """The paused runs that `set_due` has asked to be looked at by now."""
-        return [self._describe(run) for run in self.db.due(now) if run.owner is None]
+    def due(self, now: float) -> list[str]:
+        """The ids of the paused or crashed runs whose time from `set_due` has come, the longest overdue first."""
+        return [to_text(name) for name in self.db.due(now)]
 
     def set_due(self, run_id: str, due: float | None) -> None:
         self.db.set_due(self.row(run_id).id, due)

@@ -14,8 +14,9 @@ from rolecall.actions.calls import NotAllowed, ToolResult, result_of_call
 from rolecall.actions.tool import Tool
 from rolecall.actions.toolset import NO_TOOLS, Toolset
 from rolecall.errors import OutputError
-from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
+from rolecall.graph.executor import GraphRun
 from rolecall.graph.references import StepError, fitted, render
+from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.limits import StopReason
 from rolecall.messages import Message
 from rolecall.roles.actor import act_as

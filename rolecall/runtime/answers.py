@@ -39,6 +39,7 @@ class Questions:
         self._loop, self._status = loop, status
         self.answers: dict[str, Answer] = {}
         self.pending: dict[str, Question | Wait] = {}  # by the key of its event
+        self.given_signals: list[dict[str, Any]] = []  # a test's, beside those in the journal
         self.signals_seen: list[int] = []  # for each wait that found no signal, how many it had looked at
         self.on_question: Callable[[Question], object] | None = None
 

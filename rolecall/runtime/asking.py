@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rolecall.clock import clock
+import anyio
+
+from rolecall.clock import LONGEST_WAIT, clock
 from rolecall.journal.events import Data
 from rolecall.messages import json_text
 from rolecall.questions import (
@@ -18,6 +20,7 @@ from rolecall.questions import (
 )
 from rolecall.runtime.digests import digest_of
 from rolecall.runtime.gate import Effect, pass_gate
+from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.timeouts import TimedOut
@@ -43,33 +46,40 @@ async def ask_person(
     run, digest = scope.run, digest_of(scope, [kind, tool, args] if tool else [kind, text])
     # The call is part of the id, so that an answer can never approve another call made in its place.
     question_id = short_hash(run.seed + scope.next_key("question") + (digest if tool else ""), 4)
-    question = Question(question_id, kind, scope.role, text, tool, args, timeout and clock.now() + timeout)
+    due = clock.now() + timeout if timeout and timeout < LONGEST_WAIT else None
+    question = Question(question_id, kind, scope.role, text, tool, args, due)
     if scope.replay and not tool:
         question = _asked_again(scope, scope.replay, question, digest)
 
     async def perform() -> Data:
-        if (
-            question.due is not None
-            and question.due <= clock.now()
-            and question.id not in run.questions.answers
-        ):
+        answer = await _answer_in_time(run, question)
+        if answer is not None:
+            return {"id": question.id, **answer_to_json(answer)}
+        if clock.has_reached(question.due):
             return {
                 "id": question.id,
                 "answer": "refuse",
                 "text": "Nobody answered in time.",
                 "timed_out": True,
             }
-        answer = await run.questions.find_answer(question, can_pause=run.checkpointer is not None)
-        if answer is None:
-            run.questions.pending[effect.key] = question
-            raise Suspended
-        return {"id": question.id, **answer_to_json(answer)}
+        run.questions.pending[effect.key] = question
+        raise Suspended
 
     effect = Effect("question", {"question": question_to_json(question)}, perform, digest)
     result = await pass_gate(scope, effect)
     if "timed_out" in result:
         raise TimedOut("got no answer in time")
     return answer_from_json(result)
+
+
+async def _answer_in_time(run: Run, question: Question) -> Answer | None:
+    """One that was stored, or given to `resume`, has been checked against the deadline already."""
+    if question.due is None or question.id in run.questions.answers:
+        return await run.questions.find_answer(question, can_pause=run.is_stored)
+    if (left := question.due - clock.now()) > 0:
+        with anyio.move_on_after(left):
+            return await run.questions.find_answer(question, can_pause=run.is_stored)
+    return None
 
 
 def _asked_again(scope: Scope, replay: ReplayLog, question: Question, digest: str) -> Question:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from random import Random
 from typing import Any, Generic, cast
 
@@ -72,13 +72,16 @@ class RunContext(Setup, Generic[Deps]):
             scope.random = Random(self._run.seed + scope.key)
         return scope.random
 
-    async def sleep(self, seconds: float | timedelta) -> None:
-        """A timer that outlives the process. A stored run pauses for a long one, and `result.due` says until when."""
+    async def sleep(self, seconds: float | timedelta | date | str) -> None:
+        """A timer that outlives the process, for a length of time or until a date.
+
+        A stored run pauses for a long one, and `result.due` says until when.
+        """
         self._scope()
         await waits.sleep(seconds)
 
     async def wait_for(
-        self, name: str, *, timeout: float | timedelta | None = None, output: Any = None
+        self, name: str, *, timeout: float | timedelta | str | None = None, output: Any = None
     ) -> Any:
         """Pause until the signal of this name has come, and give its value, which must fit any `output` type.
 

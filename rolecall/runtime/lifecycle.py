@@ -268,6 +268,8 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
             await recorder.flush()
             if result.stop is StopReason.paused:
                 await call_store(recorder.store, set_wake_up, recorder.store, run.id, end)
+            elif run.replay and not early:
+                await call_store(recorder.store, recorder.store.set_due, run.id, None)
             recorder.status = result.stop.value
         except JournalError as error:
             run.status.fail(error)

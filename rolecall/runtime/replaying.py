@@ -11,6 +11,7 @@ from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event
 from rolecall.limits import StopReason
 from rolecall.model_types import Model
+from rolecall.runtime.definitions import target_for
 from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import claimed, raise_if_failed, root_scope, run_to_end, running
 from rolecall.runtime.options import Journal, RunOptions, checked_options, new_run
@@ -39,7 +40,7 @@ async def replay(
     built, options = target_of(target), checked_options(RunOptions(llm=llm, deps=deps, hooks=hooks))
     async with opened(journal, create=False) as store:
         stored = await read_stored(store, run_id)
-    result, _ = await replay_events(built, run_id, stored, options)
+    result, _ = await replay_events(target_for(built, stored), run_id, stored, options)
     return result
 
 

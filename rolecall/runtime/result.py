@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal
 
 from rolecall.clock import as_datetime
 from rolecall.errors import Diverged
-from rolecall.journal.events import Event, in_force
+from rolecall.journal.events import Event, in_force, parent_of
 from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
 from rolecall.observe.usage import Usage, usage_of
@@ -108,6 +108,16 @@ class RunResult(Generic[Out]):
         """The roles that had a turn cut short, each with the first reason."""
         return stops_of(self.events)
 
+    @property
+    def undone(self) -> list[str]:
+        """The steps that a failed SOP has undone, in that order."""
+        return [step for step, is_done in _undos(self.events) if is_done]
+
+    @property
+    def not_undone(self) -> list[str]:
+        """Those that it has not, since an undo failed or is still waiting."""
+        return [step for step, is_done in _undos(self.events) if not is_done]
+
     @cached_property
     def usage(self) -> Usage:
         return usage_of(self._all_events)
@@ -133,6 +143,14 @@ class RunResult(Generic[Out]):
 
     def __repr__(self) -> str:
         return f"RunResult(stop={self.stop.value!r}, answer={self.answer!r}, run_id={self.run_id!r})"
+
+
+def _undos(events: list[Event]) -> Iterator[tuple[str, bool]]:
+    """A step of a nested SOP is named by the path to it."""
+    done = {(parent_of(e.key), e.step) for e in events if e.kind == "step_finished" and e.status == "done"}
+    for graph in (event for event in events if event.kind == "graph" and "undoes" in event.data):
+        for step in graph.steps:
+            yield graph.within + step["id"], (parent_of(graph.key), step["id"]) in done
 
 
 def stored_result(run_id: str, events: list[Event]) -> RunResult:

@@ -21,6 +21,7 @@ from rolecall.observe.usage import usage_of
 from rolecall.questions import Answer, Question, answer_from_json, answer_to_json, refuse_if_late
 from rolecall.runtime.answers import as_answer
 from rolecall.runtime.budgets.shared import Budget
+from rolecall.runtime.definitions import target_for
 from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import (
     OnEvent,
@@ -48,7 +49,7 @@ from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of
-from rolecall.runtime.waits import store_signals
+from rolecall.runtime.waits import refuse_unfit, store_signals
 
 _UNSET: Any = object()
 _SUBMISSION = (
@@ -68,6 +69,7 @@ async def resume(
     answers: Mapping[str, Answer | bool | str] | None = None,
     signals: Mapping[str, Any] | None = None,
     reworded: bool = False,
+    stored_definition: bool = False,
     llm: Model | None = None,
     limits: Limits | None = None,
     deps: Any = None,
@@ -82,7 +84,8 @@ async def resume(
     finished run returns its result. Raises `RunTaken` if another process has the run, and `Diverged`,
     with nothing changed, if the code no longer does what was recorded. With `reworded`, recorded replies
     and answers stand although their prompts and questions have changed, as one with today's date does.
-    `signals` gives outside events by name, for the waits that the run is at or has yet to reach.
+    `signals` gives outside events by name, for the waits that the run is at or has yet to reach. With
+    `stored_definition`, a run of a YAML SOP goes on with the files as they were when it began.
     """
     options = RunOptions(
         llm=llm,
@@ -94,7 +97,14 @@ async def resume(
         budget=budget,
     )
     return await resume_run(
-        target, run_id, journal, options, answers or {}, signals=signals, reworded=reworded
+        target,
+        run_id,
+        journal,
+        options,
+        answers or {},
+        signals=signals,
+        reworded=reworded,
+        stored_definition=stored_definition,
     )
 
 
@@ -108,6 +118,7 @@ async def resume_run(
     signals: Mapping[str, Any] | None = None,
     force: bool = False,
     reworded: bool = False,
+    stored_definition: bool = False,
     adjust: Callable[[Run], None] | None = None,
     on_result: OnResult | None = None,
     writer: Writer | None = None,
@@ -122,7 +133,7 @@ async def resume_run(
         owned(store, lambda: writer or store.claim(run_id, force=force), codec) as recorder,
     ):
         events = await load_events(store, run_id, codec)
-        before = stored_result(run_id, events)
+        before, target = stored_result(run_id, events), target_for(target, events, stored_definition)
         left = await call_store(store, store.answers, run_id)
         given = checked_answers(before, answers, left)
         void = seqs_to_set_aside(before, options.get("limits"))
@@ -143,8 +154,11 @@ async def resume_run(
         } | given
         if adjust:
             adjust(run)
-        facts: dict[str, Any] = {"void": void, "reworded": True} if reworded else {"void": void}
-        return await _continue(run, target, events, options, recorder, facts, on_result)
+        flags = {"reworded": reworded, "stored_definition": stored_definition}
+        facts = {"void": void} | {name: True for name in flags if flags[name]}
+        result = await _continue(run, target, events, options, recorder, facts, on_result)
+    refuse_unfit(result, sent)
+    return result
 
 
 def restore_last_state(
@@ -220,6 +234,7 @@ async def fork_run(
         if result is not _UNSET:
             edit_result(raw, at, result, codec)
         events = [codec.decode_event(event) for event in raw]
+        target = target_for(target, events)
         origin = {"forked_from": parent, "at": at}
         inherited = {name: v for name, v in (info.meta if info else {}).items() if name not in _SUBMISSION}
         meta = inherited | listing_of(events[0], codec) | codec.encode(meta or {}) | origin
@@ -294,5 +309,9 @@ async def _continue(
         advice = advice if recorder.has_written else f"Nothing was changed. {advice}"
         if is_worded(log.events[error.seq]):
             advice += " If only the wording changed, resume with reworded=True (--reworded)."
+        if "definition" in events[0].data and "stored_definition" not in facts:
+            advice += (
+                " To finish on the SOP as it was, resume with stored_definition=True (--stored-definition)."
+            )
         raise Diverged(f"{error} {advice}", error.seq) from None
     return result

@@ -183,6 +183,8 @@ async def _start(
         data: Data = {"run_id": run.id, "seed": run.seed, "target": target.describe()}
         data |= turn.load(scope.llm) if turn else {}
         data["task"] = _task(target, task)
+        if journal is not None and (definition := target.definition()):
+            data["definition"] = definition
         features = {"records_ends": True}  # a resume may expect an event at the end of each nested run
         started = log.emit(
             "run_started", "", "", data | start_data(options, limits, caller_limits) | features

@@ -32,6 +32,14 @@ class Target(ABC, Generic[Out]):
     def describe(self) -> Data:
         """Its `kind`, `name` and `roles`, for readers of the journal."""
 
+    def definition(self) -> dict[str, str] | None:
+        """The files that it was read from, for a run to store."""
+        return None
+
+    def as_defined(self, definition: dict[str, str]) -> Target[Out]:
+        """The target that those files made, with this one's code."""
+        raise ConfigError("A stored definition needs an SOP from SOP.load, which says where its modules are.")
+
     @abstractmethod
     def prepare(self, task: Message | None) -> Message | None:
         """The task to start with. Raises, with nothing changed, if it cannot start."""

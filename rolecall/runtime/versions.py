@@ -24,6 +24,16 @@ def has_begun(scope: Scope, place: str) -> bool:
     return bool(scope.replay and scope.replay.has_more_in(place))
 
 
+def has_ended(scope: Scope) -> bool:
+    """Whether the recorded run finished the graph that is about to begin in this scope."""
+    replay = scope.replay
+    if replay is None:
+        return False
+    if scope.key:
+        return replay.has("rejoined", scope.peek_key("ended"))
+    return replay.complete or replay.has("message", scope.peek_key("message"))
+
+
 def follows_new_code(scope: Scope, label: str, was_passed: Callable[[], bool]) -> bool:
     """False if the run `was_passed` here by older code, and from then on wherever the label is asked about."""
     if not (isinstance(label, str) and label.strip()):

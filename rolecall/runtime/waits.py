@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 from typing import Any, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
-from rolecall.clock import clock
+from rolecall.clock import clock, end_of_sleep, seconds_in
 from rolecall.errors import ConfigError, describe
 from rolecall.journal import mail
 from rolecall.journal.codec import Codec
@@ -26,27 +25,16 @@ from rolecall.text import short_hash
 from rolecall.values import json_line
 
 LONGEST_NAP = 5.0  # seconds that a stored run sleeps through without pausing
-_LONGEST_WAIT = timedelta(days=36500).total_seconds()
-Seconds = float | timedelta
 
 
-def in_seconds(what: str, given: object) -> float:
-    seconds = given.total_seconds() if isinstance(given, timedelta) else given
-    if (
-        isinstance(seconds, bool)
-        or not isinstance(seconds, int | float)
-        or not -math.inf < seconds < _LONGEST_WAIT
-    ):
-        raise ConfigError(f"{what} is a number of seconds or a timedelta, of under 100 years, not {given!r}.")
-    return float(seconds)
-
-
-async def sleep(seconds: Seconds) -> None:
+async def sleep(length_or_end: object) -> None:
     scope = current_scope(lambda: "sleep")
-    wait = _wait(scope, None, in_seconds("The time to sleep", seconds))
+    wait = _wait(scope, None, end_of_sleep(length_or_end))
 
     async def perform() -> Data:
         assert wait.due is not None
+        if clock.has_reached(wait.due):
+            return {}
         if wait.due - clock.now() > LONGEST_NAP and scope.run.is_stored:
             _pause(scope, wait)
         while not await clock.sleep(max(wait.due - clock.now(), 0)):
@@ -56,18 +44,22 @@ async def sleep(seconds: Seconds) -> None:
     await _pass(scope, wait, perform)
 
 
-async def wait_for(name: str, timeout: Seconds | None, output: Any) -> Any:
+async def wait_for(name: str, timeout: object, output: Any) -> Any:
     """The value of the earliest signal of this name that no other wait has had. Raises `TimeoutError`."""
     scope = current_scope(lambda: name)
-    wait = _wait(scope, mail.signal_name(name), None if timeout is None else in_seconds("timeout=", timeout))
+    due = None if timeout is None else clock.now() + seconds_in(timeout, "timeout=")
+    wait = _wait(scope, mail.signal_name(name), due)
 
     async def perform() -> Data:
-        run, now = scope.run, clock.now()
+        run = scope.run
+        was_due = (
+            wait.due is not None and wait.due <= clock.now()
+        )  # a signal that was in time is stored by now
         store = run.log.recorder and run.log.recorder.store
         signals = await call_store(store, mail.read, store, run.id, mail.SIGNALS) if store else []
-        if found := _take(scope, wait, signals, output):
+        if found := _take(scope, wait, [*run.questions.given_signals, *signals], output):
             return found
-        if wait.due is not None and wait.due <= now:
+        if was_due or (clock.skips_waits and clock.has_reached(wait.due)):
             return {"signal": name, "timed_out": True}
         run.questions.signals_seen.append(len(signals))
         _pause(scope, wait)
@@ -75,17 +67,17 @@ async def wait_for(name: str, timeout: Seconds | None, output: Any) -> Any:
     result = await _pass(scope, wait, perform)
     if "timed_out" in result:
         raise TimeoutError(f'The signal "{name}" did not come in time.')
-    return result["value"]
+    return _fitted(result["value"], output)
 
 
-def _wait(scope: Scope, signal: str | None, seconds: float | None) -> Wait:
-    """Its time is counted from when the run first came here."""
+def _wait(scope: Scope, signal: str | None, due: float | None) -> Wait:
+    """It keeps the time that it had when the run first came here."""
     earlier = scope.replay and scope.replay.last_start(scope.peek_key())
     if earlier and earlier.kind == "wait" and earlier.signal == signal:
         return Wait(scope.role, signal, earlier.due)
     if scope.replay:
         scope.replay.withdraw_question(scope.peek_key())
-    return Wait(scope.role, signal, None if seconds is None else clock.now() + seconds)
+    return Wait(scope.role, signal, due)
 
 
 async def _pass(scope: Scope, wait: Wait, perform: Callable[[], Awaitable[Data]]) -> Data:
@@ -111,14 +103,13 @@ def _take(scope: Scope, wait: Wait, signals: list[mail.Entry], output: Any) -> D
         if name != wait.signal or (name, signal_id) in spent or signal["time"] >= (wait.due or math.inf):
             continue
         claimed.add((name, signal_id))
-        facts = {"signal": name, "id": signal_id}
+        facts, value = {"signal": name, "id": signal_id}, Codec().decode(signal["value"])
         try:
-            value = _fitted(Codec().decode(signal["value"]), output)
+            _fitted(value, output)
         except ValueError as error:
             text = f'The signal "{name}" was set aside, as its value does not fit: {error}'
             scope.emit("note", f"{scope.last_key()}/unfit:{short_hash(signal_id)}", facts | {"text": text})
         else:
-            scope.run.require_storable(value, f'The value of the signal "{name}"')
             return facts | {"value": value}
     return None
 
@@ -150,3 +141,12 @@ def store_signals(store: Store, before: RunResult, signals: list[mail.Entry]) ->
     for signal in signals:
         if (signal["name"], signal["value"]) not in unused:
             mail.add_signal(store, before.run_id, signal)
+
+
+def refuse_unfit(result: RunResult, signals: list[mail.Entry]) -> None:
+    """Raise if one of these was set aside, and the run still waits for it."""
+    awaited = {wait.signal for wait in result.waits}
+    sent = {(signal["name"], signal["id"]) for signal in signals if signal["name"] in awaited}
+    for event in result.events if sent else ():
+        if event.kind == "note" and (event.data.get("signal"), event.data.get("id")) in sent:
+            raise ConfigError(f"{event.text}. Run {result.run_id} still waits for it.")

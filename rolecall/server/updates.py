@@ -69,6 +69,7 @@ class Updates:
             "question": self._question,
             "answer": self._answer,
             "wait": self._wait,
+            "note": self._note,
             "run_finished": self._stopped,
         }
 
@@ -210,6 +211,10 @@ class Updates:
     def _wait(self, event: Event) -> tuple[str, Data] | None:
         data: dict[str, Any] = {"role": event.role, "signal": event.signal, "due": event.due}
         return None if self._is_repeat("wait", event.key) else ("wait", data)
+
+    def _note(self, event: Event) -> tuple[str, Data] | None:
+        is_about_a_signal = "signal" in event.data
+        return ("signal_refused", dict(event.data)) if is_about_a_signal else None
 
     def _stopped(self, event: Event) -> tuple[str, Data] | None:
         waits = event.data.get("waits", [])

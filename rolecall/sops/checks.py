@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rolecall.actions.action import Action
 from rolecall.actions.tool import Tool, ToolSource
@@ -17,17 +17,19 @@ from rolecall.errors import suggest
 from rolecall.graph.conditions import Condition
 from rolecall.graph.references import STEP_ID, malformed, references
 from rolecall.graph.references import Path as Reference
+from rolecall.graph.results import NO_FAILURE
 from rolecall.graph.shape import Loop, Node, Shape, cycles, describe_cycle, reachable
 from rolecall.llm.asking import output_for
 from rolecall.roles import Role
 from rolecall.roles.fields import flat_tools
 from rolecall.sops.faults import Fault, Place
-from rolecall.sops.names import imported, is_builtin, is_import, tools_of, unknown_tool
+from rolecall.sops.kinds import kind_faults
+from rolecall.sops.names import imported, tools_of, unknown_tool
 from rolecall.sops.outputs import choices_of, field_type, output_type
 from rolecall.sops.role_factory import make_role
-from rolecall.sops.steps import KINDS, MOST_STEPS, RoleSpec, Step, Workflow
+from rolecall.sops.step_tools import argument_faults, find_tool, named_tools, undo_parameter
+from rolecall.sops.steps import KINDS, MOST_STEPS, TEMPLATES, RoleSpec, Step
 
-_TEMPLATES = ("prompt", "args", "approve", "for_each")
 _ITEM = ("item", "index")
 _SUGGESTIONS = 20  # finding a near miss among thousands of ids is slow
 
@@ -39,6 +41,7 @@ class Approval(BaseModel):
 
     approved: bool
     reason: str = ""
+    timed_out: bool = Field(default=False, exclude_if=lambda timed_out: not timed_out)
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Resolved:
     step: Step
     role: str | None = None
     tool: Tool | str | None = None
+    undo: Tool | str | None = None
     action: Action | None = None
     output: Any = None
     keep: Condition | None = None  # a `when` that is about each item
@@ -144,7 +148,8 @@ class Checker:
         self.places.setdefault(step.id, self.place)
         if not STEP_ID.fullmatch(step.id) or step.id in ("input", *_ITEM):
             self.fault("An id has only letters, digits, _ and -, and is not input, item or index.", "id")
-        self._check_kind(step)
+        for text, *key in kind_faults(step):
+            self.fault(text, *key)
         if isinstance(step.role, Role):
             item.role = next(
                 (name for name, role in self.out.roles.items() if role is step.role), step.role.name
@@ -163,50 +168,25 @@ class Checker:
                     raise ValueError(f"{step.action} is not an Action. A function goes in tool.")
         return item
 
-    def _check_kind(self, step: Step) -> None:
-        kinds = [kind for kind in KINDS if getattr(step, kind) is not None]
-        if len(kinds) > 1:
-            self.fault(f"It has both {kinds[0]} and {kinds[1]}. Make them two steps.", kinds[1])
-        if not kinds and step.prompt is None:
-            self.fault("It does nothing. Give it a prompt, tool, action, approve or sop.")
-        unused = {
-            "prompt": kinds[:1] in (["tool"], ["approve"]) or (kinds == ["action"] and step.args is not None),
-            "args": kinds[:1] not in (["tool"], ["action"]),
-            "role": kinds == ["sop"],
-            "output": kinds == ["approve"],
-        }
-        for key, is_unused in unused.items():
-            if is_unused and getattr(step, key) is not None and len(kinds) < 2:
-                self.fault(f"{key} has no meaning in a step with {kinds[0] if kinds else 'a prompt'}.", key)
-        if step.sop is not None and not isinstance(step.sop, Workflow):
-            self.fault("sop takes an SOP. Read a file with SOP.load.", "sop")
-
-    def _find_tool(self, item: Resolved) -> None:
-        given = item.step.tool
+    def _find_tool(self, item: Resolved, key: str) -> Tool | str:
         owner = item.role or (self.host.name if self.host else "")
         offered = [*self.role_tools.get(owner, ()), *self.out.tools]
-        named = {tool.name: tool for tool in reversed(offered) if isinstance(tool, Tool)}
-        if isinstance(given, str) and given in named:
-            item.tool = named[given]
-        elif isinstance(given, str) and not (is_builtin(given) or is_import(given)):
-            item.tool = given
-            if not any(isinstance(source, ToolSource) for source in offered):
-                self.fault(unknown_tool(given, list(named)), "tool", for_host=True)
-        else:
-            found = tools_of(given, self.folder)
-            if len(found) != 1 or not isinstance(found[0], Tool):
-                raise ValueError(
-                    f"{given} is a set of tools. List it in the SOP's tools, and name one of them here."
-                )
-            item.tool = found[0]
-        if isinstance(item.tool, Tool):
-            schema, args = item.tool.parameters, item.step.args or {}
-            known = schema.get("properties", {})
-            for name in args if schema.get("additionalProperties") is False else ():
-                if name not in known:
-                    self.fault(f'{item.tool.name} takes no "{name}".{suggest(name, known)}', "args", name)
-            if missing := [name for name in schema.get("required", ()) if name not in args]:
-                self.fault(f"{item.tool.name} needs {', '.join(missing)} in args.", "tool")
+        found = find_tool(getattr(item.step, key), offered, self.folder)
+        if isinstance(found, str) and not any(isinstance(source, ToolSource) for source in offered):
+            self.fault(unknown_tool(found, list(named_tools(offered))), key, for_host=True)
+        return found
+
+    def _find_tools(self, item: Resolved) -> None:
+        with self.catching("tool"):
+            item.tool = None if item.step.tool is None else self._find_tool(item, "tool")
+            for text, *key in (
+                argument_faults(item.tool, item.step.args or {}) if isinstance(item.tool, Tool) else ()
+            ):
+                self.fault(text, *key)
+        with self.catching("undo"):
+            item.undo = None if item.step.undo is None else self._find_tool(item, "undo")
+            if isinstance(item.undo, Tool):
+                undo_parameter(item.undo)
 
     def _link(self, index: int, item: Resolved) -> Node:
         step = item.step
@@ -217,12 +197,10 @@ class Checker:
             )
             hint = self.suggest(item.role, self.role_tools)
             self.fault(f'Unknown role "{item.role}".{hint}{known}', "role", for_host=True)
-        with self.catching("tool"):
-            if step.tool is not None:
-                self._find_tool(item)
+        self._find_tools(item)
         needs = self._refer([(other,) for other in step.needs], None, (), "needs", steps_only=True)
         uses: list[str] = []
-        for key in _TEMPLATES:
+        for key in TEMPLATES:
             template, local = (
                 getattr(step, key),
                 _ITEM if step.for_each is not None and key != "for_each" else (),
@@ -243,9 +221,10 @@ class Checker:
             back_to = self._refer(
                 [(self._back_to(step.id) or step.id,)], None, (), "repeat", "back_to", steps_only=True
             )
-            loop = Loop(back_to[0], until, step.repeat.max) if back_to else None
+            loop = Loop(back_to[0], until, step.repeat.max, step.repeat.on_max == "fail") if back_to else None
             tested += [other for other in in_until if other != step.id]
-        return Node(step.id, tuple(dict.fromkeys(needs + uses + tested)), when, loop, tuple(uses))
+        needed, continues = tuple(dict.fromkeys(needs + uses + tested)), step.on_error == "continue"
+        return Node(step.id, needed, when, loop, tuple(uses), continues, may_time_out=step.wait is not None)
 
     def _back_to(self, name: str) -> str | None:
         repeat = self.out.steps[name].step.repeat
@@ -303,6 +282,12 @@ class Checker:
         if item is None:
             return Any
         step, role = item.step, self.samples.get(item.role or "")
+        if (
+            len(path) == 2
+            and path[1] in NO_FAILURE
+            and (step.on_error == "continue" or step.wait is not None)
+        ):
+            return Any
         kind = Approval if step.approve is not None else item.output or Any
         if kind is Any and step.output is None and role and not any(getattr(step, key) for key in KINDS):
             # A role's own code may type its replies in ways that cannot be seen from here.
@@ -325,6 +310,12 @@ class Checker:
                     f'It goes back to "{node.loop.back_to}", which it does not depend on. Add that to needs.'
                 )
                 fault(node.id, text, "repeat", "back_to")
+            for end in {node.id, node.loop.back_to} if node.loop else ():
+                if self.out.steps[end].step.added or self.out.steps[end].step.removed:
+                    fault(
+                        end,
+                        "A loop's first and last step are in every run, so they cannot be added or removed.",
+                    )
         if not found and any(node.loop for node in self.out.nodes):
             for last, other in Shape(self.out.nodes).tangled_loops():
                 fault(

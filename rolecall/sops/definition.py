@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,23 @@ from rolecall.sops.faults import SOPError
 from rolecall.sops.steps import RoleSpec, Step, Workflow
 
 
+@dataclass(frozen=True)
+class Source:
+    """What an SOP was loaded from: its file, what `load` was given, and the text of each file that was read."""
+
+    path: Path
+    tools: list[Any]
+    roles: list[Role]
+    texts: dict[str, str]
+
+    def name_of(self, file: Path) -> str:
+        """Its own file is "", so that it may be renamed. The others are named from its folder."""
+        real, own = file.resolve(), self.path.resolve()
+        return "" if real == own else Path(os.path.relpath(real, own.parent)).as_posix()
+
+
 class SOPDefinition(Workflow):
+    __source__: Source | None = None
     hooks: Sequence[Hook] = ()
     __folder__: Path | None = None  # where its file's relative paths and modules are
 

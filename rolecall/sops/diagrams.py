@@ -6,10 +6,12 @@ import re
 from typing import TYPE_CHECKING
 
 from rolecall.actions.tool import Tool
+from rolecall.clock import length_text
 from rolecall.environment import GroupChat, Team
 from rolecall.environment.wiring import produces
 from rolecall.messages import USER_REQUIREMENT
 from rolecall.roles.fields import handoff_names, watch_lists
+from rolecall.sops.outline import waiting_text
 from rolecall.text import brief
 
 if TYPE_CHECKING:
@@ -41,8 +43,14 @@ def _steps(sop: SOPDefinition, prefix: str, indent: str) -> list[str]:
         label = _label(
             node.id,
             tool or item.role or (item.action and item.action.name) or None,
+            waiting_text(step) or (step.fail and f"fail: {step.fail}"),
+            f"for at most {length_text(step.timeout)}"
+            if step.timeout and (step.wait or step.approve)
+            else None,
             each,
             step.when and f"when {step.when}",
+            "goes on if it fails" if node.continues else None,
+            f"undo: {getattr(item.undo, 'name', item.undo)}" if item.undo else None,
         )
         if step.sop:
             boxes += [
@@ -52,12 +60,14 @@ def _steps(sop: SOPDefinition, prefix: str, indent: str) -> list[str]:
             ]
         else:
             shape = "{{%s}}" if step.approve is not None else "[[%s]]" if tool else "[%s]"
+            shape = "([%s])" if waiting_text(step) else shape
             boxes.append(f"{indent}{name}{shape % label}")
         arrows += [f"{indent}{names[other]} --> {name}" for other in node.needs]
         if node.loop:
             until = _label(
                 (node.loop.until and f"until {node.loop.until.text}") or None,
                 f"at most {node.loop.max} times",
+                "then fails" if node.loop.fails else None,
             )
             arrows.append(f"{indent}{name} -.->|{until}| {names[node.loop.back_to]}")
     return boxes + arrows

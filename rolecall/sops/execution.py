@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,31 +16,36 @@ from rolecall.actions.toolset import NO_TOOLS, Toolset, connected
 from rolecall.backoff import backoff_delay
 from rolecall.environment.environment import Environment
 from rolecall.errors import describe
-from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
+from rolecall.graph.executor import GraphRun
 from rolecall.graph.references import StepError, as_data, look_up, references, render, render_text
+from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.graph.shape import Node
 from rolecall.limits import StopReason
 from rolecall.llm.asking import output_for
 from rolecall.messages import Message, attached, attachments_of, json_text, output_of, to_message
-from rolecall.questions import Refuse, approves
 from rolecall.roles import ReAct, Role
 from rolecall.roles.fields import flat_tools, language_of
 from rolecall.roles.memory import copy_of
 from rolecall.roles.steps import StepRunner
-from rolecall.runtime.asking import ask_person
 from rolecall.runtime.cleanup import unless_paused
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
 from rolecall.runtime.membership import dismiss
 from rolecall.runtime.scope import current_scope
+from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.timeouts import TimedOut, within
-from rolecall.sops.checks import Approval, Resolved
+from rolecall.sops import waiting
+from rolecall.sops.changes import nodes_of_this_run
+from rolecall.sops.checks import Resolved
 from rolecall.sops.definition import SOPDefinition, ready
 from rolecall.sops.knowledge import Knowledge
 from rolecall.sops.outline import outline
+from rolecall.sops.step_tools import undo_parameter
+from rolecall.sops.undoing import Undo, UndoFailed, Undos, undo_all
 from rolecall.text import brief
 from rolecall.values import shown
 
 Values = Mapping[str, Any]
+Shortfall = tuple[str, StopReason, str]  # who, why, and in words
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 5.0  # seconds
 _RUNNER = StepRunner(replannable=False)
 
@@ -67,27 +73,37 @@ class SOPRun:
         self.replies: list[Message] = []  # of the steps' turns
         self.order = {step: index for index, step in enumerate(checked.steps)}
         self.knowledge: dict[Role, Knowledge] = {}
-        self.shortfalls: list[tuple[str, StopReason, str]] = []  # who, why, and in words
+        self.shortfalls: list[Shortfall] = []
+        self.undos, self.within = Undos(), ""
 
     async def final_value(self, task: Message) -> Any:
         """Run it, and report each shortfall as a turn that was cut short. None if it failed."""
-        result = await self.run(task)
+        try:
+            result = await self.run(task)
+        except (
+            Suspended
+        ):  # whoever is asked to go on should know, but a later failure may be the reason to stop
+            for number, shortfall in enumerate([*self.shortfalls, *self._loops_that_ran_out()]):
+                self._report(current_scope().key_of(f"so far{number}"), *shortfall, provisional=True)
+            raise
         for who, reason, text in self.shortfalls:
-            scope = current_scope().branch(current_scope().next_key("shortfall"))
-            scope.role = self.host.name if self.host else who
-            scope.note("cut_short", reason=reason.value, in_step=scope.in_step, text=text)
-            scope.note("note", text=text)
+            self._report(current_scope().next_key("shortfall"), who, reason, text)
             if self.host and self.host.rc.turn_state:
                 self.host.rc.turn_state.cut = reason
         return result.value if isinstance(result, Done) else None
 
+    def _report(self, key: str, who: str, reason: StopReason, text: str, **facts: Any) -> None:
+        scope = current_scope().branch(key)
+        scope.role = self.host.name if self.host else who
+        scope.note("cut_short", reason=reason.value, in_step=scope.in_step, text=text, **facts)
+        scope.note("note", text=text, **facts)
+
     async def run(self, task: Message) -> StepResult:
-        checked = self.checked
-        self.task = task
+        nodes, self.task = nodes_of_this_run(self.checked), task
         self.graph = graph = GraphRun(
-            self.name, checked.nodes, self._step, {"input": output_of(task)}, self.sop.max_concurrency
+            self.name, nodes, self._step, {"input": output_of(task)}, self.sop.max_concurrency
         )
-        steps = outline(checked, graph.shape, self.roles)
+        steps = outline(self.checked, nodes, graph.shape, self.roles)
         noted = current_scope().note(
             "graph", name=self.name, source="sop", version=0, steps=steps, keeps_summaries=True
         )
@@ -99,7 +115,7 @@ class SOPRun:
         scope.guards = (*with_hooks(outer, hooks_attribute(self.sop.hooks)), *guards[len(outer) :])
         try:
             with self._roles_in_environment():
-                await graph.run()
+                await self._run_or_undo()
         finally:
             scope.guards = guards
             for knowledge in self.knowledge.values():
@@ -107,6 +123,27 @@ class SOPRun:
             given = (self.host, *self.checked.roles.values())
             dismiss(scope, (role for role in (*self.roles.values(), self.default) if role not in given))
         return self._result()
+
+    async def _run_or_undo(self) -> None:
+        graph, status, error = self.graph, current_scope().run.status, None
+        try:
+            await graph.run()
+        except Exception as caught:
+            error = caught
+        blamed, failure = status.blamed, self._first_failure()
+        if (error or failure) and (undos := self.undos.take(graph.finish_order)):
+            why = (
+                f"{blamed[1]} failed: {describe(error)}"
+                if error and blamed
+                else failure[2]
+                if failure
+                else ""
+            )
+            is_stopped = any(isinstance(each, UndoFailed) for each in graph.errors.values())
+            await undo_all(self.name, self.within, undos, f"{why.rstrip('.')}.", only_list=is_stopped)
+            status.blamed = blamed
+        if error:
+            raise error
 
     @contextmanager
     def _roles_in_environment(self) -> Iterator[None]:
@@ -124,23 +161,39 @@ class SOPRun:
             for role in added:
                 listed.pop(role.name, None)
 
+    def _first_failure(self) -> Shortfall | None:
+        for step in (step for step in self.order if step in self.graph.failures):
+            failure = self.graph.failures[step]
+            return (
+                self.checked.steps[step].role or step,
+                failure.reason,
+                f'Step "{step}" failed: {failure.text}',
+            )
+        return None
+
+    def _loops_that_ran_out(self) -> Iterator[Shortfall]:
+        for step in self.graph.ran_out:
+            loop = self.graph.nodes[step].loop
+            assert loop
+            yield self.checked.steps[step].role or step, StopReason.max_rounds, loop.ran_out_text(step)
+
     def _result(self) -> StepResult:
         graph = self.graph
-        for step in self.order:
-            who = self.checked.steps[step].role or step
-            if step in graph.failures:
-                failure = graph.failures[step]
-                self.shortfalls.append((who, failure.reason, f'Step "{step}" failed: {failure.text}'))
-                return Failed(self.shortfalls[-1][2], failure.reason)
-        for step in graph.ran_out:
-            loop = graph.nodes[step].loop
-            assert loop and loop.until
-            text = f'The loop at step "{step}" ran out: after {loop.max} passes, {loop.until.text} does not hold.'
-            self.shortfalls.append((self.checked.steps[step].role or step, StopReason.max_rounds, text))
+        if failure := self._first_failure():
+            self.shortfalls.append(failure)
+            return Failed(failure[2], failure[1])
+        self.shortfalls += self._loops_that_ran_out()
         if self.sop.result is not None:
             return Done(render(self.sop.result, graph.values))
-        done = (step for step in reversed(self.order) if graph.status[step] == "done")
-        return Done(next((graph.values[step] for step in done), None))
+        return Done(
+            next((graph.values[step] for step in reversed(graph.nodes) if self._has_result(step)), None)
+        )
+
+    def _has_result(self, step: str) -> bool:
+        has_failed_as_allowed = self.graph.status[step] == "failed" and self.graph.nodes[step].continues
+        return has_failed_as_allowed or (
+            self.graph.status[step] == "done" and self.checked.steps[step].step.sleep is None
+        )
 
     async def _step(self, node: Node) -> StepResult:
         item, values = self.checked.steps[node.id], self.graph.values
@@ -178,15 +231,31 @@ class SOPRun:
         return await self._try(item, values, exchange)
 
     async def _try(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
+        result = await self._perform(item, values, exchange)
+        if item.undo and isinstance(result, Done):
+            name, call = getattr(item.undo, "name", item.undo), partial(self._undo, item, result.value)
+            self.undos.add(
+                [Undo(_label(item, values), str(name), current_scope().guards, call)], current_scope().key
+            )
+        return result
+
+    async def _perform(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
         step = item.step
         if item.tool:  # timed inside the call, so that waiting for an approval does not count
             return await self._tool(item, values)
         if step.approve is not None:
-            job = partial(self._approve, item, values)
-        elif step.sop is not None:
-            job = partial(self._nested, item, values)
-        else:
-            job = partial(self._turn, item, values, exchange)
+            return await waiting.approve(item, values)
+        if step.wait is not None:
+            return await waiting.wait_for_signal(item, values)
+        if step.sleep is not None:
+            return await waiting.sleep(item, values)
+        if step.fail is not None:
+            return Failed(render_text(step.fail, values), StopReason.cancelled, final=True)
+        job = (
+            partial(self._turn, item, values, exchange)
+            if step.sop is None
+            else partial(self._nested, item, values)
+        )
         try:
             return await within(step.timeout, job)
         except TimedOut as error:
@@ -223,33 +292,58 @@ class SOPRun:
             self._publish(item, Message(text, role="tool", cause_by=tool, sent_from=sender, **attached(urls)))
             return value
 
-        role, step, toolset = self._role(item), item.step, NO_TOOLS
         assert item.tool
-        if isinstance(item.tool, str):  # one of a server's tools
-            offered = await connected([*self.checked.tools, *flat_tools(role)])
-            toolset = Toolset(list({tool.name: tool for tool in offered}.values()))
-        caller = role if item.role and role is not self.host else None
+        step, toolset = item.step, await self._toolset(item, item.tool)
         return await _RUNNER.call_tool(
-            caller, item.tool, step.args or {}, values, toolset=toolset, timeout=step.timeout, finish=finish
+            self._caller(item),
+            item.tool,
+            step.args or {},
+            values,
+            toolset=toolset,
+            timeout=step.timeout,
+            finish=finish,
         )
 
-    async def _approve(self, item: Resolved, values: Values) -> StepResult:
-        scope = current_scope().branch()
-        scope.role = item.role or scope.role
-        with scope:
-            answer = await ask_person("step", render_text(item.step.approve or "", values))
-        if approves(answer):
-            return Done(Approval(approved=True))
-        reason = answer.reason if isinstance(answer, Refuse) else getattr(answer, "text", "")
-        refusal = Approval(approved=False, reason=reason)
-        return Failed(f"A person refused. {reason}".strip(), StopReason.cancelled, True, True, refusal)
+    async def _undo(self, item: Resolved, result: Any) -> StepResult:
+        assert item.undo
+        toolset = await self._toolset(item, item.undo)
+        tool = toolset.tools.get(item.undo) if isinstance(item.undo, str) else item.undo
+        args = {name: "${result}"} if tool and (name := undo_parameter(tool)) else {}
+        return await _RUNNER.call_tool(
+            self._caller(item),
+            item.undo,
+            args,
+            {"result": result},
+            toolset=toolset,
+            finish=lambda _, got: got.value,
+        )
+
+    def _caller(self, item: Resolved) -> Role | None:
+        return self._role(item) if item.role and self._role(item) is not self.host else None
+
+    async def _toolset(self, item: Resolved, tool: Tool | str) -> Toolset:
+        if not isinstance(tool, str):  # a name is that of one of a server's tools
+            return NO_TOOLS
+        offered = await connected([*self.checked.tools, *flat_tools(self._role(item))])
+        return Toolset(list({each.name: each for each in offered}.values()))
 
     async def _nested(self, item: Resolved, values: Values) -> StepResult:
         given = render(item.step.prompt or ("${item}" if "item" in values else "${input}"), values)
         given = given + self._feedback(item) if isinstance(given, str) else given
         inner = SOPRun(item.step.sop, self.env, self.host, f"{self.name}/{item.step.id}")
-        with current_scope().branch():
-            result = await inner.run(to_message("" if given is None else given))
+        key, label = current_scope().key, _label(item, values)
+        inner.within = f"{self.within}{label}/"
+        result = None
+        try:
+            with current_scope().branch():
+                result = await inner.run(to_message("" if given is None else given))
+        except Suspended:
+            self.shortfalls += [*inner.shortfalls, *inner._loops_that_ran_out()]
+            raise
+        finally:  # what it has not undone by itself is this SOP's to undo, unless the step has an undo for it all
+            left = inner.undos.take(inner.graph.finish_order)
+            if not (item.undo and isinstance(result, Done)):
+                self.undos.add([replace(undo, step=f"{label}/{undo.step}") for undo in left], key)
         if isinstance(result, Failed):
             return result
         self.shortfalls += inner.shortfalls
@@ -321,3 +415,7 @@ class SOPRun:
             needs = self.graph.shape.needs
             self.knowledge[role] = Knowledge(role, self.order, needs, keeps_summaries=not self.is_old)
         return self.knowledge[role]
+
+
+def _label(item: Resolved, values: Values) -> str:
+    return item.step.id if item.step.for_each is None else f"{item.step.id}[{values['index']}]"

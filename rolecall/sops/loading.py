@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from rolecall.errors import suggest
 from rolecall.limits import Limits
 from rolecall.roles import Role
-from rolecall.sops.definition import SOPDefinition
+from rolecall.sops.definition import SOPDefinition, Source
 from rolecall.sops.faults import Fault, Place, SOPError
 from rolecall.sops.steps import FORMAT_VERSION, MOST_STEPS, Document, Repeat, RoleSpec, Step
 from rolecall.sops.yamlfile import YamlFile, read_yaml
@@ -25,20 +25,27 @@ _INNER: dict[str, type[BaseModel]] = {"repeat": Repeat, "limits": Limits}
 _OTHER_NAMES = {"depends_on": "needs", "if": "when", "foreach": "for_each", "task": "prompt", "name": "id"}
 
 
-def load(cls: type[S], path: Path, tools: list[Any], roles: list[Role]) -> S:
-    loader = _Loader(cls, tools, roles)
+def load(
+    cls: type[S], path: Path, tools: list[Any], roles: list[Role], texts: dict[str, str] | None = None
+) -> S:
+    """With `texts`, as a run has stored them, no YAML file is read."""
+    loader = _Loader(
+        cls, Source(path.absolute(), tools, roles, dict(texts or {})), is_stored=texts is not None
+    )
     sop = loader.file(path, ())
     if loader.faults or sop is None:
         files = list(dict.fromkeys(fault.file for fault in loader.faults))
         raise SOPError(
             sorted(dict.fromkeys(loader.faults), key=lambda fault: (files.index(fault.file), fault.line))
         )
+    sop.__source__ = loader.source
     return sop
 
 
 class _Loader(Generic[S]):
-    def __init__(self, cls: type[S], tools: list[Any], roles: list[Role]) -> None:
-        self.cls, self.tools, self.roles = cls, tools, {role.name: role for role in roles}
+    def __init__(self, cls: type[S], source: Source, *, is_stored: bool) -> None:
+        self.cls, self.source, self.is_stored = cls, source, is_stored
+        self.tools, self.roles = source.tools, {role.name: role for role in source.roles}
         self.faults: list[Fault] = []
         self.loaded: dict[Path, tuple[S | None, int]] = {}
         self.steps = 0  # counting a nested SOP's each time it is used
@@ -52,14 +59,18 @@ class _Loader(Generic[S]):
             self.steps += self.loaded[real][1]
             return self.loaded[real][0]
         try:
-            file = read_yaml(path)
+            file = read_yaml(path, self.source.texts.get(self.source.name_of(path)))
         except SOPError as error:
             self.faults += error.faults
             return None
         self.faults += file.faults
+        self.source.texts[self.source.name_of(path)] = file.text
         sop = self.document(file, file.data, (), (*within, real), {})
         self.loaded[real] = sop, self.steps - before
         return sop
+
+    def exists(self, path: Path) -> bool:
+        return self.source.name_of(path) in self.source.texts if self.is_stored else path.is_file()
 
     def document(
         self, file: YamlFile, data: Any, at: Place, within: tuple[Path | None, ...], outer: dict[str, Any]
@@ -148,7 +159,7 @@ class _Loader(Generic[S]):
             self.fault(file, at, f"SOPs are nested too deeply: the limit is {MOST_NESTED}.")
         elif not isinstance(given, str):
             return self.document(file, given, at, (*within, None), roles)
-        elif "\0" in given or not (path := file.path.parent / given).is_file():
+        elif "\0" in given or not self.exists(path := file.path.parent / given):
             self.fault(file, at, f'There is no file "{given}" beside this one.')
         elif path.resolve() in within:
             self.fault(file, at, f'"{given}" includes itself, which is a cycle. For a loop, use repeat.')
@@ -197,4 +208,4 @@ def _explain(cls: type[BaseModel], problem: Any) -> str:
             else f'"{key}" is missing.'
         )
     quote = " Text that starts with { or [ needs quotes." if problem["type"] == "string_type" else ""
-    return f"{key}: {problem['msg']}.{quote}"
+    return f"{key}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.{quote}"

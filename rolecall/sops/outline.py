@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rolecall.actions.tool import Tool
+from rolecall.clock import length_text
 from rolecall.graph.shape import Node, Shape
 from rolecall.journal.events import Data
 from rolecall.roles import Role
 from rolecall.sops.checks import Checked, Resolved
 from rolecall.sops.definition import SOPDefinition
-from rolecall.sops.steps import KINDS
+from rolecall.sops.steps import KINDS, Step
 from rolecall.text import brief
 
 _SHOWN = 200  # characters of a prompt
 
 
-def outline(checked: Checked, shape: Shape, roles: Mapping[str, Role]) -> list[Data]:
+def outline(checked: Checked, nodes: Sequence[Node], shape: Shape, roles: Mapping[str, Role]) -> list[Data]:
     """`roles` is by the names that the steps use, which need not be the roles' own."""
     steps = []
-    for node in checked.nodes:
+    for node in nodes:
         item = checked.steps[node.id]
         tool = item.tool.name if isinstance(item.tool, Tool) else item.tool
-        task = item.step.prompt or item.step.approve or tool or str(item.action or item.step.sop.name)
+        task = item.step.prompt or item.step.approve or tool or waiting_text(item.step) or item.step.fail
+        task = task or str(item.action or (item.step.sop.name if item.step.sop else ""))
         role = roles[item.role].name if item.role and item.role in roles else item.role
         step = {"id": node.id, "task": brief(task, _SHOWN), "needs": list(node.needs), "role": role}
         if role != item.role:
             step["alias"] = item.role
         steps.append({**step, "tool": tool, **_optional_facts(item, node, shape)})
     return steps
+
+
+def waiting_text(step: Step) -> str | None:
+    if step.sleep is not None:
+        return f"sleep {length_text(step.sleep) if isinstance(step.sleep, float) else step.sleep}"
+    return step.wait and f"wait for {step.wait}"
 
 
 def _optional_facts(item: Resolved, node: Node, shape: Shape) -> Data:
@@ -39,6 +47,9 @@ def _optional_facts(item: Resolved, node: Node, shape: Shape) -> Data:
         "for_each": step.for_each if isinstance(step.for_each, str) else step.for_each is not None,
         "repeat": _loop(item, node, shape),
         "waits_for": shape.needs[node.id][len(node.needs) :],  # the ends of loops, which Shape adds
+        "undo": getattr(item.undo, "name", item.undo),
+        "on_error": step.on_error == "continue" and step.on_error,
+        "timeout": step.timeout,
         "roles": step.sop is not None and _role_names(step.sop),
     }
     return {name: value for name, value in facts.items() if value}

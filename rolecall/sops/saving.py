@@ -26,7 +26,7 @@ from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.result import RunResult
 from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.names import name_for
-from rolecall.sops.steps import FORMAT_VERSION, RoleSpec, Step
+from rolecall.sops.steps import KEYS_OF_VERSION_2, RoleSpec, Step
 
 _TEXTS = ("profile", "goal", "constraints", "system_prompt")
 
@@ -135,8 +135,16 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(sop: SOPDefinition) -> str:
-    data = {"version": FORMAT_VERSION, **_document(sop)}
+    data = {"version": _version_needed(sop), **_document(sop)}
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
+
+
+def _version_needed(sop: SOPDefinition) -> int:
+    def needs_2(step: Step) -> bool:
+        has_new_key = any(getattr(step, key) != Step.model_fields[key].default for key in KEYS_OF_VERSION_2)
+        return has_new_key or (step.repeat is not None and step.repeat.on_max == "fail")
+
+    return max(2 if needs_2(step) else _version_needed(step.sop) if step.sop else 1 for step in sop.steps)
 
 
 def _document(sop: SOPDefinition) -> dict[str, Any]:
@@ -246,8 +254,9 @@ def _step(step: Step, role: str | None) -> dict[str, Any]:
     changes: dict[str, Callable[[Any], Any]] = {
         "role": lambda _: role,
         "tool": _tool,
+        "undo": _tool,
         "sop": _document,
-        "repeat": lambda repeat: repeat.model_dump(exclude_none=True),
+        "repeat": lambda repeat: repeat.model_dump(exclude_defaults=True),
         "action": lambda action: _action(action, what),
         "output": lambda output: _output(output, what),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
@@ -92,6 +93,8 @@ def _with_clones(original: S, clones: Clones) -> S:
     sop = copy.copy(original)
     sop.env = clones.get(id(sop.env), sop.env)
     sop.roles = {name: clones.get(id(role), role) for name, role in sop.roles.items()}
+    if source := sop.__source__:
+        sop.__source__ = replace(source, roles=[clones.get(id(role), role) for role in source.roles])
     sop.steps = tuple(
         step.model_copy(
             update={

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, WithJsonSchema
 
 from rolecall.bases import Setup
+from rolecall.clock import end_of_sleep, seconds_in
 from rolecall.graph.executor import CONCURRENCY
+from rolecall.graph.references import references
 from rolecall.limits import Limits
 
 if TYPE_CHECKING:
@@ -16,9 +20,19 @@ if TYPE_CHECKING:
     from rolecall.actions.action import Action
     from rolecall.roles import Role
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+KEYS_OF_VERSION_2 = ("wait", "sleep", "fail", "undo", "on_error", "added", "removed")  # and a loop's on_max
 MOST_STEPS = 20_000
-KINDS = ("tool", "action", "approve", "sop")
+KINDS = ("tool", "action", "approve", "sop", "wait", "sleep", "fail")
+TEMPLATES = (
+    "prompt",
+    "args",
+    "approve",
+    "for_each",
+    "wait",
+    "sleep",
+    "fail",
+)  # the keys that take references
 
 
 class Workflow(Setup):
@@ -34,12 +48,33 @@ def _condition(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def _seconds(value: Any) -> Any:
+    """Any other value is left to the field's own checks."""
+    has_unit = isinstance(value, timedelta) or (
+        isinstance(value, str) and re.fullmatch(r"\s*[\d.]+\s*[^\W\d]+\s*", value)
+    )
+    return seconds_in(value, "It") if has_unit else value
+
+
+def _sleep(value: Any) -> Any:
+    """A reference or a date stays as text, and a length becomes seconds."""
+    if isinstance(value, str) and references(value):
+        return value
+    end_of_sleep(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return value if isinstance(value, str) and "-" in value else seconds_in(value, "It")
+
+
 _ID = {"type": ["string", "number", "boolean"]}
 Id = Annotated[str, WithJsonSchema(_ID)]
 Name = Annotated[Any, WithJsonSchema({"type": "string"})]
 _NAMES = {"type": ["string", "array"], "items": {"type": "string"}}
 Names = Annotated[list[Any], BeforeValidator(_several), WithJsonSchema(_NAMES)]
 Expression = Annotated[str, BeforeValidator(_condition), WithJsonSchema({"type": ["string", "boolean"]})]
+_TIME = {"type": ["number", "string"]}
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_seconds), WithJsonSchema(_TIME)]
+Sleep = Annotated[float | str, BeforeValidator(_sleep), WithJsonSchema(_TIME)]
 
 
 class _Strict(BaseModel):
@@ -52,10 +87,15 @@ class Repeat(_Strict):
     back_to: Id | None = None
     until: Expression | None = None
     max: int = Field(ge=1)
+    on_max: Literal["continue", "fail"] = Field(
+        default="continue", description="What a loop that runs out does."
+    )
 
 
 class Step(_Strict):
-    """One step: `role` and `prompt`, `tool` and `args`, an `action`, an `approve` question, or a nested `sop`."""
+    """One step: `role` and `prompt`, `tool` and `args`, an `action`, an `approve` question, a nested `sop`,
+    a signal to `wait` for, a time to `sleep`, or a reason to `fail`.
+    """
 
     id: Id
     role: Name = Field(
@@ -71,6 +111,11 @@ class Step(_Strict):
     action: Name = Field(default=None, description="module:ActionClass")
     approve: str | None = Field(default=None, description="A question that a person must approve.")
     sop: Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})] = None
+    wait: str | None = Field(default=None, description="The name of a signal. Its value is the result.")
+    sleep: Sleep | None = Field(
+        default=None, description="Seconds, a length such as 2d, a date, or a reference."
+    )
+    fail: str | None = Field(default=None, description="Fail the SOP, for this reason.")
     needs: Annotated[
         list[Id], BeforeValidator(_several), WithJsonSchema({"anyOf": [_ID, {"type": "array", "items": _ID}]})
     ] = []
@@ -83,7 +128,21 @@ class Step(_Strict):
     )
     repeat: Repeat | None = None
     retries: int = Field(default=0, ge=0)
-    timeout: float | None = Field(default=None, gt=0, description="Seconds for each try.")
+    timeout: Seconds | None = Field(
+        default=None, description="For each try: seconds, or a length such as 2d."
+    )
+    on_error: Literal["fail", "continue"] = Field(
+        default="fail", description="With continue, a failure is a result with `failed` and `error`."
+    )
+    undo: Name = Field(
+        default=None, description="A tool that is given this step's result if the SOP later fails."
+    )
+    added: str | None = Field(
+        default=None, description="A label. Runs that are past this point go on without it."
+    )
+    removed: str | None = Field(
+        default=None, description="A label. Only runs that have got this far still have it."
+    )
 
     if TYPE_CHECKING:  # it takes more than the fields end up holding
 
@@ -98,13 +157,20 @@ class Step(_Strict):
             action: Action | type[Action] | str | None = None,
             approve: str | None = None,
             sop: Workflow | None = None,
+            wait: str | None = None,
+            sleep: float | timedelta | date | str | None = None,
+            fail: str | None = None,
             needs: str | int | Step | Sequence[str | int | Step] = (),
             when: str | bool | None = None,
             for_each: str | Sequence[Any] | None = None,
             output: object = None,
             repeat: Repeat | Mapping[str, Any] | None = None,
             retries: int = 0,
-            timeout: float | None = None,
+            timeout: float | timedelta | str | None = None,
+            on_error: Literal["fail", "continue"] = "fail",
+            undo: Callable[..., Any] | str | None = None,
+            added: str | None = None,
+            removed: str | None = None,
         ) -> None: ...
 
 
@@ -132,7 +198,7 @@ class RoleSpec(_Strict):
 class Document(_Strict):
     """A rolecall SOP file."""
 
-    version: Literal[1] = FORMAT_VERSION  # type: ignore[assignment]
+    version: Literal[1, 2] = FORMAT_VERSION  # type: ignore[assignment]
     name: str | None = None
     description: str | None = None
     roles: dict[str, RoleSpec | None] = {}

@@ -29,6 +29,7 @@ from rolecall.runtime.state import Part
 from rolecall.runtime.target import Target
 from rolecall.sops.definition import SOPDefinition, ready
 from rolecall.sops.execution import SOPRun
+from rolecall.sops.steps import TEMPLATES
 
 
 class SOPTarget(Target):
@@ -56,12 +57,24 @@ class SOPTarget(Target):
         roles: list[Data] = [describe_role(role) | {"watch": []} for role in self._roles()]
         return {"kind": "sop", "name": self._sop.name, "roles": roles}
 
+    def definition(self) -> dict[str, str] | None:
+        return self._sop.__source__.texts if self._sop.__source__ else None
+
+    def as_defined(self, definition: dict[str, str]) -> Target:
+        from rolecall.sops.loading import load  # slow to import
+
+        if (source := self._sop.__source__) is None:
+            return super().as_defined(definition)
+        old = load(type(self._sop), source.path, source.tools, source.roles, definition)
+        old.hooks, old.env = self._sop.hooks, self._sop.env
+        return SOPTarget(old)
+
     def prepare(self, task: Message | None) -> Message | None:
         sop = self._sop
         ready(sop, None)
         templates = [
             sop.result,
-            *([step.prompt, step.args, step.approve, step.for_each] for step in sop.steps),
+            *([getattr(step, key) for key in TEMPLATES] for step in sop.steps),
         ]
         if task is None and any(path[0] == "input" for path in references(templates)):
             raise ConfigError(f"The SOP {sop.name} uses ${{input}}, so give it a task.")

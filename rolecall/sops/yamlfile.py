@@ -63,6 +63,7 @@ class _Node:
 @dataclass
 class YamlFile:
     path: Path
+    text: str = ""
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
@@ -120,10 +121,10 @@ def _scalar(text: str, is_data: bool) -> Any:
     return float(text) if is_data and _FLOAT.fullmatch(text) and not re.search(r"\.\d+0$", text) else text
 
 
-def read_yaml(path: Path) -> YamlFile:
-    """Raises `SOPError` if the file is not YAML at all."""
+def read_yaml(path: Path, text: str | None = None) -> YamlFile:
+    """Raises `SOPError` if the file is not YAML at all. With `text`, the file itself is not read."""
     file = YamlFile(path)
-    text = _text(file)
+    text = file.text = _text(file) if text is None else text
     try:
         root = _tree(text, file)
     except yaml.MarkedYAMLError as error:

@@ -7,6 +7,7 @@ _MODULES = {
     "assertions": ("assert_message_sent", "assert_never_saw", "assert_stopped", "assert_tools_called"),
     "conversations": ("Conversation",),
     "judge": ("Judge", "Verdict", "assert_judged"),
+    "moving_time": ("time_travel",),
     "ordering": ("OrderingBug", "explore"),
     "reruns": ("rerun",),
     "resumable": ("NotResumable", "assert_resumable"),
@@ -37,6 +38,7 @@ __all__ = [
     "explore",
     "rerun",
     "simulate",
+    "time_travel",
     "transcript",
 ]
 
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     )
     from rolecall.testing.conversations import Conversation
     from rolecall.testing.judge import Judge, Verdict, assert_judged
+    from rolecall.testing.moving_time import time_travel
     from rolecall.testing.ordering import OrderingBug, explore
     from rolecall.testing.reruns import rerun
     from rolecall.testing.resumable import NotResumable, assert_resumable

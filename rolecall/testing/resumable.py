@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import warnings
 from bisect import bisect_right
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Unpack
@@ -15,6 +15,7 @@ import anyio
 from rolecall.errors import ConfigError, Diverged, RolecallError, RunError
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import RESULT_KINDS, Event, is_result, is_under
+from rolecall.journal.mail import Entry, new_signal
 from rolecall.journal.patches import same
 from rolecall.journal.store import Store
 from rolecall.limits import StopReason
@@ -30,6 +31,7 @@ from rolecall.runtime.state import LostSetupWarning
 from rolecall.runtime.target import Out, Runnable, target_of
 from rolecall.testing.factories import resolved, with_fresh_llm
 from rolecall.testing.later import clocks_of, later
+from rolecall.testing.moving_time import time_travel
 from rolecall.testing.outside_calls import outside_calls
 from rolecall.testing.transcripts import call_text
 from rolecall.testing.variables import Variable, packages_of, snapshot
@@ -61,13 +63,15 @@ async def assert_resumable(
     task: Any = None,
     *,
     ignore: Collection[str] = (),
+    signals: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> RunResult[Out]:
     """Run a target once, cut that run short at every event, and resume each on a fresh target.
 
     Raises `NotResumable` at the first cut that loses state, repeats an effect or diverges. Returns the
     uninterrupted result. Only that run calls the model, and its questions are approved unless `on_question`
-    is given. `ignore` names variables that may differ, such as a log. The other keywords are those of `run`.
+    is given. `ignore` names variables that may differ, such as a log. The `signals` are there from the start,
+    and all other waiting is skipped. The other keywords are those of `run`.
     """
     __tracebackhide__ = True
     if not callable(make_target):
@@ -78,8 +82,9 @@ async def assert_resumable(
     with tempfile.TemporaryDirectory() as folder, open_store(journal := Path(folder, "runs.db")) as store:
         options = checked_options(options | {"journal": journal})
         check = _Check(make_target, options, journal, store, [ignore] if isinstance(ignore, str) else ignore)
-        await check.run_whole(task)
-        await check.try_every_cut()
+        with time_travel(skip_waits=True):
+            await check.run_whole(task, [new_signal(name, value) for name, value in (signals or {}).items()])
+            await check.try_every_cut()
     return check.result
 
 
@@ -97,7 +102,7 @@ class _Check:
         self._options = RunOptions(llm=options.get("llm"), deps=options.get("deps"), hooks=options["hooks"])
         self._before_call: dict[str, Variables] = {}  # in the whole run, by the call's key
 
-    async def run_whole(self, task: Any) -> None:
+    async def run_whole(self, task: Any, signals: list[Entry]) -> None:
         self._original = await resolved(self._make())
         runs: list[Run] = []
 
@@ -106,7 +111,7 @@ class _Check:
                 self._before_call[key] = self._snapshot(self._original)
 
         def adjust(run: Run) -> None:
-            run.pace = note_variables
+            run.pace, run.questions.given_signals = note_variables, signals
             runs.append(run)
 
         self.result = await start(self._original, task, self._first_options, adjust=adjust)
@@ -204,7 +209,7 @@ class _Check:
             result, run = await self._replay(target, checkpoint, self._stored)
         if result.divergence:
             self._fail_to_follow(seq, str(result.divergence), target)
-        if self.result.pending or self.result.stop is StopReason.timeout:
+        if self.result.pending or self.result.waits or self.result.stop is StopReason.timeout:
             return  # it stopped in the middle of something
         state = stored_state(run)
         for label, fields in self._state.items():

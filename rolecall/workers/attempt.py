@@ -263,14 +263,15 @@ class Attempt(ABC):
         options: RunOptions = {**context.options, "limits": state.limits, "on_question": _leave_unanswered}
         options["deps"] = await self._deps(info)
         if info.events:
-            reworded = any(order.get("reworded") for order in state.orders[-1:])
+            latest = state.orders[-1] if state.orders else {}
             result = await resume_run(
                 target,
                 self._id,
                 context.journal,
                 options,
                 {},
-                reworded=reworded,
+                reworded=latest.get("reworded", False),
+                stored_definition=latest.get("stored_definition", False),
                 adjust=adjust,
                 writer=writer,
             )

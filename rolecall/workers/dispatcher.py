@@ -83,10 +83,14 @@ class Dispatcher:
                 await anyio.sleep(5)
 
     async def look_for_work(self) -> None:
-        store = self._context.store
-        for info in await call_store(store, lambda: [*store.unattended(), *store.due(clock.now())]):
+        for info in await call_store(self._context.store, self._runs_with_work):
             if info.run_id not in self._jobs:
                 self.take_up(info)
+
+    def _runs_with_work(self) -> list[RunInfo]:
+        store = self._context.store
+        due = (store.info(run_id) for run_id in store.due(clock.now()) if run_id not in self._jobs)
+        return [*store.unattended(), *(info for info in due if info and info.status != "running")]
 
     async def _carry(self, job: _Job) -> None:
         store, run_id = self._context.store, job.info.run_id

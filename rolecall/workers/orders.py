@@ -41,13 +41,19 @@ def new_order(do: str, limits: Limits | None = None, **facts: Any) -> Order:
     """Its version is the lowest that knows all its facts, so that an older worker refuses only what it must."""
     if not isinstance(limits, Limits | None):
         raise ConfigError(f"limits= takes Limits(...), not {limits!r}.")
-    version = 3 if "history" in facts else 2 if "session" in facts else 1
+    version = 3 if facts.keys() & {"history", "stored_definition"} else 2 if "session" in facts else 1
     return {
         "version": version,
         "do": do,
         "limits": limits.model_dump(exclude_unset=True) if limits else {},
         **facts,
     }
+
+
+def resume_order(limits: Limits | None, reworded: bool, stored_definition: bool) -> Order:
+    return new_order(
+        "resume", limits, reworded=reworded, **({"stored_definition": True} if stored_definition else {})
+    )
 
 
 def add_order(store: Store, run_id: str, order: Order) -> None:

@@ -247,13 +247,14 @@ class Runs(ABC):
         limits: Limits | None = None,
         reworded: bool = False,
         force: bool = False,
+        stored_definition: bool = False,
     ) -> None:
         """Queue a run again after a limit, an error, a pause or `cancel`. `limits` raises its limits.
 
-        `reworded` keeps recorded replies whose prompts have changed. The limits of a run that is at work
+        `reworded` and `stored_definition` are as in `rolecall.resume`. The limits of a run that is at work
         can only be changed with `force`, which cuts its calls off.
         """
-        info, order = await self.info(run_id), orders.new_order("resume", limits, reworded=reworded)
+        info, order = await self.info(run_id), orders.resume_order(limits, reworded, stored_definition)
         if info.status == "running" and limits and not force:
             raise RunTaken(f"Run {run_id} is still running. Change its limits when it has stopped.")
         await self._in_store(inputs.put_answers, run_id, answers or {})

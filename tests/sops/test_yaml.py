@@ -128,7 +128,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("steps:\n  - {id: a, prompt: '\x1b'}", "U+001B"),
         ("steps: !!python/object/apply:os.getcwd []", "has no meaning here"),
         ("steps: []\n---\nsteps: []", "second document"),
-        ("version: 2\nsteps: []", "Upgrade"),
+        ("version: 3\nsteps: []", "Upgrade"),
         ("steps:\n  - {id: a, sop: flow.yaml}", "includes itself"),
         ("steps:\n  - {id: a, sop: other.yaml}", 'no file "other.yaml"'),
         ("steps:\n  - {id: a, tool: 'nowhere_at_all:f'}", 'Cannot import "nowhere_at_all"'),

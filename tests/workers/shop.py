@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from rolecall import Role, RunContext, Team, tool
+from rolecall import SOP, Role, RunContext, Step, Team, tool
 from rolecall.testing import ScriptedLLM, call
 
 
@@ -89,6 +89,16 @@ def killer():
 
 def bystander():
     return Role("Bystander", tools=[linger], llm=calling(call("linger")))
+
+
+def sleeper():
+    @tool
+    def wake(run: RunContext) -> str:
+        """Not idempotent, so a second call would show."""
+        trace("woke", run=run.run_id)
+        return "awake"
+
+    return SOP("sleeper", [Step(id="nap", sleep="${input}"), Step(id="wake", tool=wake, needs=["nap"])])
 
 
 echo = Role(

@@ -11,6 +11,7 @@ from rolecall.journal.codec import Codec
 from rolecall.journal.events import (
     OUTSIDE,
     RESULT_KINDS,
+    UNDO,
     USERS_CALLS,
     Event,
     is_result,
@@ -37,6 +38,7 @@ def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
     void = [event for event in events if event.kind == "checkpoint" and "final" in event.data]
     if not has_ended(before):
         void += premature_cleanup(events)
+        void += [event for event in events if "provisional" in event.data]
     if before.stop is StopReason.error and not has_ended(before):
         # A tool may have failed only because a call inside it did, so that one is looked for next.
         errors = {_place(event): event.text for event in events if event.kind == "error"}
@@ -78,7 +80,7 @@ def _failed_calls(events: list[Event], errors: dict[str, str]) -> list[Event]:
         # What followed in its own line of work, and in those that were waiting for it.
         after = [last, *(e for e in _later(events, last) if _follows(e, place, around[1:]))]
         built_on = any(_starts_work(e) or (e.kind == "message" and e.message.id in read) for e in after)
-        if to_blame and not built_on and not _was_caught(events, last):
+        if to_blame and not built_on and not _was_caught(events, last) and not _led_to_undoing(events, last):
             void += [e for e in after if e is last or e.kind != "child_run"]  # the children beside it stand
             void += _turns_behind(events, last, over)
     return void
@@ -95,6 +97,14 @@ def _was_caught(events: list[Event], failed: Event) -> bool:
         elif _starts_work(event) and not went_on.isdisjoint(places_around(event.key)):
             return True
     return False
+
+
+def _led_to_undoing(events: list[Event], failed: Event) -> bool:
+    """Then the steps before it no longer stand, so its step must not be tried again. An undo itself may be."""
+    undone = (
+        parent_of(_place(e)) for e in _later(events, failed) if e.kind == "graph" and "undoes" in e.data
+    )
+    return UNDO not in failed.key.split("/") and any(is_under(failed.key, place) for place in undone)
 
 
 def _later(events: list[Event], than: Event) -> list[Event]:

@@ -9,8 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from rolecall.actions.calls import ToolResult
 from rolecall.actions.tool import Tool
-from rolecall.graph.executor import Done, Failed, GraphRun, StepResult
+from rolecall.graph.executor import GraphRun
 from rolecall.graph.references import StepError, render_text
+from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.graph.shape import Node, reachable
 from rolecall.messages import Message, attached, attachments_of, json_text, output_of
 from rolecall.roles.memory import Memory
