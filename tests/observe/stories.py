@@ -2,7 +2,7 @@
 
 import json
 
-from rolecall import SOP, Repeat, Role, Step
+from rolecall import SOP, Repeat, Role, Step, tool
 
 # What the events of plans and SOPs have gained since the first release.
 _LATER_STEP_FACTS = {"args", "when", "for_each", "repeat", "waits_for", "kind", "roles", "alias"}
@@ -58,3 +58,62 @@ def price(fruit: str | int) -> int:
 
 def plan_to_price(fruit, **keys):
     return json.dumps([{"id": "look", "task": "Price it", "tool": "price", "args": {"fruit": fruit}, **keys}])
+
+
+def book(what: str = "room") -> str:
+    return what
+
+
+def cancel(booking: str) -> None:
+    if booking == "stuck":
+        raise ValueError("The desk is closed")
+
+
+def booking(id, role, what="room", undo=cancel, **keys):
+    return Step(id=id, role=Role(role), tool=book, args={"what": what}, undo=undo, **keys)
+
+
+def trip(*seats, asks=False):
+    """Books a room and then the seats, and fails. The undo of a seat called "stuck" raises."""
+    undo = tool(cancel, approval=asks)
+    steps = [
+        booking("room", "Host"),
+        booking("seats", "Agent", "${item}", undo, for_each=list(seats), needs=["room"]),
+        Step(id="check", role=Role("Judge"), fail="No visa for ${input}", needs=["seats"]),
+        step("pack", "Packer", needs=["check"]),
+    ]
+    return SOP("trip", steps, max_concurrency=1)
+
+
+def nested_trip():
+    """The first inner SOP is undone by the outer one, for each item. The second fails and undoes itself."""
+    stay = SOP("stay", [booking("room", "Host")])
+    drive = SOP("drive", [booking("car", "Driver"), Step(id="fuel", fail="No fuel", needs=["car"])])
+    steps = [Step(id="stay", sop=stay, for_each=["a", "b"]), Step(id="drive", sop=drive, needs=["stay"])]
+    return SOP("trip", steps)
+
+
+def never_good():
+    """Its loop runs out and fails, so both drafts are undone."""
+    again = Repeat(back_to="draft", until="review == 'good'", max=2, on_max="fail")
+    review = step("review", "Editor", "Review ${draft}", repeat=again)
+    return SOP(
+        "article", [step("draft", "Writer", undo=cancel), review, step("print", "Printer", "${draft}")]
+    )
+
+
+def escalating():
+    steps = [
+        Step(id="manager", role=Role("Manager"), approve="Send it?", timeout="2d"),
+        Step(id="director", role=Role("Director"), approve="Send it now?", when="manager.timed_out"),
+        step("send", "Sender", when="manager.approved or director.approved"),
+    ]
+    return SOP("invoice", steps)
+
+
+def offer(*, changed):
+    """The change takes one step away and adds another, both after the first approval."""
+    spelling = step("spelling", "Speller", needs=["start"], removed="legal" if changed else None)
+    middle = [spelling, *[step("legal", "Lawyer", needs=["start"], added="legal")] * changed]
+    last = Step(id="send", approve="Send?", needs=[each.id for each in middle])
+    return SOP("offer", [Step(id="start", approve="Start?"), *middle, last])

@@ -14,7 +14,7 @@ class StepRecord:
     def __init__(self, outline: Data, announced: Event, graph: dict[str, StepRecord]) -> None:
         self.id: str = outline["id"]
         self.outline, self._graph = outline, graph
-        self.place = parent_of(announced.key)
+        self.announced, self.place = announced, parent_of(announced.key)
         self.role_names: set[str] = {outline[key] for key in ("role", "alias") if outline.get(key)}
         self.loop_ends: list[StepRecord] = []  # the last step of each loop that it is in
         self.events: list[Event] = []  # its starts, ends and errors, over all passes of a loop
@@ -36,6 +36,9 @@ class StepRecord:
     def others(self, relation: str) -> list[StepRecord]:
         """The steps that its outline lists under `needs` or `waits_for`."""
         return [self._graph[other] for other in self.outline.get(relation, ()) if other in self._graph]
+
+    def dependents(self) -> list[StepRecord]:
+        return [other for other in self._graph.values() if self.id in other.outline.get("needs", ())]
 
     @property
     def facts(self) -> Data:
@@ -67,6 +70,11 @@ class _Graph:
             if self.steps.get(step.id) is not step:
                 step.after_replan = "renewed" if step.id in self.steps else "dropped"
         return [step for step in self.steps.values() if old.get(step.id) is not step]
+
+    def add_unlisted(self, step_id: str) -> StepRecord:
+        """A step that an SOP gained while its run was stopped. The `graph` event was written before that."""
+        step = self.steps[step_id] = StepRecord({"id": step_id, "unlisted": True}, self.first, self.steps)
+        return step
 
 
 class _Graphs:
@@ -102,6 +110,11 @@ def read_steps(events: list[Event]) -> list[StepRecord]:
             steps += graph.adopt(event)
         elif "step" in event.data:
             owner = graphs.owner(event.graph, event)
-            if owner and event.step in owner.steps:  # the items of a `for_each` are not among them
+            if owner is None:
+                continue
+            is_own = parent_of(_step_key(event)) == parent_of(owner.first.key)  # and no item of a `for_each`
+            if event.step not in owner.steps and is_own and owner.first.data.get("source") == "sop":
+                steps.append(owner.add_unlisted(event.step))
+            if event.step in owner.steps:
                 owner.steps[event.step].events.append(event)
     return steps

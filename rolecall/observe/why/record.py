@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 
 from rolecall.errors import suggest
-from rolecall.journal.events import Data, Event, in_force, places_around
+from rolecall.journal.events import Data, Event, in_force, parent_of, places_around
 from rolecall.limits import Limits
 from rolecall.observe.why.graphs import StepRecord, read_steps
 
@@ -77,7 +78,17 @@ class RunRecord:
 
     @cached_property
     def steps(self) -> list[StepRecord]:
-        return read_steps(self.of_kinds("graph", "step_started", "step_finished", "error"))
+        steps = read_steps(self.of_kinds("graph", "step_started", "step_finished", "error"))
+        for step in (step for step in steps if "unlisted" in step.outline):
+            inside = (event.role for event in self.events if event.key.startswith(f"{step.key}/"))
+            step.role_names.update(islice(filter(None, inside), 1))
+        return steps
+
+    @cached_property
+    def changes(self) -> list[Event]:
+        """The `version` events of the labels on `added` and `removed` steps."""
+        places = {step.place for step in self.steps}
+        return [event for event in self.kinds["version"] if parent_of(event.key) in places]
 
     @cached_property
     def spans(self) -> dict[str, Event]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rolecall.journal.events import Event, parent_of
+from rolecall.observe.why.graphs import StepRecord
 from rolecall.observe.why.record import RunRecord, no_such_role
 from rolecall.observe.why.routing import Routing
 from rolecall.observe.why.steps import step_line, steps_of
@@ -20,12 +21,21 @@ def explain(events: list[Event], role_name: str) -> str:
 
 
 def report(run: RunRecord, name: str) -> str:
-    if name not in run.names:
-        return printable(" ".join([no_such_role(name, run.names), *_offered_as_tool(run, name)]))
+    if name not in run.names and not _steps_called(run, name):
+        hints = [*_offered_as_tool(run, name), *_left_out_by_changes(run)]
+        return printable(" ".join([no_such_role(name, run.names), *hints]))
     return printable("\n".join([_headline(run, name), *(f"- {reason}" for reason in _reasons(run, name))]))
 
 
+def _steps_called(run: RunRecord, name: str) -> list[StepRecord]:
+    """A step that has no role goes by its own id, as it does when an SOP reports its failure."""
+    steps = (step for step in run.steps if step.id == name and "undoes" not in step.announced.data)
+    return [step for step in steps if not step.outline.get("role")]
+
+
 def _headline(run: RunRecord, name: str) -> str:
+    if name not in run.names:
+        return f"{name} is a step with no role of its own."
     if turns := run.turns_of(name):
         return f"{name} took {counted(len(turns), 'turn')}."
     return f"{name} {'acted' if name in run.actors else 'did not act'}."
@@ -34,8 +44,8 @@ def _headline(run: RunRecord, name: str) -> str:
 def _reasons(run: RunRecord, name: str) -> Iterator[str]:
     routing, has_acted = Routing(run, name), name in run.actors
     steps = steps_of(run, name)
-    if not steps and not has_acted:  # an SOP reports a step that has no role under the step's own id
-        steps = [step for step in run.steps if step.id == name and not step.outline.get("role")]
+    if not steps and not has_acted:
+        steps = _steps_called(run, name)
 
     def line_for(turn: Event) -> str:
         return turn_line(run, turn, in_chat=parent_of(turn.key) in routing.chats)
@@ -52,10 +62,20 @@ def _reasons(run: RunRecord, name: str) -> Iterator[str]:
         yield from routing.never_woken()
     elif run.steps and not (has_acted or steps or routing.chats):
         yield "No step names it."
+        yield from _left_out_by_changes(run)
     for last in (event for event in routing.published if "ends" in event.data):
         yield f"{quoted(last.message)} ended the team's work."
     if text := ending(run):
         yield sentence(text)
+
+
+def _left_out_by_changes(run: RunRecord) -> Iterator[str]:
+    for label, is_new in dict.fromkeys((change.label, change.is_new) for change in run.changes):
+        yield (
+            f'The run follows the change "{label}", so it lacks any step that this removed.'
+            if is_new
+            else f'The run was already past the change "{label}", so it lacks any step that this added.'
+        )
 
 
 def _waits(run: RunRecord, name: str) -> Iterator[str]:

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rolecall.journal.events import parent_of
+from rolecall.journal.events import Event, parent_of
 from rolecall.observe.why.graphs import StepRecord
 from rolecall.observe.why.record import RunRecord
-from rolecall.observe.why.stops import NOT_YET, open_waits, the_run_stopped, was_resumed, why_unfinished
+from rolecall.observe.why.stops import (
+    NOT_YET,
+    open_waits,
+    the_run_stopped,
+    until,
+    was_resumed,
+    why_unfinished,
+)
+from rolecall.observe.why.undos import undos_of
 from rolecall.observe.why.wording import abridged, clause, counted, sentence
 
 
@@ -30,9 +38,21 @@ def step_line(run: RunRecord, step: StepRecord, role: str) -> str:
     if (attempt := step.key.rpartition("#")[2]) not in ("", "1"):
         name += f" (pass {attempt})"
     state = _sent_back(run, step) or _STATES[step.status](run, step)
+    state += _undoing(run, step)
     if role in step.outline.get("roles", ()):
         return sentence(f"It has a step inside the step {name}, which {state}")
     return sentence(f"{'Its' if role in step.role_names else 'The'} step {name} {state}")
+
+
+def _undoing(run: RunRecord, step: StepRecord) -> str:
+    if not (undos := undos_of(run, step)):
+        return ""
+    tool, left = step.outline["undo"], [undo for undo in undos if undo.status != "done"]
+    if not left:
+        return f"; {'it' if step.status == 'done' else 'what it had done'} was then undone with {tool}"
+    share = f"only {len(undos) - len(left)} of its {len(undos)} results" if len(left) < len(undos) else ""
+    start = f"{share} could be undone" if share else "it has not been undone"
+    return f"; {start}, as the undo of {left[0].id} {_STATES[left[0].status](run, left[0])}"
 
 
 def _was_only_put_off(step: StepRecord) -> bool:
@@ -89,7 +109,15 @@ def _skipped(run: RunRecord, step: StepRecord) -> str:
 
 
 def _failed(run: RunRecord, step: StepRecord) -> str:
-    return f"failed: {clause(step.facts['text'])}{_loop_end(step)}"
+    facts = step.facts
+    text = f"failed: {clause(facts['text'])}"
+    if not facts["text"].startswith(f'The loop at step "{step.id}" ran out'):  # as with `on_max: fail`
+        text += _loop_end(step)
+    if facts.get("continued"):
+        return f"{text}; it has `on_error: continue`, so that held up no other step"
+    if testers := facts.get("tested_by"):
+        return f"{text}; the `when` of {', '.join(abridged(testers, 'steps'))} deals with that"
+    return text
 
 
 def _blocked(run: RunRecord, step: StepRecord) -> str:
@@ -112,9 +140,21 @@ def _has_raised(run: RunRecord, step: StepRecord) -> bool:
 def _never_started(run: RunRecord, step: StepRecord) -> str:
     if step.after_replan == "dropped":
         return "never started: a replan dropped it"
+    if _was_removed(run, step):
+        return "never started: it was removed from the SOP while the run was stopped"
     if unmet := _unmet_needs(run, step):
         return f"never started: {unmet}"
     return f"had not started when {the_run_stopped(run.end)}" if run.end else "has not started"
+
+
+def _may_be_removed(run: RunRecord, step: StepRecord) -> bool:
+    """A run lists its steps once. It does not say which of them a later change took away."""
+    later = (change for change in run.changes if change.seq > step.announced.seq and change.is_new)
+    return not step.events and any(parent_of(change.key) == step.place for change in later)
+
+
+def _was_removed(run: RunRecord, step: StepRecord) -> bool:
+    return _may_be_removed(run, step) and any(other.events for other in step.dependents())
 
 
 # Each gives the rest of a sentence that begins with the step's name.
@@ -130,7 +170,8 @@ _STATES: dict[str, Callable[[RunRecord, StepRecord], str]] = {
 
 def _unmet_needs(run: RunRecord, step: StepRecord) -> str:
     for verb, key in (("it needs", "needs"), ("it waits for the loop that ends at", "waits_for")):
-        if unmet := [need for need in step.others(key) if _holds_up(need, step)]:
+        needs = (need for need in step.others(key) if not _may_be_removed(run, need))
+        if unmet := [need for need in needs if _holds_up(need, step)]:
             named = abridged(unmet, "steps", lambda need: f"{need.id} ({_short_state(run, need)})")
             return f"{verb} {', '.join(named)}"
     return ""
@@ -150,5 +191,11 @@ def _short_state(run: RunRecord, step: StepRecord) -> str:
     if _has_raised(run, step):
         return "failed"
     if waits := open_waits(run, step.key):
-        return "waiting for a person" if waits[0].kind == "question" else "waiting for a signal or a time"
+        return _short_wait(waits[0])
     return "unfinished"
+
+
+def _short_wait(event: Event) -> str:
+    if event.kind == "question":
+        return f"waiting for a person{until(event.question.get('due'))}"
+    return (f'waiting for the signal "{event.signal}"' if event.signal else "sleeping") + until(event.due)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rolecall.journal.events import Event, is_result, is_under, parent_of
+from rolecall.clock import time_text
+from rolecall.journal.events import Data, Event, is_result, is_under, parent_of
 from rolecall.observe.why.record import RunRecord
 from rolecall.observe.why.wording import clause, trouble
 from rolecall.questions import Wait
@@ -55,8 +56,16 @@ def waits_of(end: Event) -> list[Wait]:
 def waiting(event: Event) -> str:
     """What a role does at a `question` or a `wait`, as in "sleeps until ..."."""
     if event.kind == "question":
-        return f"waits for an answer to: {clause(event.question['text'])}"
+        return f"waits for {_an_answer(event.question)}"
     return str(Wait(event.role, event.signal, event.due))
+
+
+def _an_answer(question: Data) -> str:
+    return f"an answer{until(question.get('due'))} to: {clause(question['text'])}"
+
+
+def until(due: float | None) -> str:
+    return "" if due is None else f" until {time_text(due)}"
 
 
 def was_resumed(run: RunRecord, key: str, failure: Event) -> bool:
@@ -163,7 +172,7 @@ def ending(run: RunRecord) -> str:
     details = [
         end.data.get("error"),
         *blocks[-1:],
-        *(f"waiting for an answer to: {question['text']}" for question in end.pending),
+        *(f"waiting for {_an_answer(question)}" for question in end.pending),
         *(f"{wait.role or 'a step'} {wait}" for wait in waits_of(end)),
     ]
     start = f"The run stopped early: {end.stop}" + (f" ({limit})" if limit else "")
