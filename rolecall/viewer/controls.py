@@ -13,6 +13,7 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
+from rolecall.clock import clock
 from rolecall.errors import ConfigError, JournalError, describe
 from rolecall.journal.reading import is_due
 from rolecall.journal.store import RunInfo, Store
@@ -59,6 +60,7 @@ class Controls:
         is_in_vain = self._starts_under_way[run_id] or (notice and not notice.can_retry)
         return {
             "notice": notice.text if notice else None,
+            "now": clock.now(),  # deadlines go by this clock, and not by the browser's
             "can_resume": not is_in_vain and self._why_not_resume(info) is None,
         }
 

@@ -13,6 +13,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rolecall.clock import clock
 from rolecall.errors import ConfigError, JournalError
 from rolecall.journal.store import RunInfo, Store
 from rolecall.viewer.api_data import listing
@@ -98,6 +99,7 @@ class Search:
             "runs": [listing(info) | ({"hit": hit._asdict()} if hit else {}) for info, hit in found[:limit]],
             "matched": len(found),
             "total": len(runs),
+            "now": clock.now(),
             "unread": unread,
             "unreadable": unreadable,
             "statuses": sorted({info.status for info in runs}),

@@ -53,3 +53,12 @@ def button(page, name):
 
 def said(page):
     return page.locator(".lane-row .text")
+
+
+def node(view, step_id):
+    return view.locator(f'.node[data-step="{step_id}"]')
+
+
+def check_step(view, step_id, state, *rules):
+    expect(node(view, step_id).locator(".badge")).to_have_text(state)
+    expect(node(view, step_id).locator(".rule")).to_have_text(list(rules))

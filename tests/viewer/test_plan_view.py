@@ -21,7 +21,7 @@ from rolecall import (
 from rolecall.journal.connect import open_store
 from rolecall.testing import call
 from tests.observe.stories import as_first_released, branches, plan_to_price, price, reviewed, step
-from tests.viewer.pages import browser, button, expect, page  # noqa: F401
+from tests.viewer.pages import browser, button, check_step, expect, node, page  # noqa: F401
 from tests.viewer.stories import HOSTILE, store
 
 pytestmark = pytest.mark.slow
@@ -41,15 +41,6 @@ def show(page, serve):  # noqa: F811
 
 def always(text):
     return lambda request: text
-
-
-def node(view, step_id):
-    return view.locator(f'.node[data-step="{step_id}"]')
-
-
-def check_step(view, step_id, state, *rules):
-    expect(node(view, step_id).locator(".badge")).to_have_text(state)
-    expect(node(view, step_id).locator(".rule")).to_have_text(list(rules))
 
 
 def store_as_first_released():
@@ -88,7 +79,7 @@ def test_a_teams_plan_has_the_states_of_the_executors_steps(show):
     view = show()
     check_step(view, "look", "done")
     button(view, "First plan").click()
-    check_step(view, "look", "failed")
+    check_step(view, "look", "failed", "KeyError: 'durian'")
 
 
 def test_a_delegates_plan_is_kept_apart_from_the_plan_around_it(show):
@@ -141,7 +132,7 @@ def test_an_approval_shows_that_it_waits_or_was_refused_on_every_pass(show):
     store(flow(), "Tea.", on_question=always(Refuse("No.")))
     rules = ("back to ok, at most 2 passes", "until approved")
     check_step(show("paused"), "ok", "needs answer", *rules)
-    check_step(show(), "ok", "failed", *rules, "ran out after 2 passes")
+    check_step(show(), "ok", "failed", *rules, "ran out after 2 passes", "A person refused. No.")
 
 
 def test_a_step_that_waits_for_a_signal_says_so(show):
@@ -150,7 +141,7 @@ def test_a_step_that_waits_for_a_signal_says_so(show):
             return await self.rc.run.wait_for("paid")
 
     store(SOP("flow", [Step(id="bill", role=Patient(), prompt="Wait.")]), "Tea.")
-    check_step(show(), "bill", "needs signal")
+    check_step(show(), "bill", "needs signal", 'waits for "paid"')
 
 
 def test_conditions_and_item_counts_are_drawn(show):
@@ -169,7 +160,9 @@ def test_items_are_counted_when_one_fails_and_while_they_run(show):
     prices = Step(id="all", tool=price, args={"fruit": "${item}"}, for_each=["apple", "durian", "pear"])
     with pytest.raises(RunError) as failure:
         store(SOP("shop", [prices], max_concurrency=1), "Shop.")
-    check_step(show(), "all", "failed", "for each of a list", "2 of 3 items done, 1 failed")
+    check_step(
+        show(), "all", "failed", "for each of a list", "2 of 3 items done, 1 failed", "KeyError: 'durian'"
+    )
     first = next(event for event in failure.value.result.events if event.kind == "step_finished")
     check_step(show(more=f"&at={first.seq}"), "all", "running", "for each of a list", "1 of 3 items done")
 

@@ -10,6 +10,8 @@ import pytest
 
 from rolecall import SOP, Message, Role, Step, Team
 from rolecall.journal.connect import open_store
+from rolecall.testing import time_travel
+from tests.observe.stories import trip
 from tests.viewer import stories
 from tests.viewer.pages import TABS, browser, button, expect, page, said  # noqa: F401
 from tests.viewer.stories import store
@@ -123,10 +125,37 @@ def test_two_runs_that_differ_only_in_what_a_role_cannot_know_look_the_same_to_i
         expect(said(page)).to_have_text(["Night falls.", "Day breaks.", "Good morning."])
         seen.append(everything_shown(page))
     assert seen[0] == seen[1] and "Day breaks." in "".join(seen[0])
-    # The night took half a second, and Ann's own turn a few milliseconds.
-    [own_turn] = [e for e in read("wild.db") if e.role == "Ann" and e.kind == "turn_finished"]
+    # The time shown is that of Ann's own turn, without the night.
+    start, end = (e for e in read("wild.db") if e.role == "Ann" and e.kind.startswith("turn_"))
     amount, unit = page.locator(".heading dd").first.inner_text().split()
-    assert float(amount) / (1000 if unit == "ms" else 1) < own_turn.seconds + 0.25
+    assert float(amount) / (1000 if unit == "ms" else 1) == pytest.approx(end.time - start.time, abs=0.06)
+
+
+def office(*others):
+    own = Step(id="own", role=Role(name="Ann"), wait="parcel")
+    return SOP("office", [own, *others])
+
+
+def test_the_waits_deadlines_and_undos_of_others_leave_no_trace(page, serve):
+    bo = Role(name="Bo")
+    others = [
+        Step(id="bribe", role=bo, wait="bribe", timeout="9d"),
+        Step(id="nap", role=bo, sleep="3d"),
+        Step(id="plot", role=bo, approve="Plot?", timeout="2d"),
+        Step(id="escape", sop=trip("a")),
+    ]
+    store(office(), "Work.", journal="calm.db")
+    store(office(*others), "Work.", journal="wild.db")
+    seen = []
+    with time_travel() as clock:
+        clock.advance(days=4)
+        for journal in ("calm.db", "wild.db"):
+            page.goto(serve(journal) + "#run=one&as=Ann")
+            expect(page.locator(".lane-row")).to_contain_text('for the signal "parcel"')
+            seen.append(everything_shown(page))
+        assert seen[0] == seen[1]
+        button(page, "Show everything").click()
+        expect(page.locator(".waits li")).to_have_count(3)
 
 
 def read(journal):

@@ -10,6 +10,8 @@ import { Feed } from "./source.js";
 
 // Two runs side by side, from where they part.
 
+const SAME_LENGTH = 2; // seconds by which two waits may differ
+
 export function compareScreen(at) {
   const feeds = [new Feed(at.run), new Feed(at.versus)];
   const views = { story: storyComparison(), prompts: promptComparison() };
@@ -110,9 +112,9 @@ function promptComparison() {
 /** What was said and done. A pause and its resume change nothing in that. */
 function storyOf(run) {
   const end = run.events.findLast((event) => event.kind.startsWith("run_"));
-  const questions = new Set();
+  const begun = new Set();
   const tells = (event) => {
-    if (event.kind === "question") return !questions.has(event.key) && questions.add(event.key);
+    if (["question", "wait"].includes(event.kind)) return !begun.has(event.key) && begun.add(event.key);
     return !event.kind.startsWith("run_") || (event === end && end.kind === "run_finished");
   };
   return run.events
@@ -139,8 +141,16 @@ function pairUp(left, right) {
     const other = others.get(placeOf(item))?.shift();
     if (!other) continue;
     [item.other, other.other] = [other, item];
-    item.alike = other.alike = item.text === other.text && item.words.label === other.words.label;
+    item.alike = other.alike = isAlike(item, other);
   }
+}
+
+/** Two waits of the same length are alike, although they began, and so end, at different times. */
+function isAlike(one, other) {
+  if (one.text === other.text && one.words.label === other.words.label) return true;
+  const [a, b] = [one.event, other.event];
+  if (a.kind !== "wait" || a.data.signal !== b.data.signal || !a.data.due || !b.data.due) return false;
+  return Math.abs(a.data.due - a.time - (b.data.due - b.time)) < SAME_LENGTH;
 }
 
 function sideHead({ feed: { info }, usage }) {

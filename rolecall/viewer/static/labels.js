@@ -19,10 +19,10 @@ const EVENT_LABELS = {
   error: (data) => ["Error", data.text, "bad"],
   timed_out: (data) => ["Timed out", `after ${data.seconds} s`, "warn"],
   question: (data) => ["Question", data.question.text, "warn"],
-  answer: (data) => [
-    "Answer",
-    [data.answer, data.text, data.args && asText(data.args), data.error].filter(Boolean).join(": "),
-  ],
+  answer: ({ answer, text, args, error, timed_out: timedOut }) =>
+    timedOut
+      ? ["No answer", text, "warn"]
+      : ["Answer", [answer, text, args && asText(args), error].filter(Boolean).join(": ")],
   wait: ({ signal, due }) => [
     signal ? "Waits" : "Sleeps",
     [signal && `for the signal "${signal}"`, due && `until ${when(due)}`].filter(Boolean).join(" "),
@@ -33,7 +33,13 @@ const EVENT_LABELS = {
     data.timed_out ? "no signal came in time" : (data.error ?? data.value),
   ],
   graph: (data) => [
-    data.version ? `Replan ${data.version}` : data.source === "sop" ? "SOP" : "Plan",
+    data.undoes
+      ? "Undoing"
+      : data.version
+        ? `Replan ${data.version}`
+        : data.source === "sop"
+          ? "SOP"
+          : "Plan",
     data.steps.map((step) => (data.source === "sop" ? step.id : step.task)).join(" · "),
     "live",
   ],

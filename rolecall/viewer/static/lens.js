@@ -23,7 +23,7 @@ export const momentFor = (whole, role, real) =>
 /** `lastSeq` bounds the usage, which also counts the events that a resume set aside. */
 function withEvents(run, events, lastSeq = Infinity) {
   const counts = (event) => event.seq <= lastSeq && (!run.as || event.role === run.as);
-  const part = { ...run, ...nest(events), usage: usageOf(run.feed.events.filter(counts)) };
+  const part = { ...run, ...nest(events), isPart: true, usage: usageOf(run.feed.events.filter(counts)) };
   if (run.as) {
     part.usage.seconds = events.at(-1)?.clock ?? 0;
     part.unread = unreadBy(part, run.as);

@@ -142,6 +142,7 @@ export function stateOf(run, span) {
           ? "running"
           : "unfinished";
   if (data.unfinished) return "cut off";
+  if (data.timed_out) return "timed out";
   return data.status ?? (data.error ? "failed" : "done");
 }
 

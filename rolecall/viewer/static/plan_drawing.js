@@ -1,20 +1,28 @@
 import { emptyNote, h } from "./dom.js";
-import { badge, counted, roleName, shorten, toneOf } from "./format.js";
+import { badge, roleName, shorten, toneOf } from "./format.js";
 import { pick } from "./location.js";
 import { stepCall, stepSummary } from "./plan_changes.js";
 import { planLayout } from "./plan_layout.js";
-import { itemCounts, stepSpan, stepState } from "./plan_model.js";
+import { stepSpan, stepState } from "./plan_model.js";
+import { loopTone, stepRules } from "./plan_rules.js";
 
 // One version of a plan or SOP as boxes and arrows. A box has a line for each of its step's rules.
 
 const STEP_HEIGHT = { plain: 100, rule: 19 };
-const IDLE_STATES = new Set(["not run", "not seen", "no items", "sent back"]);
-const LOOP_TONES = { passed: "good", completed: "good", ran_out: "warn" };
+const IDLE_STATES = new Set(["not run", "not seen", "no items", "sent back", "removed"]);
+const KIND_NAMES = {
+  approve: "approval",
+  sop: "nested SOP",
+  wait: "signal",
+  sleep: "timer",
+  fail: "failure",
+};
 
 export function planDrawing(run, version, changes) {
   const steps = [...version.steps.values()];
   if (!steps.length) return emptyNote("No steps.");
-  const rules = new Map(steps.map((step) => [step, stepRules(run, step)]));
+  const states = new Map(steps.map((step) => [step, stepState(run, version, step)]));
+  const rules = new Map(steps.map((step) => [step, stepRules(run, step, states.get(step))]));
   const changed = new Map(changes.filter(({ how }) => how !== "kept").map(({ how, step }) => [step, how]));
   const heightOf = (step) => STEP_HEIGHT.plain + STEP_HEIGHT.rule * rules.get(step).length;
   const { boxes, edges, loops, width, height } = planLayout(steps, heightOf);
@@ -29,7 +37,7 @@ export function planDrawing(run, version, changes) {
     ),
     steps.map((step) =>
       stepBox(run, step, {
-        state: stepState(run, version, step),
+        state: states.get(step),
         box: boxes.get(step.id),
         rules: rules.get(step),
         change: changed.get(step),
@@ -43,7 +51,7 @@ function stepBox(run, step, { state, box, rules, change }) {
   const style = { left: `${box.x}px`, top: `${box.y}px`, width: `${box.width}px`, height: `${box.height}px` };
   const opens = step.last && (stepSpan(run, step.last)?.start ?? step.last);
   const title = [stepSummary(step), ...rules.map((rule) => rule.text)].join("\n");
-  const kind = { approve: "approval", sop: "nested SOP" }[step.kind];
+  const kind = KIND_NAMES[step.kind];
   return h(
     `div.node.${tone}`,
     { ...(opens && pick(opens.seq)), style, title, "data-step": step.id },
@@ -55,7 +63,7 @@ function stepBox(run, step, { state, box, rules, change }) {
       badge(state, tone),
     ),
     h("p.text.clamped", step.task !== step.tool && shorten(step.task ?? "", 200)),
-    rules.map((rule) => h(`p.rule.${rule.tone ?? "plain"}`, rule.text)),
+    rules.map((rule) => h(`p.rule.${rule.tone ?? "plain"}`, shorten(rule.text, 200))),
     h(
       "div.byline",
       step.role && roleName(run, step.role),
@@ -66,45 +74,3 @@ function stepBox(run, step, { state, box, rules, change }) {
     ),
   );
 }
-
-/** Its condition, its items and its loop: each as it was written, and then what came of it. */
-function stepRules(run, step) {
-  const { when: condition, for_each: list, repeat, last } = step;
-  const until = repeat && (repeat.until ?? (step.kind === "approve" && "approved"));
-  const inputs = last?.data.skipped_inputs;
-  return [
-    list && { text: `for each of ${list === true ? "a list" : list}` },
-    condition && { text: `when ${condition}` },
-    last?.data.when && { text: "that did not hold", tone: "warn" },
-    inputs && { text: `skipped with ${inputs.join(", ")}` },
-    itemsRule(itemCounts(run, step)),
-    repeat && { text: `back to ${repeat.back_to}, ${until ? "at most " : ""}${passesText(repeat.max)}` },
-    until && { text: `until ${until}` },
-    step.loop?.passes && { text: LOOP_ENDS[step.loop.end](step.loop.passes), tone: loopTone(step) },
-  ].filter(Boolean);
-}
-
-function itemsRule(counts) {
-  if (!counts) return null;
-  const { total, done, failed, leftOut } = counts;
-  const all =
-    total === undefined ? `${counted(done, "item")} done` : `${done} of ${counted(total, "item")} done`;
-  const parts = [
-    done === total ? counted(total, "item") : all,
-    failed && `${failed} failed`,
-    leftOut && `${leftOut} left out`,
-  ];
-  return {
-    text: parts.filter(Boolean).join(", "),
-    tone: failed ? "bad" : total && done === total ? "good" : "plain",
-  };
-}
-
-const passesText = (count) => `${count} ${count === 1 ? "pass" : "passes"}`;
-const loopTone = (step) => LOOP_TONES[step.loop?.end] ?? "plain";
-const LOOP_ENDS = {
-  again: (passes) => `went back after pass ${passes}`,
-  passed: (passes) => `passed on pass ${passes}`,
-  ran_out: (passes) => `ran out after ${passesText(passes)}`,
-  completed: (passes) => `made its ${passesText(passes)}`,
-};

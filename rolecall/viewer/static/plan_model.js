@@ -1,4 +1,6 @@
-import { isUnder, parentKey, stateOf } from "./model.js";
+import { isUnder, parentKey } from "./model.js";
+import { linkUndos, undoneCount } from "./plan_undos.js";
+import { openWaits } from "./waits.js";
 
 // From a run's events to its plans and SOPs, and the state of each step.
 
@@ -36,11 +38,18 @@ export function plansOf(run) {
       versions.push(planVersion(event, versions.at(-1)));
     } else if (data.graph && data.step) {
       const version = owner(data.graph, event)?.at(-1);
-      if (version) addStepEvent(version.steps, event);
+      if (!version) continue;
+      addIfUnlisted(version, event);
+      addStepEvent(version.steps, event);
+    } else if (kind === "version" && data.is_new) {
+      const isHere = ([sop]) =>
+        sop.event.data.source === "sop" && parentKey(sop.event.key) === parentKey(event.key);
+      plans.findLast(isHere)?.[0].laterChanges.push(data.label);
     } else if (kind === "cut_short") {
       markOldLoop(plans, event);
     }
   }
+  linkUndos(run, plans.flat());
   return plans;
 }
 
@@ -55,7 +64,14 @@ function planVersion(event, before) {
       steps.set(outline.id, { ...outline, needs: outline.needs ?? [], itemEvents: new Map() });
   }
   if (before) before.isReplaced = true;
-  return { event, before, steps, notes: [] };
+  return { event, before, steps, notes: [], laterChanges: [] };
+}
+
+/** A run lists an SOP's steps once, so the list lacks a step that the SOP gained while the run was stopped. */
+function addIfUnlisted({ event: graph, steps }, event) {
+  const id = event.data.step;
+  if (graph.data.source === "sop" && !steps.has(id) && parentKey(stepKeyOf(event)) === parentKey(graph.key))
+    steps.set(id, { id, needs: [], itemEvents: new Map(), isUnlisted: true });
 }
 
 /** A step keeps its `last` event, and the last of each of its items in the same pass. */
@@ -100,25 +116,44 @@ export const lacksDetail = ({ event }) => event.data.source === "sop" && !event.
 export function stepState(run, version, step) {
   const { last } = step;
   const isOver = version.isReplaced || !run.live;
+  if (!last && wasRemoved(version, step)) return "removed";
   if (!last) return run.as ? "not seen" : isOver ? "not run" : "waiting";
   if (step.isSentBack) return "sent back";
-  if (last.kind !== "step_finished") return openStepState(run, last);
+  if (last.kind !== "step_finished") return openStepState(run, step);
+  if (last.data.status === "failed" && ranOutOfTime(run, step)) return "timed out";
   if (last.data.status !== "done") return last.data.status;
+  if (step.undos?.length && undoneCount(step) === step.undos.length) return "undone";
   if (step.loop?.end === "ran_out") return "ran out";
   return itemCounts(run, step)?.total === 0 ? "no items" : "done";
 }
 
-function openStepState(run, last) {
+/** After a change to the SOP, the run went past it. */
+const wasRemoved = ({ laterChanges, steps }, { id }) =>
+  laterChanges.length > 0 && [...steps.values()].some((other) => other.last && other.needs.includes(id));
+
+/** Whether the step is an approval or a wait whose last try passed its deadline. */
+function ranOutOfTime(run, { kind, for_each: list, last }) {
+  if (list || !["approve", "wait"].includes(kind)) return false;
+  const isResult = (event) => ["answer", "wait_result"].includes(event.kind) && isUnder(event.key, last.key);
+  return Boolean(run.events.findLast(isResult)?.data.timed_out);
+}
+
+/** The questions, signals and timers that an unfinished step still waits for. */
+export function waitsIn(run, { last }) {
+  if (!last || last.kind === "step_finished") return [];
+  return openWaits(run).filter((event) => isUnder(event.key, stepKeyOf(last)));
+}
+
+function openStepState(run, step) {
+  const { last } = step;
   const key = stepKeyOf(last);
   const resumed = run.events.find((event) => event.kind === "run_resumed" && event.seq > last.seq);
   const wentOn = resumed && run.events.some((event) => event.seq > resumed.seq && isUnder(event.key, key));
   if (last.kind === "error" && !wentOn) return "failed";
-  const asks = (span) =>
-    span.type === "question" && isUnder(span.key, key) && stateOf(run, span) === "waiting";
-  if (run.spans.some(asks)) return "needs answer";
   if (stepSpan(run, last)?.abandoned) return "cut off";
-  const latest = run.events.findLast((event) => isUnder(event.key, key));
-  if (latest.kind === "wait") return latest.data.signal ? "needs signal" : "sleeping";
+  const waits = waitsIn(run, step);
+  if (waits.some(({ kind }) => kind === "question")) return "needs answer";
+  if (waits.length) return waits.some(({ data }) => data.signal) ? "needs signal" : "sleeping";
   return run.live ? "running" : "unfinished";
 }
 

@@ -2,6 +2,7 @@ import { fill, h, patch } from "./dom.js";
 import { asText, badge, counted, roleName, when } from "./format.js";
 import { openQuestions } from "./model.js";
 import { exported, sendAnswer } from "./source.js";
+import { hasPassed } from "./waits.js";
 
 // The cards of a run's questions. An answer cannot be taken back, so no card moves by itself: one that is
 // answered keeps its place and size, and a new one comes below.
@@ -107,7 +108,8 @@ export function questionCard(firstRun, question, onAnswered) {
       "div.byline",
       state,
       question.role && roleName(run, question.role),
-      h("span.aside", question.due && `answer by ${when(question.due)} · `, id),
+      question.due && h("span.deadline", `Answer by ${when(question.due)}`),
+      h("span.aside", id),
     ),
     h("p.text", unmasked(question.text)),
     !exported && [editor?.node, h("div.buttons", text, buttons), outcome],
@@ -119,7 +121,13 @@ export function questionCard(firstRun, question, onAnswered) {
   }
 
   const isOpen = () => openQuestions(run).some((open) => open.id === id);
-  const waits = () => !given() && isOpen();
+  const waits = () => !given() && isOpen() && !isLate();
+
+  /** The deadline has passed with no answer, whether or not the run has woken up to that. */
+  function isLate() {
+    const answer = given();
+    return answer ? Boolean(answer.timed_out) : isOpen() && hasPassed(question.due, run.feed.now);
+  }
 
   function update(latest, role) {
     [run, seenAs] = [latest, role];
@@ -127,9 +135,9 @@ export function questionCard(firstRun, question, onAnswered) {
   }
 
   function draw() {
-    const [answer, isWaiting] = [given(), waits()];
+    const [answer, isWaiting] = [isLate() ? null : given(), waits()];
     const closed = answer ? badge(OUTCOMES[answer.answer].toLowerCase(), "good") : badge("closed", "plain");
-    fill(state, isWaiting ? badge("needs you", "warn") : closed);
+    fill(state, isWaiting ? badge("needs you", "warn") : isLate() ? badge("timed out", "bad") : closed);
     node.classList.toggle("answered", !isWaiting);
     text.disabled = sending || !isWaiting;
     if (editor) editor.field.readOnly = text.disabled;
@@ -138,9 +146,14 @@ export function questionCard(firstRun, question, onAnswered) {
       button.classList.toggle("chosen", button.name === answer?.answer);
     }
     if (isWaiting) return fill(outcome, problem && h("p.problem", { role: "alert" }, problem));
-    const words = answer ? outcomeText(answer) : "The run no longer waits for this.";
+    const words = answer ? outcomeText(answer) : isLate() ? lateText() : "The run no longer waits for this.";
     const later = answer && isOpen() && run.live && !seenAs && "The run takes it once its other work stops.";
     fill(outcome, h("span.gist", { title: words }, words), later && h("span.aside", later));
+  }
+
+  function lateText() {
+    const ranOut = `The time to answer ran out at ${when(question.due)}.`;
+    return `${problem && "Your answer was not taken. "}${ranOut} The run goes on without an answer.`;
   }
 
   async function choose(answer, click) {

@@ -2,6 +2,7 @@ import { emptyNote, fill, h, patch } from "./dom.js";
 import { badge, counted, duration, money, number, when } from "./format.js";
 import { go, link, place } from "./location.js";
 import { refreshSoon, searchRuns } from "./source.js";
+import { pausedLine } from "./waits.js";
 
 // The list of runs, with its search and filters. With `versus`, choosing one compares it with that run.
 
@@ -75,7 +76,7 @@ export function runsScreen({ versus }) {
     filters.target.update(pairs(found?.targets), at.target);
     filters.within.update(PERIODS, at.within);
     if (asked !== JSON.stringify(query())) return refreshSoon();
-    const runs = problem ? [] : found.runs;
+    const runs = problem ? [] : found.runs.map((run) => ({ ...run, paused: pausedLine(run, found.now) }));
     patch(
       rows,
       runs,
@@ -139,7 +140,7 @@ function notesOn({ matched, total, unread, unreadable }) {
 }
 
 function runRow(run, versus) {
-  const { summary, hit } = run;
+  const { summary, hit, paused } = run;
   const to = versus ? { run: versus, versus: run.id } : { run: run.id, event: hit?.seq };
   return h(
     "a.run-row",
@@ -154,6 +155,7 @@ function runRow(run, versus) {
         run.forked_from && ` · fork of ${run.forked_from}`,
         summary.answer && ` · ${summary.answer}`,
       ),
+      paused && h("span.gist.paused-for", { title: paused }, paused),
       hit && hitLine(hit),
     ),
     h("span", when(run.started)),

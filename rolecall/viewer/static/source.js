@@ -1,3 +1,5 @@
+import { dueOf, hasPassed } from "./waits.js";
+
 // Where runs come from: the server, or this very page if it was exported.
 
 export const exported = JSON.parse(document.getElementById("exported").textContent);
@@ -47,7 +49,9 @@ export class Feed {
     await this.pendingInsight?.catch(() => {}); // or a busy run would ask for the next before this one came
     const data = exported ?? (await api("run", { id: this.id, start: this.next }));
     if (this.info && this.info.started !== data.info.started) location.reload(); // a new run has this id
-    const version = JSON.stringify([data.next, data.info.status, data.answers, data.notice, data.can_resume]);
+    const { next, info, answers, notice, can_resume: canResume, now } = data;
+    const overdue = this.events.concat(data.events).filter((event) => hasPassed(dueOf(event), now)).length;
+    const version = JSON.stringify([next, info.status, answers, notice, canResume, overdue]);
     if (version === this.version) return false;
     const events = this.events.concat(withWholeTexts(data.events).map(withExactNumbers));
     Object.assign(this, data, { events, version, pendingInsight: null });

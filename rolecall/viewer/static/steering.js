@@ -3,15 +3,18 @@ import { fill, h, show } from "./dom.js";
 import { asText } from "./format.js";
 import { link } from "./location.js";
 import { forkRun, resumeRun } from "./source.js";
+import { waitList } from "./waits.js";
 
 // Resuming a run that has stopped, and forking one.
 
 const WHY_STOPPED = {
-  paused: "What the run paused for has come, and it has not gone on yet.",
+  paused: "An answer, a signal or a time has come, and the run has not gone on yet.",
   crashed: "The run's process died.",
   error: "The run failed. Resuming tries the failed call again.",
   cancelled: "The run was cancelled.",
 };
+const FAILED_WITH_UNDOS =
+  "The run failed. Resuming tries a failed call or undo again, but no step of an SOP whose undoing has begun.";
 const LIMITS_BEHIND = {
   max_steps: ["max_steps"],
   max_tool_calls: ["max_tool_calls"],
@@ -39,19 +42,20 @@ export function sendButton(spec, label, problem, send) {
   return button;
 }
 
-/** What the server has to say of a run that stands still, and the way on if there is one. */
+/** What a run that stands still waits for, what the server has to say of it, and the way on if there is one. */
 export function resumeBar() {
-  const [offer, notice] = [h("div"), h("p.notice", { role: "status" })];
+  const [waits, offer, notice] = [h("div"), h("div"), h("p.notice", { role: "status" })];
 
   function update(run) {
     const { can_resume: canResume, info } = run.feed;
+    show(waits, run.feed.version, () => waitList(run));
     show(offer, `${canResume} ${info.status} ${run.feed.next}`, () =>
       canResume ? resumeForm(run) : h("div"),
     );
     if (notice.textContent !== (run.feed.notice ?? "")) fill(notice, run.feed.notice);
   }
 
-  return { node: h("div.steering", offer, notice), update };
+  return { node: h("div.steering", waits, offer, notice), update };
 }
 
 function resumeForm({ feed, events }) {
@@ -62,11 +66,12 @@ function resumeForm({ feed, events }) {
     .map((name) => h("input", { type: "number", name, min: 0, step: "any", value: limits[name] * 2 || 1 }));
   const problem = h("p.problem.text", { role: "alert" });
   const raised = () => Object.fromEntries(fields.map((field) => [field.name, field.valueAsNumber]));
+  const hasUndos = status === "error" && events.some(({ kind, data }) => kind === "graph" && data.undoes);
   return h(
     "div.resume",
     h(
       "div.buttons",
-      h("span.grow", WHY_STOPPED[status] ?? "The run stopped at a limit."),
+      h("span.grow", hasUndos ? FAILED_WITH_UNDOS : (WHY_STOPPED[status] ?? "The run stopped at a limit.")),
       fields.map((field) => h("label", `Raise ${field.name} from ${limits[field.name]} to `, field)),
       sendButton("button.primary", "Resume", problem, () => resumeRun(feed.id, raised())),
     ),
