@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import filecmp
 import importlib
 import importlib.util
 import os
 import re
+import site
 import sys
+import sysconfig
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,10 +35,46 @@ def import_module(name: str, folder: Path | None = None) -> ModuleType:
     sys.path[:0] = added
     try:
         importlib.invalidate_caches()
+        _refuse_namesake(name.partition(".")[0], added[0])
         return importlib.import_module(name)
     finally:
         for entry in added:
             sys.path.remove(entry)
+
+
+def _refuse_namesake(name: str, folder: str) -> None:
+    """Python would silently give another folder's module of that name, and with it another workflow's tools."""
+    wanted, file = PathFinder.find_spec(name, [folder]), _users_file(sys.modules.get(name))
+    if not (wanted and wanted.origin and file and file.exists()):
+        return
+    if not filecmp.cmp(file, wanted.origin, shallow=False):
+        raise ConfigError(
+            f"{wanted.origin} cannot be loaded, as this process already has {file} under the name {name}. "
+            "Rename one of them, or put each in a package."
+        )
+
+
+@contextmanager
+def forgetting_imports() -> Iterator[None]:
+    """Afterwards the user's modules that the block loaded are gone, so that another project's can take their names."""
+    path, known = list(sys.path), set(sys.modules)
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        for name in sys.modules.keys() - known:
+            if _users_file(sys.modules[name]):
+                del sys.modules[name]
+
+
+def _users_file(module: ModuleType | None) -> Path | None:
+    """None for a module of Python's, of an installed package or of rolecall."""
+    file = vars(module).get("__file__") if module else None
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    if not (isinstance(file, str) and file.endswith(".py")):
+        return None
+    path, libraries = Path(file).resolve(), [*installed, os.path.dirname(__file__)]
+    return None if any(path.is_relative_to(Path(folder).resolve()) for folder in libraries) else path
 
 
 def get_attribute(module: ModuleType, name: str, label: str, choices: Sequence[str] = ()) -> Any:

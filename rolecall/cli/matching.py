@@ -1,11 +1,13 @@
-"""Which of a journal's runs a `--target` is for. A journal may hold those of many targets."""
+"""A journal may hold the runs of many targets. This says which a `--target` is for, and keeps their code apart."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Iterable, Iterator
 
 from rolecall.cli.hosting import by_name
 from rolecall.cli.targets import Factory
+from rolecall.importing import forgetting_imports
 from rolecall.journal.events import Data
 from rolecall.journal.reading import is_submitted
 from rolecall.journal.store import RunInfo
@@ -16,32 +18,52 @@ from rolecall.sops import SOP
 _DEFAULT_NAMES = ("Team", "sop")
 
 
-def matcher_for(spec: str | None) -> Callable[[RunInfo, RunResult], bool]:
-    """A deploy may rename a target, so a run also matches if it has most of the target's roles or steps."""
-    if spec is None:
-        return lambda info, result: True
-    built, [served_as] = Factory(spec)(), by_name([spec])
-    now = target_of(built).describe()
-    parts = (
-        {step.id for step in built.steps}
-        if isinstance(built, SOP)
-        else {role["name"] for role in now["roles"]}
-    )
+class TargetMatcher:
+    def __init__(self, spec: str) -> None:
+        built, [self._served_as] = Factory(spec)(), by_name([spec])
+        self._spec, self._now = os.path.abspath(spec), target_of(built).describe()
+        steps = {step.id for step in built.steps} if isinstance(built, SOP) else None
+        self._parts = steps or {role["name"] for role in self._now["roles"]}
 
-    def is_its_run(info: RunInfo, result: RunResult) -> bool:
+    def owns(self, info: RunInfo, result: RunResult) -> bool:
+        """Whether a run is surely this target's, so that it is safe to resume on its code."""
+        if started_as := _spec_of(info):
+            return started_as == self._spec
+        if is_submitted(info):
+            return bool(info.meta["target"] == self._served_as)
         then = result.events[0].target
-        if info.meta.get("recipe", {}).get("factory") == spec or (
-            is_submitted(info) and info.meta["target"] == served_as
-        ):
-            return True
-        if then["kind"] != now["kind"]:
+        if (then["kind"], then["name"]) != (self._now["kind"], self._now["name"]):
             return False
-        steps: list[Data] = next((event.steps for event in result.events if event.kind == "graph"), [])
-        old = (
-            {step["id"] for step in steps}
-            if now["kind"] == "sop"
-            else {role["name"] for role in then["roles"]}
-        )
-        return bool(then["name"] == now["name"] not in _DEFAULT_NAMES or 2 * len(old & parts) >= len(old) > 0)
+        return then["name"] not in _DEFAULT_NAMES or _parts_of(result) <= self._parts
 
-    return is_its_run
+    def resembles(self, info: RunInfo, result: RunResult) -> bool:
+        """A deploy may rename a target, so for a trial it is enough that a run has half of its roles or steps."""
+        then, old = result.events[0].target, _parts_of(result)
+        is_alike = then["name"] == self._now["name"] not in _DEFAULT_NAMES or (
+            2 * len(old & self._parts) >= len(old) > 0
+        )
+        return self.owns(info, result) or (then["kind"] == self._now["kind"] and is_alike)
+
+
+def each_with_its_own_code(runs: Iterable[RunInfo], target: str | None) -> Iterator[RunInfo]:
+    """Yields the runs target by target, and unloads each target's modules, as two may both have a tools.py."""
+    groups: dict[str | None, list[RunInfo]] = {}
+    for info in runs:
+        groups.setdefault(target or _spec_of(info), []).append(info)
+    for group in groups.values():
+        with forgetting_imports():
+            yield from group
+
+
+def _spec_of(info: RunInfo) -> str | None:
+    """What the command line started a run from, with its folder."""
+    recipe = info.meta.get("recipe")
+    return os.path.abspath(os.path.join(recipe.get("cwd", ""), recipe["factory"])) if recipe else None
+
+
+def _parts_of(result: RunResult) -> set[str]:
+    target = result.events[0].target
+    if target["kind"] != "sop":
+        return {role["name"] for role in target["roles"]}
+    steps: list[Data] = next((event.steps for event in result.events if event.kind == "graph"), [])
+    return {step["id"] for step in steps}

@@ -8,7 +8,7 @@ from typing import Any
 
 from rolecall.cli import options
 from rolecall.cli.execution import ResultWithError, execute, new_display, report, result_json
-from rolecall.cli.matching import matcher_for
+from rolecall.cli.matching import TargetMatcher, each_with_its_own_code
 from rolecall.cli.questions import edited_args
 from rolecall.cli.stored_runs import add_run, by_prefix, open_questions, read_run, rebuilt
 from rolecall.cli.terminal import complain, emit, emit_json, say
@@ -21,7 +21,7 @@ from rolecall.questions import Answer, Approve, Question, Refuse, Reply
 from rolecall.runtime.definitions import definition_to_follow
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.resume import resume_run
-from rolecall.text import printable
+from rolecall.text import brief, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -88,16 +88,24 @@ def _resume_all_due(args: argparse.Namespace) -> int:
     """A run that pauses again has done well, and one that fails holds up no other."""
     if args.approve or args.edit or args.refuse or args.reply or args.force:
         raise ConfigError("--due takes no answers and no --force. Give those with a run's id.")
-    is_of_target, has_failed = matcher_for(args.target), False
+    matcher, has_failed, left = args.target and TargetMatcher(args.target), False, []
     with open_store(options.journal_of(args), create=False) as store:
-        for run_id in store.due(clock.now()):
-            info = store.info(run_id)  # another process may have taken it up meanwhile
+        for listed in each_with_its_own_code(
+            filter(None, map(store.info, store.due(clock.now()))), args.target
+        ):
+            info = store.info(listed.run_id)  # another process may have taken it up meanwhile
             if info is None or info.status not in ("paused", "crashed") or is_submitted(info):
                 continue
             if not is_due(store, info):
                 refresh_wake_up(store, info.run_id)
-            elif is_of_target(info, before := stored_result(info.run_id, read_events(store, info.run_id))):
+                continue
+            before = stored_result(info.run_id, read_events(store, info.run_id))
+            if matcher and not matcher.owns(info, before):
+                left.append(info.run_id)
+            else:
                 has_failed |= not _resume_due(argparse.Namespace(**vars(args)), info, before)
+    if left and not args.quiet:
+        say(f"Also due, but of other targets: {brief(', '.join(left))}.", "dim")
     return int(has_failed)
 
 

@@ -10,7 +10,7 @@ import anyio
 
 from rolecall.cli import options
 from rolecall.cli.hosting import opened_deps
-from rolecall.cli.matching import matcher_for
+from rolecall.cli.matching import TargetMatcher, each_with_its_own_code
 from rolecall.cli.stored_runs import rebuilt
 from rolecall.cli.terminal import emit, emit_json, say, stdout_to_stderr
 from rolecall.errors import RolecallError
@@ -22,6 +22,7 @@ from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.trial import Trial, try_resuming
 from rolecall.text import printable
 
+_UNFINISHED = ("paused", "crashed", "queued")
 _WORDS = {
     "resumes": "will resume",
     "needs_reworded": "needs --reworded",
@@ -30,14 +31,13 @@ _WORDS = {
 
 
 def check_unfinished(args: argparse.Namespace) -> int:
-    is_of_target, trials, others = matcher_for(args.target), dict[str, Trial](), Counter[str]()
+    matcher, trials, others = args.target and TargetMatcher(args.target), dict[str, Trial](), Counter[str]()
     with open_store(options.journal_of(args), create=False) as store:
-        for info in reversed(store.runs()):
-            # A queued run with events has been handed over or resumed, and so meets the new code too.
-            if info.status not in ("paused", "crashed", "queued") or not info.events:
-                continue
+        # A queued run with events has been handed over or resumed, and so meets the new code too.
+        unfinished = [info for info in reversed(store.runs()) if info.status in _UNFINISHED and info.events]
+        for info in each_with_its_own_code(unfinished, args.target):
             before = stored_result(info.run_id, read_events(store, info.run_id))
-            if not is_of_target(info, before):
+            if matcher and not matcher.resembles(info, before):
                 others[before.events[0].target["name"]] += 1
                 continue
             trials[info.run_id] = trial = _try(args, store, info, before)

@@ -50,8 +50,9 @@ class GraphRun:
         self._item_counts: dict[str, Data] = {}  # for the steps whose items are under way
         self.name, self.nodes, self._perform = name, {node.id: node for node in nodes}, perform
         self.values = dict(values)  # the inputs, and then each step's latest result
-        for node in (node for node in nodes if node.continues or node.may_time_out):
-            self.values |= {f"{node.id}.{name}": value for name, value in NO_FAILURE.items()}
+        self.values |= {
+            f"{node.id}.{name}": NO_FAILURE[name] for node in nodes for name in node.failure_fields
+        }
         self.finish_order: list[str] = []  # the keys of the steps and items that have ended
         self.status: dict[str, Status] = {}
         self.failures: dict[str, Failed] = {}
@@ -194,9 +195,13 @@ class GraphRun:
         facts = dict(self._item_counts.pop(node.id, {}))
         if pass_end:
             facts |= {"loop": pass_end, "passes": self._passes[node.id]}
-        if isinstance(result, Failed) and pass_end != "again" and (freed := self._tested_by(node, result)):
+        if not isinstance(result, Failed) or (
+            result.goes_on and not node.continues
+        ):  # its loop deals with it
+            return facts
+        if pass_end != "again" and (freed := self._tested_by(node, result)):
             facts["tested_by"] = freed
-        if isinstance(result, Failed) and result.goes_on:
+        if result.goes_on:
             facts["continued"] = True
         return facts
 
@@ -281,14 +286,14 @@ def _has_value(result: StepResult | None) -> bool:
 
 
 def _allowing(node: Node, failure: Failed) -> Failed:
-    """A step that is allowed to fail has its failure as its result."""
-    if not node.continues:
+    """A step that is allowed to fail has its failure as its result. So has one whose loop tests for its timeout."""
+    timed_out = failure.reason is StopReason.timeout
+    until = node.loop.until if node.loop else None
+    goes_on = node.continues or bool(timed_out and until and (node.id, "timed_out") in until.references)
+    if not (goes_on or (timed_out and failure.value is None)):
         return failure
-    fields = dict(failure.value or ()) | {
-        "error": failure.text,
-        "timed_out": failure.reason is StopReason.timeout,
-    }
-    return replace(failure, value=Failure.model_validate(fields), goes_on=True)
+    fields = dict(failure.value or ()) | {"error": failure.text, "timed_out": timed_out}
+    return replace(failure, value=Failure.model_validate(fields), goes_on=goes_on)
 
 
 def _shown(result: StepResult | None) -> Data:

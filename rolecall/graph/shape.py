@@ -34,7 +34,9 @@ class Node:
     loop: Loop | None = None
     uses: tuple[str, ...] = ()  # the needs whose results it works on
     continues: bool = False  # its failure is a result
-    may_time_out: bool = False  # and then has a `Failure` for a `when` to test
+    failure_fields: tuple[
+        str, ...
+    ] = ()  # those of a `Failure` that a condition can test, even if it has not failed
 
 
 def reachable(edges: Needs, starts: Iterable[str]) -> set[str]:

@@ -15,7 +15,7 @@ from rolecall.messages import json_text
 from rolecall.observe.usage import usage_of
 from rolecall.observe.why.record import RunRecord
 from rolecall.observe.why.report import report
-from rolecall.observe.why.stops import limit_reached, waits_of
+from rolecall.observe.why.stops import limit_reached, until, waits_of
 from rolecall.text import brief
 
 _MIN_REPEATS = 3
@@ -191,7 +191,7 @@ def _ending(run: _EventIndex) -> Iterator[Finding]:
         text = "The run's process died here. Resume it to go on." if crashed else "The run is still going."
         yield _at("ending", place, text, problem=crashed)
     elif end.stop == "paused":
-        waits = [brief(question["text"], 120) for question in end.pending]
+        waits = [brief(question["text"], 120) + until(question.get("due")) for question in end.pending]
         waits += [f"{wait.role or 'A step'} {wait}" for wait in waits_of(end)]
         state = "waiting for a person" if end.pending else "paused"
         yield _at("ending", place, f"The run is {state}: {'; '.join(waits)}", problem=False)

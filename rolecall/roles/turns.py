@@ -116,6 +116,7 @@ class OpenTurn:
         answer, seconds = None, self._own_limits.max_seconds if self._own_limits else None
         try:
             answer = await within(seconds, lambda: with_own_waits_recorded(self._scope, self._checked(find)))
+            self._span.repeat_standing_error()
         except TimedOut:
             Turn(self._role).cut_short(StopReason.timeout)
         except Exception as error:
@@ -152,7 +153,7 @@ class OpenTurn:
             block(scope, str(error))
         if not (status.blamed and status.blamed[0] is error):
             status.blamed = error, self._role.name
-            scope.note("error", text=describe(error))
+            self._span.note_error(error)
         if not isinstance(error, self._tolerate):
             raise error
         Turn(self._role).cut_short(StopReason.error, text=describe(error))

@@ -16,8 +16,7 @@ from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import claimed, raise_if_failed, root_scope, run_to_end, running
 from rolecall.runtime.options import Journal, RunOptions, checked_options, new_run
 from rolecall.runtime.replay.restoring import limits_for, line_up, restore
-from rolecall.runtime.replay.rewind import has_ended
-from rolecall.runtime.result import RunResult, stored_result
+from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run
 from rolecall.runtime.storage import opened, read_stored
 from rolecall.runtime.target import Out, Runnable, Target, target_of

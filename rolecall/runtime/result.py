@@ -186,6 +186,12 @@ def memories_of(result: RunResult) -> Memories:
     return result._memories
 
 
+def has_ended(result: RunResult) -> bool:
+    """Whether the run came to its own end. A turn that was cut short gives `stop` without ending the run."""
+    end = all_events(result)[-1]
+    return end.kind == "run_finished" and not end.early
+
+
 def stops_of(events: list[Event]) -> dict[str, StopReason]:
     stops: dict[str, StopReason] = {}
     for event in events:

@@ -43,8 +43,8 @@ from rolecall.runtime.options import (
 )
 from rolecall.runtime.replay.comparing import is_worded
 from rolecall.runtime.replay.restoring import limits_for, line_up, restore
-from rolecall.runtime.replay.rewind import edit_message, edit_result, has_ended, seqs_to_set_aside
-from rolecall.runtime.result import RunResult, stored_result
+from rolecall.runtime.replay.rewind import edit_message, edit_result, seqs_to_set_aside
+from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.runtime.storage import listing_of, load_events, opened, owned, read_stored

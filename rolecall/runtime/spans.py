@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeVar
 
 import anyio
 
+from rolecall.errors import describe
+from rolecall.journal.codec import Codec
 from rolecall.journal.events import RESULT_KINDS, is_under
 from rolecall.runtime.lines import parked
 from rolecall.runtime.replay.parts import outlives
@@ -51,6 +53,17 @@ class TurnSpan:
         parts = {"parts": [self._colleague]} if self._colleague else {}
         scope.mark("turn_started", scope.key, round=scope.round, news=news, **parts)
         self._began = time.monotonic()
+
+    def note_error(self, error: BaseException) -> None:
+        scope = self._scope
+        may_stand = scope.in_step and self._run.is_stored
+        stored = {"exception": Codec.encode_error(error, scope.secrets)} if may_stand else {}
+        scope.note("error", text=describe(error), **stored)
+
+    def repeat_standing_error(self) -> None:
+        """The role's code has returned. On a resume, it may have raised here the first time."""
+        if self._scope.replay:
+            self._scope.replay.repeat_standing_error(self._scope.peek_key("message"))
 
     async def wait_to_publish(self) -> None:
         scope = self._scope

@@ -67,13 +67,18 @@ async def wait_for(name: str, timeout: object, output: Any) -> Any:
     result = await _pass(scope, wait, perform)
     if "timed_out" in result:
         raise TimeoutError(f'The signal "{name}" did not come in time.')
-    return _fitted(result["value"], output)
+    try:
+        return _fitted(result["value"], output)
+    except ValueError as error:  # it fitted when it was taken, so the code has changed
+        if scope.replay and (taken := scope.replay.last_start(scope.last_key())):
+            scope.replay.diverge(taken, f"now refuses the signal's value: {error}")
+        raise
 
 
 def _wait(scope: Scope, signal: str | None, due: float | None) -> Wait:
-    """It keeps the time that it had when the run first came here."""
+    """It keeps the time that it had when the run first came here, even if its signal has been renamed."""
     earlier = scope.replay and scope.replay.last_start(scope.peek_key())
-    if earlier and earlier.kind == "wait" and earlier.signal == signal:
+    if earlier and earlier.kind == "wait" and (earlier.signal is None) == (signal is None):
         return Wait(scope.role, signal, earlier.due)
     if scope.replay:
         scope.replay.withdraw_question(scope.peek_key())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
-from rolecall.graph.shape import Node, Shape, reachable
+from rolecall.graph.shape import Loop, Node, Shape, reachable
 from rolecall.sops.checks import Checked, Resolved
 from rolecall.sops.definition import SOPDefinition
 
@@ -17,24 +17,32 @@ def warnings_for(sop: SOPDefinition) -> Iterator[str]:
         item = checked.steps[node.id]
         if item.step.sop is not None:
             yield from (f'In step "{node.id}": {text}' for text in warnings_for(item.step.sop))
-        # An approval that is refused on the last pass fails by itself.
-        if (
-            not (node.loop and node.loop.until)
-            or node.loop.fails
-            or (item.step.approve and not _has_until(item))
-        ):
+        if not (loops := list(_loops_that_let_through(node, item))):
             continue
         if exposed := [
             f'"{step}"' for step in _unguarded(checked, shape, node) if _acts(checked.steps[step])
         ]:
+            name, loop = loops[0]
+            mend = "Drop its on_error: continue" if loop.fails else "Give the loop on_max: fail"
             yield (
-                f'Warning: the loop at step "{node.id}" may run out with {node.loop.until.text} still false, and then '
-                f"{', '.join(exposed)} would go ahead. Give the loop on_max: fail, or test for that in a when."
+                f'Warning: the loop at step "{name}" may run out with {loop.until and loop.until.text} still false, '
+                f"and then {', '.join(exposed)} would go ahead. {mend}, or test for that in a when."
             )
 
 
-def _has_until(item: Resolved) -> bool:
-    return item.step.repeat is not None and item.step.repeat.until is not None
+def _loops_that_let_through(node: Node, item: Resolved) -> Iterator[tuple[str, Loop]]:
+    """A step's own loop, and those nested in it, that can run out without failing it."""
+    # A loop around an approval needs no `until`, and then fails by itself if the last pass is refused.
+    if node.loop and item.step.repeat and item.step.repeat.until and (node.continues or not node.loop.fails):
+        yield node.id, node.loop
+    if item.step.sop is not None:
+        inner = item.step.sop.__checked__
+        shape = Shape(inner.nodes)
+        for each in inner.nodes:
+            after = reachable(shape.dependents, [each.id])
+            if not any(inner.steps[step].step.fail is not None for step in after):
+                found = _loops_that_let_through(each, inner.steps[each.id])
+                yield from ((f"{node.id}/{name}", loop) for name, loop in found)
 
 
 def _acts(item: Resolved) -> bool:
@@ -44,8 +52,8 @@ def _acts(item: Resolved) -> bool:
 
 def _unguarded(checked: Checked, shape: Shape, last: Node) -> Iterator[str]:
     """The steps after a loop that run however it has ended."""
-    assert last.loop and last.loop.until
-    judged = {last.id, *(path[0] for path in last.loop.until.references)}
+    until = last.loop.until if last.loop else None
+    judged = {last.id, *(path[0] for path in (until.references if until else ()))}
     after = reachable(shape.dependents, [last.id]) - {last.id}
     nodes, tested, stopped = {node.id: node for node in checked.nodes}, set[str](), set[str]()
     for step in (step for step in TopologicalSorter(shape.needs).static_order() if step in after):

@@ -224,7 +224,7 @@ class Checker:
             loop = Loop(back_to[0], until, step.repeat.max, step.repeat.on_max == "fail") if back_to else None
             tested += [other for other in in_until if other != step.id]
         needed, continues = tuple(dict.fromkeys(needs + uses + tested)), step.on_error == "continue"
-        return Node(step.id, needed, when, loop, tuple(uses), continues, may_time_out=step.wait is not None)
+        return Node(step.id, needed, when, loop, tuple(uses), continues, _failure_fields(step))
 
     def _back_to(self, name: str) -> str | None:
         repeat = self.out.steps[name].step.repeat
@@ -282,11 +282,7 @@ class Checker:
         if item is None:
             return Any
         step, role = item.step, self.samples.get(item.role or "")
-        if (
-            len(path) == 2
-            and path[1] in NO_FAILURE
-            and (step.on_error == "continue" or step.wait is not None)
-        ):
+        if len(path) == 2 and path[1] in _failure_fields(step):
             return Any
         kind = Approval if step.approve is not None else item.output or Any
         if kind is Any and step.output is None and role and not any(getattr(step, key) for key in KINDS):
@@ -323,3 +319,9 @@ class Checker:
                     f'Its loop overlaps that of "{other}". Join them in one step that repeats.',
                     "repeat",
                 )
+
+
+def _failure_fields(step: Step) -> tuple[str, ...]:
+    if step.on_error == "continue" or step.wait is not None:
+        return tuple(NO_FAILURE)
+    return ("timed_out",) if step.timeout or step.sop is not None else ()

@@ -50,6 +50,12 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 5.0  # seconds
 _RUNNER = StepRunner(replannable=False)
 
 
+class _UnfitResult(StepError):
+    def __init__(self, step: Resolved, value: Any, problem: ValueError) -> None:
+        super().__init__(f'The result of step "{step.step.id}" does not fit its output: {problem}')
+        self.step, self.value = step, value
+
+
 class _WithArguments(Action):
     """An Action as a todo, called with a step's `args` in place of the history."""
 
@@ -80,10 +86,9 @@ class SOPRun:
         """Run it, and report each shortfall as a turn that was cut short. None if it failed."""
         try:
             result = await self.run(task)
-        except (
-            Suspended
-        ):  # whoever is asked to go on should know, but a later failure may be the reason to stop
-            for number, shortfall in enumerate([*self.shortfalls, *self._loops_that_ran_out()]):
+        except Suspended:
+            # Whoever is asked to go on should know. The next resume takes these back, as more may go wrong.
+            for number, shortfall in enumerate(self._shortfalls_so_far()):
                 self._report(current_scope().key_of(f"so far{number}"), *shortfall, provisional=True)
             raise
         for who, reason, text in self.shortfalls:
@@ -128,17 +133,14 @@ class SOPRun:
         graph, status, error = self.graph, current_scope().run.status, None
         try:
             await graph.run()
+            if not graph.failures:
+                self._value()  # a `result` that cannot be filled in fails the SOP too
         except Exception as caught:
             error = caught
         blamed, failure = status.blamed, self._first_failure()
         if (error or failure) and (undos := self.undos.take(graph.finish_order)):
-            why = (
-                f"{blamed[1]} failed: {describe(error)}"
-                if error and blamed
-                else failure[2]
-                if failure
-                else ""
-            )
+            culprit = blamed[1] if blamed and blamed[0] is error else "The SOP"
+            why = f"{culprit} failed: {describe(error)}" if error else failure[2] if failure else ""
             is_stopped = any(isinstance(each, UndoFailed) for each in graph.errors.values())
             await undo_all(self.name, self.within, undos, f"{why.rstrip('.')}.", only_list=is_stopped)
             status.blamed = blamed
@@ -161,15 +163,21 @@ class SOPRun:
             for role in added:
                 listed.pop(role.name, None)
 
+    def _shortfalls_so_far(self) -> list[Shortfall]:
+        raised = {step: Failed(describe(error)) for step, error in self.graph.errors.items()}
+        return [
+            *self.shortfalls,
+            *self._failed_steps(self.graph.failures | raised),
+            *self._loops_that_ran_out(),
+        ]
+
     def _first_failure(self) -> Shortfall | None:
-        for step in (step for step in self.order if step in self.graph.failures):
-            failure = self.graph.failures[step]
-            return (
-                self.checked.steps[step].role or step,
-                failure.reason,
-                f'Step "{step}" failed: {failure.text}',
-            )
-        return None
+        return next(self._failed_steps(self.graph.failures), None)
+
+    def _failed_steps(self, failures: Mapping[str, Failed]) -> Iterator[Shortfall]:
+        for step in (step for step in self.order if step in failures):
+            who, failure = self.checked.steps[step].role or step, failures[step]
+            yield who, failure.reason, f'Step "{step}" failed: {failure.text}'
 
     def _loops_that_ran_out(self) -> Iterator[Shortfall]:
         for step in self.graph.ran_out:
@@ -178,16 +186,17 @@ class SOPRun:
             yield self.checked.steps[step].role or step, StopReason.max_rounds, loop.ran_out_text(step)
 
     def _result(self) -> StepResult:
-        graph = self.graph
         if failure := self._first_failure():
             self.shortfalls.append(failure)
             return Failed(failure[2], failure[1])
         self.shortfalls += self._loops_that_ran_out()
+        return Done(self._value())
+
+    def _value(self) -> Any:
+        graph = self.graph
         if self.sop.result is not None:
-            return Done(render(self.sop.result, graph.values))
-        return Done(
-            next((graph.values[step] for step in reversed(graph.nodes) if self._has_result(step)), None)
-        )
+            return render(self.sop.result, graph.values)
+        return next((graph.values[step] for step in reversed(graph.nodes) if self._has_result(step)), None)
 
     def _has_result(self, step: str) -> bool:
         has_failed_as_allowed = self.graph.status[step] == "failed" and self.graph.nodes[step].continues
@@ -231,13 +240,21 @@ class SOPRun:
         return await self._try(item, values, exchange)
 
     async def _try(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
-        result = await self._perform(item, values, exchange)
-        if item.undo and isinstance(result, Done):
-            name, call = getattr(item.undo, "name", item.undo), partial(self._undo, item, result.value)
-            self.undos.add(
-                [Undo(_label(item, values), str(name), current_scope().guards, call)], current_scope().key
-            )
+        try:
+            result = await self._perform(item, values, exchange)
+        except _UnfitResult as error:  # its work is done all the same
+            if error.step is item:
+                self._keep_undo(item, values, error.value)
+            raise
+        if isinstance(result, Done):
+            self._keep_undo(item, values, result.value)
         return result
+
+    def _keep_undo(self, item: Resolved, values: Values, result: Any) -> None:
+        if item.undo:
+            scope, name = current_scope(), str(getattr(item.undo, "name", item.undo))
+            undo = Undo(_label(item, values), name, scope.guards, partial(self._undo, item, result))
+            self.undos.add([undo], scope.key)
 
     async def _perform(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
         step = item.step
@@ -283,7 +300,7 @@ class SOPRun:
         try:
             return output.read(json_text(value))
         except ValueError as error:
-            raise StepError(f'The result of step "{item.step.id}" does not fit its output: {error}') from None
+            raise _UnfitResult(item, value, error) from None
 
     async def _tool(self, item: Resolved, values: Values) -> StepResult:
         def finish(tool: Tool, result: ToolResult) -> Any:
@@ -338,7 +355,7 @@ class SOPRun:
             with current_scope().branch():
                 result = await inner.run(to_message("" if given is None else given))
         except Suspended:
-            self.shortfalls += [*inner.shortfalls, *inner._loops_that_ran_out()]
+            self.shortfalls += inner._shortfalls_so_far()
             raise
         finally:  # what it has not undone by itself is this SOP's to undo, unless the step has an undo for it all
             left = inner.undos.take(inner.graph.finish_order)

@@ -53,7 +53,7 @@ def _seconds(value: Any) -> Any:
     has_unit = isinstance(value, timedelta) or (
         isinstance(value, str) and re.fullmatch(r"\s*[\d.]+\s*[^\W\d]+\s*", value)
     )
-    return seconds_in(value, "It") if has_unit else value
+    return seconds_in(value, "It") if has_unit or isinstance(value, date) else value
 
 
 def _sleep(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from rolecall.clock import length_text
 from rolecall.errors import ConfigError
 from rolecall.graph.references import StepError, render, render_text
-from rolecall.graph.results import Done, Failed, Failure, StepResult
+from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.limits import StopReason
 from rolecall.questions import Refuse, approves
 from rolecall.runtime import waits
@@ -53,7 +53,7 @@ async def wait_for_signal(item: Resolved, values: Values) -> StepResult:
         with _scope_for(item):
             return Done(await waits.wait_for(name, item.step.timeout, item.output))
     except TimeoutError as error:
-        return Failed(str(error), StopReason.timeout, value=Failure(error=str(error), timed_out=True))
+        return Failed(str(error), StopReason.timeout)
 
 
 async def sleep(item: Resolved, values: Values) -> StepResult:

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from rolecall.errors import ConfigError
 from rolecall.journal import mail
 from rolecall.journal.codec import Codec
+from rolecall.journal.events import UNDO
 from rolecall.journal.reading import UNDER_WAY, read_events
 from rolecall.journal.store import RunInfo, Store
 from rolecall.messages import Message
 from rolecall.questions import Answer, answer_to_json
-from rolecall.runtime.result import stored_result
+from rolecall.runtime.result import has_ended, stored_result
 from rolecall.runtime.resume import checked_answers
 from rolecall.runtime.sessions.queue import refuse_if_closed
 
@@ -56,6 +57,14 @@ def put_signal(store: Store, info: RunInfo, signal: mail.Entry) -> bool:
     if mail.is_repeat(signal, mail.read(store, info.run_id, mail.SIGNALS)) and info.status != "paused":
         return False
     refuse_if_closed(info.run_id, store.answers(info.run_id))
-    if info.status in ("finished", "blocked"):
+    if _is_past_waiting(store, info):
         raise ConfigError(f'Run {info.run_id} has ended, so the signal "{signal["name"]}" comes too late.')
     return mail.add_signal(store, info.run_id, signal)
+
+
+def _is_past_waiting(store: Store, info: RunInfo) -> bool:
+    if info.status in (*UNDER_WAY, "paused") or not info.events:
+        return False
+    result = stored_result(info.run_id, read_events(store, info.run_id))
+    is_undone = any(event.kind == "graph" and event.key.startswith(f"{UNDO}/") for event in result.events)
+    return info.status == "blocked" or has_ended(result) or is_undone

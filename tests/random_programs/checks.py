@@ -15,12 +15,14 @@ import trio.testing
 from rolecall import Event, RunResult
 from rolecall.journal.events import in_force, is_result
 from rolecall.observe.usage import usage_of
+from rolecall.testing import time_travel
 from rolecall.testing.virtual_time import VirtualLoop
 from tests.random_programs.depot import DEPOT, check_one_connection
 from tests.random_programs.processes import Mishap, Process, new_id
 from tests.random_programs.programs import CONNECTIONS, Program
 from tests.random_programs.providers import KEY, load_sdks
 from tests.random_programs.skill import check_skill_results
+from tests.random_programs.workflows import check_deadlines, check_signals, check_undone
 from tests.random_programs.world import CARD, OUTAGE
 
 MISHAPS: list[Mishap] = ["crash", "crash", "crash", "cancel", "pause", "limit", "outage"]
@@ -53,7 +55,8 @@ def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
 
 async def check(seed: int, journal: str) -> None:
     async with DEPOT if "kept connection" in Program(seed).features else nullcontext():
-        await check_runs(seed, journal)
+        with time_travel():
+            await check_runs(seed, journal)
 
 
 async def check_runs(seed: int, journal: str) -> None:
@@ -63,7 +66,7 @@ async def check_runs(seed: int, journal: str) -> None:
     )
     if earlier:
         await earlier.start()
-    whole = Process(seed, journal, new_id(), earlier=earlier)
+    whole = Process(seed, journal, new_id(), earlier=earlier, is_deployed=False)
     await whole.start()
     await check_guards(whole)
     await check_end([whole])
@@ -95,7 +98,8 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
     for number in range(1, 30):
         mishap = chance.choice(mishaps) if number <= 4 else "pause" if number <= 6 else "none"
         at, last = chance.randint(3, max(4, whole.world.ticks // number)), (processes or [None])[-1]
-        process = Process(whole.seed, whole.journal, last.run_id if last else new_id(), number, mishap, at)
+        run_id = last.run_id if last else new_id()
+        process = Process(whole.seed, whole.journal, run_id, number, mishap, at, is_deployed=number > 1)
         process.earlier = whole.earlier
         await (process.resume(last.result) if last else process.start())
         if "unstarted" in process.stored_runs()[process.run_id][0].data:
@@ -109,7 +113,11 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
 
 
 def has_ended(result: RunResult) -> bool:
-    return not result.events[-1].early or (result.stop == "max_rounds" and not result.pending)
+    if result.undone or result.not_undone:  # then even an outage stands
+        return result.stop == "error" or not result.events[-1].early
+    return not result.events[-1].early or (
+        result.stop == "max_rounds" and not (result.pending or result.waits)
+    )
 
 
 async def check_end(processes: list[Process]) -> None:
@@ -124,6 +132,9 @@ async def check_end(processes: list[Process]) -> None:
             history = Counter(message.content for message in office.history)
             assert all(history[text] == 1 for text in sent) and office.heard == history.total(), history
         check_stored(last)
+        check_follow_ups([text for process in processes for text in process.follow_ups], result_of(last))
+        if last.program.kind == "sop":
+            check_undone(last.program.target.steps, result_of(last))
         await check_again(processes[-1])
     except Exception as error:
         error.add_note(f"In run {processes[-1].run_id}, after: {[p.mishap for p in processes]}")
@@ -133,10 +144,20 @@ async def check_end(processes: list[Process]) -> None:
 def check_stored(last: Process) -> None:
     events = last.stored_runs()[last.run_id]
     assert KEY not in repr(events), "The provider's key was stored."
+    check_deadlines(events)
+    check_signals(events)
     check_skill_results(in_force(events))
     if "kept connection" in last.program.features:
         earlier = last.earlier
         check_one_connection(events, earlier.stored_runs()[earlier.run_id] if earlier else [])
+
+
+def check_follow_ups(accepted: list[str], result: RunResult) -> None:
+    """Each is published once and in order, unless a limit stopped the run before it got to them."""
+    published = [e.message.content for e in result.events if "sent" in e.data]
+    published = [text for text in published if text in accepted]  # a fork also has its parent's
+    expected = accepted[: len(published)] if result.events[-1].early else accepted
+    assert published == expected, f"{accepted} were sent, and {published} arrived."
 
 
 async def check_guards(whole: Process) -> None:
@@ -149,8 +170,7 @@ async def check_guards(whole: Process) -> None:
 
 async def check_next_turn(last: Process, inherited: dict[str, Any]) -> None:
     """However a turn has stopped, the next starts with all that its tools did."""
-    later = Process(last.seed, last.journal, new_id(), 60, "cancel", 12, earlier=last)
-    later.program.takes_messages = False
+    later = Process(last.seed, last.journal, new_id(), 60, "cancel", 12, earlier=last, is_undisturbed=True)
     await later.start()
     events, ended = (
         in_force(last.stored_runs()[last.run_id]),
@@ -163,8 +183,7 @@ async def check_next_turn(last: Process, inherited: dict[str, Any]) -> None:
 
 async def check_again(last: Process) -> None:
     for way in (Process.replay, Process.resume):
-        again = Process(last.seed, last.journal, last.run_id, max_steps=last.max_steps)
-        again.program.takes_messages = False
+        again = Process(last.seed, last.journal, last.run_id, max_steps=last.max_steps, is_undisturbed=True)
         await way(again)
         assert not result_of(again).divergence, result_of(again).divergence
         assert not again.world.effects and not again.world.model_calls, f"The {way.__name__} made calls."

@@ -27,7 +27,7 @@ from rolecall import (
     tool,
 )
 from rolecall.testing import ScriptedLLM
-from tests.random_programs.world import World, digest, picture_of
+from tests.random_programs.world import NEVER_SENT, PLENTY, World, digest, picture_of
 
 Context = RunContext[World]
 
@@ -79,6 +79,12 @@ async def approve(token: str, context: Context) -> str:
 async def fail(token: str, context: Context) -> str:
     """A side effect, and then an error."""
     raise ToolError(await context.deps.do("fail", token))
+
+
+@tool
+async def take_back(result: Any, context: Context) -> str:
+    """An undo."""
+    return await context.deps.do("take_back", result)
 
 
 @tool(timeout=0.003)
@@ -236,6 +242,26 @@ class Scripted(Clerk):
             return await run_buyer("First", token, self.rc.run.deps)
         except (ModelError, RunError):
             return await run_buyer("Second", token, self.rc.run.deps)
+
+    async def await_signal(self, token: str) -> int:
+        return int(await self.rc.run.wait_for(f"go {token}", timeout=PLENTY, output=int))
+
+    async def await_in_vain(self, token: str) -> str:
+        try:
+            return str(await self.rc.run.wait_for(NEVER_SENT, timeout="30d"))
+        except TimeoutError:
+            return "timed out"
+
+    async def sleep(self, token: str) -> None:
+        context = self.rc.run
+        before = context.now()
+        await context.sleep("3d")
+        with context.deps.noting_faults():
+            assert (context.now() - before).days >= 3, "A sleep ended early."
+
+    async def newer_code(self, token: str) -> str | None:
+        is_new = self.rc.run.deps.is_deployed and self.rc.run.changed("add-audit")
+        return await attempt(pay, token) if is_new else None
 
     async def consult(self, token: str) -> list[str]:
         replies = await self.ask(token, to=self.colleague) if self.colleague else {}

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import copy
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import anyio
 
-from rolecall import LLM, Budget, Event, Limits, Message, RunError, RunResult, fork, replay, resume
+from rolecall import LLM, Budget, ConfigError, Event, Limits, Message, RunError, RunResult, fork, replay
+from rolecall.journal import mail
 from rolecall.journal.connect import open_store
+from rolecall.runtime.resume import resume_run
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
 from rolecall.testing import ScriptedLLM
+from rolecall.testing.moving_time import MovableClock
+from rolecall.workers.inputs import put_message
 from tests.random_programs.programs import Program
 from tests.random_programs.providers import PROVIDERS, ScriptedProvider
-from tests.random_programs.world import CARD, OUTAGE, World, answer_to
+from tests.random_programs.world import CARD, NEVER_SENT, OUTAGE, World, answer_to, digest
 
 Mishap = Literal["crash", "cancel", "pause", "limit", "outage", "none"]
 _OUTAGES = [[True], [True] * 100, [True, False, *[True] * 100]]  # brief, lasting, and with a break
@@ -36,17 +41,20 @@ class Process:
     max_steps: int | None = None
     result: RunResult | None = None
     earlier: Process | None = None  # the turn before this one, if the program is a session's
+    is_deployed: bool = True
+    is_undisturbed: bool = False  # nobody sends it a message
+    follow_ups: list[str] = field(default_factory=list)  # those that the journal has accepted
     sent: list[str] = field(default_factory=list)  # the messages from outside that the run must have
 
     def __post_init__(self) -> None:
-        self.program = Program(self.seed)
-        self.world = World(self.timing, self.journal if self.program.has_children else None)
+        self.program = Program(self.seed, is_deployed=self.is_deployed)
+        self.world = World(self.timing, self.journal if self.program.has_children else None, self.is_deployed)
         self.budget = Budget(max_tokens=10**9) if self.program.has_budget else None
         self.llm = self._model()
         self.state_at_start: dict[str, Any] = {}
         self._is_over = False
-        # How many side effects there were, and how many stored events in each run.
-        self._crash: tuple[int, dict[str, int]] | None = None
+        # How many side effects there were, how many stored events in each run, and what had been left for this one.
+        self._crash: tuple[int, dict[str, int], dict[str, Any]] | None = None
 
     @property
     def turn(self) -> int:
@@ -55,6 +63,7 @@ class Process:
     async def start(self) -> None:
         def seed_it(run: Run) -> None:
             run.seed = str(self.seed) + "+" * self.turn
+            self._open_mailbox(run)
 
         options: Any = self._options() | {"run_id": self.run_id}
         if self.program.is_turn:
@@ -69,18 +78,60 @@ class Process:
             + " Again." * self.turn
         )
         await self._carry(start(self.program.target, task, options, adjust=seed_it))
+        await self._wake_until_done()
 
     async def resume(self, after: RunResult | None = None) -> None:
         """It answers every other open question in advance."""
         answers = {question.id: answer_to(question) for question in (after.pending[::2] if after else ())}
-        await self._carry(resume(self.program.target, self.run_id, answers=answers, **self._options()))
+        await self._resume({key: answer for key, answer in answers.items() if answer})
+        await self._wake_until_done()
 
     async def fork(self, parent: str, at: int) -> None:
         await self._carry(fork(self.program.target, parent, at=at, new_run_id=self.run_id, **self._options()))
+        await self._wake_until_done()
 
     async def replay(self) -> None:
         options = {name: self._options()[name] for name in ("journal", "llm", "deps", "hooks")}
         await self._carry(replay(self.program.target, self.run_id, **options))
+
+    async def _resume(self, answers: dict[str, Any]) -> None:
+        options: Any = self._options()
+        journal = options.pop("journal")
+        await self._carry(
+            resume_run(self.program.target, self.run_id, journal, options, answers, adjust=self._open_mailbox)
+        )
+
+    async def _wake_until_done(self) -> None:
+        """While the run waits, send its signals or else move on to its time, and resume it on a fresh program."""
+        while self.mishap != "pause" and (result := self.result) and result.stop in ("paused", "max_rounds"):
+            if names := {wait.signal for wait in result.waits} - {None, NEVER_SENT}:
+                self._send_signals(sorted(names))
+            elif result.due:
+                MovableClock().advance_to(result.due)
+            else:
+                return
+            self.result, self.program = None, Program(self.seed, is_deployed=self.is_deployed)
+            await self._resume({})
+
+    def _send_signals(self, names: list[str]) -> None:
+        """Each comes twice under one id, and after one whose value does not fit."""
+        with open_store(self.journal) as store:
+            for name in names:
+                fitting = mail.new_signal(name, int(digest(name), 16) % 1000)
+                for signal in (mail.new_signal(name, "soon"), fitting, fitting):
+                    mail.add_signal(store, self.run_id, signal)
+
+    def _open_mailbox(self, run: Run) -> None:
+        run.takes_messages = self.program.takes_follow_ups
+        if run.takes_messages and not self.is_undisturbed:
+            tick = 4 + int(digest(self.seed, self.timing), 16) % 30
+            self.world.mishaps.setdefault(tick, self._send_follow_up)
+
+    def _send_follow_up(self) -> None:
+        with open_store(self.journal) as store, suppress(ConfigError):  # the run has stopped
+            if info := store.info(self.run_id):
+                put_message(store, info, Message(text := f"follow-up {self.timing}"))
+                self.follow_ups.append(text)
 
     def _model(self) -> LLM:
         features = self.program.features
@@ -119,14 +170,14 @@ class Process:
 
     async def _carry(self, work: Any) -> None:
         async with anyio.create_task_group() as tasks:
-            if self.program.takes_messages:
+            if self.program.takes_messages and not self.is_undisturbed:
                 tasks.start_soon(self._send_from_outside)
             self.world.mishaps[self.at] = lambda: self._go_wrong(tasks.cancel_scope)
             try:
                 with anyio.fail_after(_PATIENCE):
                     self.result = await work
             except RunError as error:
-                if OUTAGE not in str(error):
+                if OUTAGE not in str(error) and not error.result.not_undone:  # a hook may block an undo
                     raise
                 self.result = error.result
             tasks.cancel_scope.cancel()
@@ -147,11 +198,15 @@ class Process:
         if self.mishap == "outage":
             self.world.outage = iter(_OUTAGES[self.at % len(_OUTAGES)])
         if self.mishap == "crash":
-            self._crash = len(self.world.effects), {name: len(e) for name, e in self.stored_runs().items()}
+            lengths = {name: len(events) for name, events in self.stored_runs().items()}
+            with open_store(self.journal) as store:
+                left = store.answers(self.run_id) if lengths[self.run_id] else {}
+            self._crash = len(self.world.effects), lengths, left
+            self.world.mishaps.clear()  # nothing more is sent
         if self.mishap in ("crash", "cancel"):
             scope.cancel()
 
-    def _forget_since(self, effects: int, lengths: dict[str, int]) -> None:
+    def _forget_since(self, effects: int, lengths: dict[str, int], left: dict[str, Any]) -> None:
         """Leave only what a process that was killed at that moment would have left."""
         del self.world.effects[effects:]
         with open_store(self.journal) as store:
@@ -161,6 +216,8 @@ class Process:
                     store.delete(run_id)
                 if kept := events[: lengths.get(run_id, 0)]:
                     store.create(run_id, info.meta if info else {}, kept).release("crashed")
+            for key in (key for key in left if key.startswith((mail.MESSAGES, mail.SIGNALS))):
+                store.put_answer(self.run_id, key, left[key])
         self.result, self.sent = None, []
 
     def stored_runs(self) -> dict[str, list[Event]]:

@@ -18,20 +18,24 @@ from tests.random_programs.parts import (
     capped,
     is_last,
     pay,
+    take_back,
 )
 from tests.random_programs.providers import PROVIDERS
 from tests.random_programs.skill import SKILL_TOOLS
+from tests.random_programs.workflows import ADDED_STEP, FOLLOWERS
 
 TOOLS = ["pay", "approve", "fail", "hang", "note", "retune", "delegate", "delegate", "subrun"]
 OFFICE_TOOLS = ["book", "announce", "hire"]
 MOVES = ["think", "use_tools", "use_context", "in_parallel", "make_role", "consult", "consult_briefly"]
 MOVES += ["fall_back"]
+LONG_MOVES = ["await_signal", "await_in_vain", "sleep", "newer_code"]
 STEPS = ["turn", "tool step", "approval step", "loop", "step timeout", "retries", "for_each", "nested"]
 STARTS_RUNS = {"subrun", "make_role", "fall_back"}
 # With any of these, the outcome rightly depends on which call finishes first.
 RACES = {"consult", "consult_briefly", "listen", "outside messages", "capped", "step timeout", "shared role"}
 RACES |= {"retune", "hire", "for_each", "role timeout", "watched announcer", "collaborate", "until"}
 RACES |= {"new connections", "dying server"}  # and here on which connection it went over
+RACES |= {"follow-ups", "newer_code", "added step"}  # and here on when the message or the new code came
 CONNECTIONS = ["kept connection", "new connections", "dying server"]
 SPEAKERS = {"model speaker": "model", "speakers in order": "in_order", "speaker function": by_digest}
 
@@ -39,12 +43,14 @@ SPEAKERS = {"model speaker": "model", "speakers in order": "in_order", "speaker 
 class Program:
     """Every process builds its own, and the same seed gives the same one."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, *, is_deployed: bool = True) -> None:
         self._chance = chance = Random(seed)
         self._second_chance = Random(f"conversations {seed}")  # apart, so that a seed keeps its other choices
         self._third_chance = Random(f"results {seed}")
         self._provider_chance = Random(f"providers {seed}")
         self._toolset_chance = Random(f"tool sources {seed}")
+        self._workflow_chance = Random(f"workflows {seed}")
+        self._is_deployed = is_deployed
         self.features: set[str] = set()
         # With reasoning, the scripted model is reached through a provider's real client.
         if self._has("reasoning", 0.3, self._provider_chance):
@@ -62,6 +68,7 @@ class Program:
         self.receivers: list[Role] = []
         self.limits = Limits(max_rounds=chance.randint(2, 4), max_steps=chance.choice([2, 6]))
         self.takes_messages = self.kind == "team" and self._has("outside messages", 0.4)
+        self.takes_follow_ups = self.kind != "sop" and self._has("follow-ups", 0.2, self._workflow_chance)
         self.target: Role | Team | SOP
         if self.kind == "role":
             self.target = self._role("Solo")
@@ -93,8 +100,8 @@ class Program:
             state |= {"office.heard": self.office.heard, "office.ledger": self.office.ledger}
         return state
 
-    def _choose(self, features: list[str]) -> str:
-        self.features.add(feature := self._chance.choice(features))
+    def _choose(self, features: list[str], chance: Random | None = None) -> str:
+        self.features.add(feature := (chance or self._chance).choice(features))
         return feature
 
     def _has(self, feature: str, share: float, chance: Random | None = None) -> bool:
@@ -133,6 +140,9 @@ class Program:
         kind = self._choose(["react", "react", "scripted", "scripted", "plan"])
         if kind == "scripted":
             fields["moves"] = [self._choose(MOVES) for _ in range(chance.randint(1, 3))]
+            if self._workflow_chance.random() < 0.35:
+                place = self._workflow_chance.randint(0, len(fields["moves"]))
+                fields["moves"].insert(place, self._choose(LONG_MOVES, self._workflow_chance))
             fields["pays_at_the_end"] = self._has("clean-up call", 0.2)
             fields["colleague"] = chance.choice(later or [""])
             if fields["pays_at_the_end"] and fields["colleague"] and "consult" in fields["moves"]:
@@ -174,8 +184,20 @@ class Program:
         for index in range(chance.randint(2, 4)):
             needs = chance.sample(range(index), min(index, chance.randint(0, 2)))
             text = " ".join([f"Step {index} ${{input}}", *(f"${{s{n}}}" for n in needs)])
-            steps.append(Step(id=f"s{index}", **self._step(index, text)))
-        return SOP("flow", steps, max_concurrency=chance.choice([1, 16]))
+            steps.append({"id": f"s{index}", **self._step(index, text)})
+        return SOP("flow", self._long_running(steps), max_concurrency=chance.choice([1, 16]))
+
+    def _long_running(self, steps: list[dict[str, Any]]) -> list[Step]:
+        """Adds steps that wait or fail, undos, and a step that only the newer code has."""
+        chance, followers = self._workflow_chance, []
+        for step in steps:
+            if not step.keys() & {"approve", "for_each", "sop"} and self._has("undo", 0.5, chance):
+                step["undo"] = take_back
+            if chance.random() < 0.5:
+                followers += FOLLOWERS[self._choose(list(FOLLOWERS), chance)](step["id"])
+        added = [ADDED_STEP] if self._has("added step", 0.25, chance) and self._is_deployed else []
+        steps[-1]["needs"] = [step.id for step in added]
+        return [*added, *(Step(**step) for step in (*steps, *followers))]
 
     def _step(self, index: int, text: str) -> dict[str, Any]:
         kind = self._choose(STEPS)

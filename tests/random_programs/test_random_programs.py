@@ -4,7 +4,17 @@ import pytest
 
 from rolecall.runtime.replay import log
 from tests.random_programs.checks import check_seed
-from tests.random_programs.programs import CONNECTIONS, MOVES, OFFICE_TOOLS, SPEAKERS, STEPS, TOOLS, Program
+from tests.random_programs.programs import (
+    CONNECTIONS,
+    LONG_MOVES,
+    MOVES,
+    OFFICE_TOOLS,
+    SPEAKERS,
+    STEPS,
+    TOOLS,
+    Program,
+)
+from tests.random_programs.workflows import FOLLOWERS
 from tests.services import postgres, postgres_url  # noqa: F401
 from tests.slow import slow_after
 
@@ -48,6 +58,11 @@ def test_the_seeds_cover_every_feature():
         "refused pictures",
         *CONNECTIONS,
         "skills",
+        *LONG_MOVES,
+        *FOLLOWERS,
+        "undo",
+        "added step",
+        "follow-ups",
     }
 
 

@@ -19,6 +19,9 @@ from tests.random_programs.skill import check_catalogue, skill_call
 
 CARD = "4111 1111 1111 1111"
 OUTAGE = "The model's server is down."
+IGNORED = "Nobody answers this:"
+NEVER_SENT = "never"  # the name of a signal
+PLENTY = "3650d"  # a deadline that no run reaches
 _FAVOURITES = ("stock", "load_skill", "read_skill_file")  # few programs have these, so they are called often
 
 
@@ -38,6 +41,7 @@ class World:
 
     timing: int
     journal_for_children: str | None = None
+    is_deployed: bool = True  # whether the program's newer code is in use
     effects: list[tuple[str, str]] = field(default_factory=list)  # a name and a token for each
     model_calls: int = 0
     has_seen_card: bool = False
@@ -70,7 +74,7 @@ class World:
         self.tick()
         return f"{name} {token}"
 
-    async def person(self, question: Question) -> Approve | Refuse | Reply:
+    async def person(self, question: Question) -> Approve | Refuse | Reply | None:
         await self.delay(question.text)
         return answer_to(question)
 
@@ -103,7 +107,9 @@ class World:
         return f"answer {token}"
 
 
-def answer_to(question: Question) -> Approve | Refuse | Reply:
+def answer_to(question: Question) -> Approve | Refuse | Reply | None:
+    if question.text.startswith(IGNORED):
+        return None
     if question.kind == "human":
         return Reply(f"typed {digest(question.text)}")
     is_refused = question.kind == "tool" and Random(digest(question.args)).random() < 0.2

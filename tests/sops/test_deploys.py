@@ -22,6 +22,7 @@ from rolecall import (
     tool,
 )
 from rolecall.cli import main
+from rolecall.importing import forgetting_imports
 from rolecall.journal.connect import open_store
 from rolecall.testing import ScriptedLLM
 from tests.slow import slow_after
@@ -236,3 +237,52 @@ async def test_changed_is_false_only_in_a_run_that_had_passed_the_point(wrap, wa
         )
     assert result.answer == answer
     assert not (await replay(wrap(payer(is_new=True)), run_id, **OPTIONS)).divergence
+
+
+@pytest.mark.anyio
+async def test_an_edit_never_silently_moves_a_deadline_or_refuses_a_taken_signal():
+    flow = "steps: [{id: a, wait: go, on_error: continue}, {id: b, wait: paid, timeout: 30d, needs: a}]"
+    first = await run(edited({}, flow), **OPTIONS)
+    first = await resume(edited({}, flow), first.run_id, signals={"go": "abc"}, **OPTIONS)
+    renamed = await resume(edited({"paid": "payment"}, flow), first.run_id, **OPTIONS)
+    assert (renamed.waits[0].signal, renamed.due) == ("payment", first.due)
+    for changes in ({"wait: paid, timeout: 30d": "sleep: 1d"}, {"wait: go": "wait: go, output: int"}):
+        with pytest.raises(Diverged):
+            await resume(edited(changes, flow), first.run_id, **OPTIONS)
+
+
+def project(name):
+    Path(name).mkdir()
+    Path(name, "shared_name.py").write_text(f"def pay() -> str:\n    return '{name} paid'\n")
+    Path(name, "flow.yaml").write_text(
+        "steps: [{id: nap, sleep: 1d}, {id: pay, tool: 'shared_name:pay', needs: nap}]"
+    )
+    return f"{name}/flow.yaml"
+
+
+def test_cron_gives_each_run_its_own_project_s_modules(clock, capsys):
+    for name in ("invoice", "refund"):
+        with forgetting_imports():
+            main(["run", project(name), "Go", "-q", "--journal", "runs.db"])
+    assert unfinished(capsys)[0] == 0
+    clock.advance(days=2)
+    assert main(["resume", "--due", "--json", "--journal", "runs.db"]) == 0
+    answers = [json.loads(line)["answer"] for line in capsys.readouterr().out.splitlines()]
+    assert answers == ["invoice paid", "refund paid"]
+
+
+def test_two_modules_of_one_name_are_not_mixed_up():
+    with forgetting_imports():
+        SOP.load(project("invoice"))
+        with pytest.raises(ConfigError, match=r"already has .*invoice.* under the name shared_name"):
+            SOP.load(project("refund"))
+
+
+def test_cron_resumes_no_run_on_another_target_s_code(clock, capsys):
+    flow = "name: invoice\nsteps: [{id: hold, sleep: 1d}, {id: pay, approve: Pay, needs: hold}]"
+    refund = run_sync(edited({"invoice": "refund", "id: pay": "id: repay"}, flow), **OPTIONS)
+    invoice = run_sync(edited({}, flow), **OPTIONS)
+    clock.advance(days=2)
+    assert main(["resume", "--due", "--target", "./flow.yaml", "--journal", "runs.db"]) == 0
+    out, err = capsys.readouterr()
+    assert out == f"{invoice.run_id}: paused\n" and f"other targets: {refund.run_id}" in err

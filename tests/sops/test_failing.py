@@ -6,6 +6,7 @@ import pytest
 
 from rolecall import (
     SOP,
+    Action,
     Approve,
     ConfigError,
     Hook,
@@ -123,6 +124,7 @@ async def test_an_undo_passes_permissions_and_hooks(agency):
     assert "Off: room" in str(error) and agency.done == ["room"] and set(seen) == {"book", "cancel"}
 
 
+@pytest.mark.slow
 async def test_items_passes_and_nested_steps_are_each_undone(agency):
     def sop():
         seats = agency.step("seats", args={"what": "${item}"}, for_each=["1a", "1b"])
@@ -134,8 +136,9 @@ async def test_items_passes_and_nested_steps_are_each_undone(agency):
         )
 
     result = await assert_resumable(sop, "Go")
-    assert result.undone == ["tour", "stay/room", "meal#2", "meal", "seats[1]", "seats[0]"]
-    assert agency.done[6:] == [f"cancel {what}" for what in ("bus", "room", "meal", "meal", "1b", "1a")]
+    assert result.undone[:4] == ["tour", "stay/room", "meal#2", "meal"]
+    assert sorted(result.undone[4:]) == ["seats[0]", "seats[1]"]  # trio may take either first
+    assert agency.done[6:] == [f"cancel {what}" for what in reversed(agency.done[:6])]
 
 
 async def test_a_nested_sop_s_failed_undo_stops_the_outer_one_s_too(agency):
@@ -272,3 +275,75 @@ def test_check_warns_of_what_would_go_ahead_after_a_loop_ran_out(capsys, loop, a
 def test_a_wrong_step_is_explained(step, complaint):
     with pytest.raises(ConfigError, match=complaint):
         SOP("flow", [Step(id="a", prompt="Hi", **step)], roles=[Role()])
+
+
+def flaky_action(asks):
+    """Its own code, which a resume runs again, fails only the first time."""
+    tries = []
+
+    class Fetch(Action):
+        async def run(self, *history):
+            tries.append("try")
+            if len(tries) == 1:
+                raise ConnectionError("The database is down.")
+            return await self.llm.aask("Sum it up.") if asks else "rows"
+
+    return Fetch()
+
+
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize("way_on", [{"on_error": "continue"}, {"retries": 1}])
+async def test_a_passing_error_in_own_code_stands_once_the_run_has_gone_on(way_on, asks):
+    steps = [Step(id="rows", action=flaky_action(asks), **way_on), Step(id="ok", approve="Use ${rows}?")]
+    sop, options = SOP("flow", steps), {"llm": ScriptedLLM(["Two rows."]), **STORED}
+    paused = await run(sop, "Go", **options)
+    assert ("database is down" in paused.pending[0].text) == ("on_error" in way_on)
+    assert (await resume(sop, paused.run_id, answers={paused.pending[0].id: Approve()}, **options)).ok
+
+
+async def test_a_passing_error_in_own_code_does_not_strand_an_undo():
+    agency = Agency()
+    flight = agency.step("flight", undo=tool(agency.cancel, approval=True))
+    sop = SOP("trip", [flight, Step(id="rows", action=flaky_action(False), needs=["flight"])])
+    options = {"llm": ScriptedLLM([]), **STORED}
+    paused = await run(sop, "Go", **options)
+    with pytest.raises(RunError, match="database is down"):
+        await resume(sop, paused.run_id, answers={paused.pending[0].id: Approve()}, **options)
+    assert agency.done == ["flight", "cancel flight"]
+
+
+async def test_work_whose_result_is_of_no_use_is_undone_too():
+    agency = Agency()
+    with pytest.raises(RunError, match="does not fit its output"):
+        await run(SOP("trip", [agency.step("flight", output=int)]))
+    with pytest.raises(RunError, match='has no "price"'):
+        await run(SOP("trip", [agency.step("hotel")], result="${hotel.price}"))
+    assert agency.done == ["flight", "cancel flight", "hotel", "cancel hotel"]
+
+
+async def test_a_paused_result_tells_of_the_steps_that_have_failed():
+    agency = Agency()
+    agency.broken.add("car")
+    steps = [agency.step("car"), Step(id="legal", approve="Legal?"), Step(id="pay", approve="Pay?")]
+    result = await run(
+        SOP("trip", steps), on_question=lambda asked: None if asked.text == "Pay?" else False, **STORED
+    )
+    assert (result.stop, result.stops) == ("paused", {"car": "error", "legal": "cancelled"})
+
+
+@pytest.mark.parametrize(
+    ("audit", "advice"),
+    [
+        (
+            "{id: audit, prompt: Hi, on_error: continue, repeat: {max: 3, until: audit, on_max: fail}}",
+            "Drop its",
+        ),
+        (
+            "{id: audit, sop: {steps: [{id: a, prompt: Hi, repeat: {max: 3, until: a}}]}}",
+            '"audit/a" may run out',
+        ),
+    ],
+)
+def test_check_warns_of_a_nested_loop_and_of_one_that_may_fail(capsys, audit, advice):
+    Path("flow.yaml").write_text(f"steps: [{audit}, {{id: pay, approve: Pay, needs: [audit]}}]")
+    assert main(["check", "flow.yaml"]) == 0 and advice in capsys.readouterr().out

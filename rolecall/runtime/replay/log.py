@@ -46,6 +46,7 @@ class Playback:
     read_only: bool = False  # this is `replay`, so nothing new may happen
     takes_new_messages: bool = False  # what the code says now replaces the recorded message
     abandoned: dict[str, float] = field(default_factory=dict)  # see `abandoned_calls`
+    standing_errors: dict[str, Data] = field(default_factory=dict)  # see `standing_errors`
     # Each call of a `finally` block that a resume set aside: its outermost turn or step, and its digest.
     cleanup_calls: set[tuple[str, str]] = field(default_factory=set)
     forked_at: int = -1  # calls that were under way at this seq belong to the parent run, and are simply made
@@ -137,11 +138,11 @@ class ReplayLog:
         return self.playback.comparer.first_release_before >= 0
 
     def withdraw_question(self, key: str) -> None:
-        """Let the code do something else in place of a question or a wait that is still open."""
+        """Let the code do something else in place of a question, or a wait with no time, that is still open."""
         start = self.last_start(key)
         if (
             start
-            and start.kind in ("question", "wait")
+            and (start.kind == "question" or (start.kind == "wait" and start.due is None))
             and self._is_open(start)
             and key not in self.playback.abandoned
         ):
@@ -195,7 +196,18 @@ class ReplayLog:
             self._check_head()
         return self._ordered[index]
 
+    def repeat_standing_error(self, key: str) -> None:
+        """The code is about to do something new. If its turn had raised by then, and that stands, raise it again."""
+        errors = self.playback.standing_errors
+        if not errors or key in self._starts or key in self.playback.abandoned:
+            return
+        for turn in places_around(key):
+            if turn in errors and not any(self.still_to_come(turn)):
+                raise self.playback.checkpointer.codec.decode_error(errors[turn])
+
     async def wait_until_next(self, kind: EventKind, key: str) -> Event | None:
+        if not self.has(kind, key):
+            self.repeat_standing_error(key)
         await self._wait_for(self._index.get((kind, key), len(self._ordered)))
         if self.read_only and not self.has(kind, key):
             self._stop_replay(f"has a new {kind.replace('_', ' ')} at {key}")
@@ -289,6 +301,7 @@ class ReplayLog:
 
     async def wait_to_perform(self, key: str) -> None:
         """Wait until work that has no recorded result may be done."""
+        self.repeat_standing_error(key)
         # The user's own code gave this call up. It gets the time to do so again, since nothing else can.
         if seconds := self.playback.abandoned.get(key):
             await anyio.sleep(2 * seconds + PATIENCE)
@@ -345,7 +358,8 @@ class ReplayLog:
         if start.kind == kind and self.playback.comparer.is_same(start, request, digest):
             return
         # Another call may stand in for a model call or a wait that never ended. A tool may have had its effect.
-        is_harmless = start.kind in ("model_call", "wait") or start.seq <= self.playback.forked_at
+        loses_no_time = start.kind == "wait" and start.due in (None, request.get("due"))
+        is_harmless = start.kind == "model_call" or loses_no_time or start.seq <= self.playback.forked_at
         if not (is_harmless and self._is_open(start)):
             self.diverge(start, f"now {doing(kind, request, start.data if start.kind == kind else None)}")
         for event in list(self.still_to_come(key)) if self.follows(key) else ():

@@ -11,6 +11,7 @@ from rolecall.runtime.lines import Lines
 from rolecall.runtime.options import release
 from rolecall.runtime.replay.comparing import Comparer
 from rolecall.runtime.replay.log import Playback, ReplayLog
+from rolecall.runtime.replay.rewind import standing_errors
 from rolecall.runtime.replay.sorting import abandoned_calls, changes_in, premature_cleanup
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import enclosing_scope
@@ -74,5 +75,6 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
         premature = {event.seq for event in premature_cleanup(later)}
         later = [event for event in later if event.seq not in premature]
     playback.abandoned = abandoned_calls(later)
+    playback.standing_errors = standing_errors(later)
     run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
     return run.replay

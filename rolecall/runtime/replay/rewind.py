@@ -13,6 +13,7 @@ from rolecall.journal.events import (
     RESULT_KINDS,
     UNDO,
     USERS_CALLS,
+    Data,
     Event,
     is_result,
     is_under,
@@ -22,14 +23,8 @@ from rolecall.journal.events import (
 from rolecall.limits import Limits, StopReason
 from rolecall.messages import output_of, with_text
 from rolecall.runtime.replay.sorting import premature_cleanup
-from rolecall.runtime.result import RunResult, all_events
+from rolecall.runtime.result import RunResult, has_ended
 from rolecall.values import value_data
-
-
-def has_ended(result: RunResult) -> bool:
-    """Whether the run came to its own end. A turn that was cut short gives `stop` without ending the run."""
-    end = all_events(result)[-1]
-    return end.kind == "run_finished" and not end.early
 
 
 def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
@@ -84,6 +79,24 @@ def _failed_calls(events: list[Event], errors: dict[str, str]) -> list[Event]:
             void += [e for e in after if e is last or e.kind != "child_run"]  # the children beside it stand
             void += _turns_behind(events, last, over)
     return void
+
+
+def standing_errors(events: list[Event]) -> dict[str, Data]:
+    """By the key of a step's turn, an exception that the run has gone on from, by `on_error`, a retry or an undo.
+
+    It may have come from the role's own code, such as a lost connection, which need not raise it a second time.
+    """
+    found = {}
+    for error in (event for event in events if event.kind == "error" and "exception" in event.data):
+        turn, later, around = _place(error), _later(events, error), set(places_around(error.key))
+        was_taken_again = any(is_under(e.key, turn) and _starts_work(e) for e in later) or any(
+            e.key == turn or (e.kind == "timed_out" and _place(e) in around) for e in later
+        )
+        is_allowed = any("continued" in e.data and e.key in around for e in later)
+        is_retried = any(e.kind == "note" and _place(e) in around - {turn} for e in later)
+        if not was_taken_again and (is_allowed or is_retried or _led_to_undoing(events, error)):
+            found[turn] = error.exception
+    return found
 
 
 def _was_caught(events: list[Event], failed: Event) -> bool:

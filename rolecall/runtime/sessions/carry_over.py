@@ -7,10 +7,9 @@ from rolecall.journal.events import Data, Event
 from rolecall.journal.patches import same
 from rolecall.limits import StopReason
 from rolecall.runtime.replay.folding import fold
-from rolecall.runtime.replay.rewind import has_ended
 from rolecall.runtime.replay.state_codecs import RecordCodec
 from rolecall.runtime.replay.stored_fields import StoredFields
-from rolecall.runtime.result import RunResult, all_events
+from rolecall.runtime.result import RunResult, all_events, has_ended
 from rolecall.runtime.sessions.snapshot import PartSnapshot, Snapshot, drop_summarised, load
 from rolecall.runtime.state import Unfinished
 

@@ -24,8 +24,7 @@ from rolecall.journal.store import RunInfo, Store, Writer
 from rolecall.journal.turns import turns_of
 from rolecall.limits import StopReason
 from rolecall.runtime.options import Journal
-from rolecall.runtime.replay.rewind import has_ended
-from rolecall.runtime.result import RunResult, stored_result
+from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.scope import enclosing_scope
 from rolecall.runtime.storage import opened
 
@@ -54,8 +53,9 @@ def first_under_way(store: Store, turns: Sequence[RunInfo]) -> RunInfo | None:
 
 def refuse_if_paused(session: str, last: RunResult) -> None:
     if last.stop is StopReason.paused:
+        way_on = "Answer its question and resume that run" if last.pending else "Let that run's wait end"
         raise SessionPaused(
-            f'Session "{session}" is paused in run {last.run_id}. Answer its question and resume that run, '
+            f'Session "{session}" is paused in run {last.run_id}. {way_on}, '
             "or send the message with interrupt=True (--interrupt) to close it.",
             last,
         )
