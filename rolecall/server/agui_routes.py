@@ -39,6 +39,8 @@ async def run_agent(name: str, body: core.RunAgentInput, service: ForCaller) -> 
     A request with a `runId` that was sent before follows the same run again.
     """
     service.check_name(name)
+    if not (body.thread_id + body.run_id).isprintable():
+        raise ConfigError("threadId and runId must be printable text.")
     if body.resume:
         run_id, start = await _resume(service, body.resume)
     else:
@@ -106,7 +108,11 @@ def _last_event(
     elif reply:
         finished.result = json.loads(json_line(output_of(reply)))
     elif result.stop not in (StopReason.finished, StopReason.paused):
-        text = outcome.error or f"The run stopped without an answer: {result.stop.value}."
+        text = (
+            outcome.error.detail
+            if outcome.error
+            else f"The run stopped without an answer: {result.stop.value}."
+        )
         return core.RunErrorEvent(message=text, code=result.stop.value, usage=usage)
     return finished
 

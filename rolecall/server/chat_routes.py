@@ -28,7 +28,7 @@ from rolecall.server.updates import Update
 router = APIRouter(prefix="/v1", tags=["OpenAI"], route_class=GuardedRoute)
 # A chat window has nothing but its text box, so a question is answered there.
 _ANSWER = re.compile(
-    r"[\s`]*(approve|refuse|reply)\s+([\w-]+):([0-9a-f]{8})\b`?(.*)", re.DOTALL | re.IGNORECASE
+    r"[\s`]*(approve|refuse|reply)\s+([\w-]+):([0-9a-f]{8})\b[`.。]*(.*)", re.DOTALL | re.IGNORECASE
 )
 _FINISH_REASONS = {StopReason.blocked: "content_filter"} | dict.fromkeys(
     (StopReason.finished, StopReason.paused, StopReason.cancelled), "stop"
@@ -60,13 +60,15 @@ async def create_chat_completion(
     """Runs a target on the last message. A run that pauses says so in its reply, with the id to answer."""
     body.refuse_what_cannot_be_given()
     service.check_name(body.model)
-    task, history = task_and_history([message.said() for message in body.messages])
-    if command := _ANSWER.fullmatch(task.content):
+    said = [message.said() for message in body.messages]
+    task, history = task_and_history(said)
+    if said[-1].role == "user" and (command := _ANSWER.fullmatch(said[-1].text)):
         verb, run_id, question_id, words = command.groups()
         start = (await service.info(run_id)).events
         await service.answer(run_id, question_id, _answer(verb.lower(), words.strip()))
     else:
-        conversation = x_conversation if body.conversation is None else body.conversation
+        in_header = x_conversation and x_conversation.encode("latin-1").decode(errors="replace")  # UTF-8
+        conversation = in_header if body.conversation is None else body.conversation
         start, run_id = (
             0,
             await service.submit(
@@ -138,7 +140,7 @@ class _Completion:
     async def _outcome(self) -> Outcome:
         outcome = await self.service.outcome(self.run_id)
         if outcome.error:
-            raise ApiError(500, "run_failed", outcome.error, run_id=self.run_id)
+            raise outcome.error
         return outcome
 
     def _text(self, result: RunResult) -> str:

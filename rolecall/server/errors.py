@@ -12,6 +12,7 @@ from starlette.responses import Response
 from rolecall.errors import ConfigError, QueueFull, RolecallError, SessionPaused
 from rolecall.journal.store import AnswerTaken
 from rolecall.values import json_line
+from rolecall.workers.runs import NoSuchRun
 
 log = logging.getLogger("rolecall.server")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -68,6 +69,8 @@ def as_api_error(error: Exception, *, is_open: bool = True) -> ApiError:
             run_id = error.result.run_id
             text = f'The conversation is paused in run {run_id}. Answer that, or close it with "interrupt": true.'
             return ApiError(409, "conversation_paused", text, run_id=run_id)
+        case NoSuchRun():
+            return ApiError(404, "run_not_found", "The run has been deleted.")
         case AnswerTaken():
             return ApiError(409, "answered", str(error))
         case ConfigError():

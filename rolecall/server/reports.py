@@ -11,6 +11,7 @@ from rolecall.observe.usage import Usage, usage_of
 from rolecall.questions import question_to_json
 from rolecall.runtime.result import RunResult, all_events, reply_of
 from rolecall.server.service import Outcome, Service
+from rolecall.server.updates import without_error
 
 
 def answer_of(service: Service, result: RunResult) -> Message | None:
@@ -19,7 +20,9 @@ def answer_of(service: Service, result: RunResult) -> Message | None:
         reply_of(result),
         result.stop not in (StopReason.paused, StopReason.error, StopReason.cancelled),
     )
-    return reply if reply and is_over and (not reply.send_to or "everything" in service.show) else None
+    if not (reply and is_over) or (reply.send_to and "everything" not in service.show):
+        return None
+    return without_error(reply, service.show)
 
 
 def state_of(outcome: Outcome) -> Data:
@@ -29,7 +32,7 @@ def state_of(outcome: Outcome) -> Data:
         "pending": list(map(question_to_json, result.pending)),
         "waits": list(map(asdict, result.waits)),
         "due": result.due and result.due.timestamp(),
-        "error": outcome.error,
+        "error": outcome.error and outcome.error.detail,
     }
 
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from fastapi import Depends
 from starlette.requests import Request
 
-from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, suggest
+from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, SessionPaused, suggest
 from rolecall.journal.reading import is_due, is_submitted
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
@@ -25,9 +25,10 @@ from rolecall.runtime.storage import opened
 from rolecall.runtime.threads import in_thread
 from rolecall.server.access import Caller
 from rolecall.server.drafts import Cursor
-from rolecall.server.errors import ApiError, log
-from rolecall.server.updates import Show, Update, Updates, is_public, is_restated
+from rolecall.server.errors import ApiError, as_api_error, log
+from rolecall.server.updates import Show, Update, Updates, is_public, is_restated, without_error
 from rolecall.text import brief, short_hash
+from rolecall.workers.orders import refuse_if_session_is_paused
 from rolecall.workers.runner import Runner
 from rolecall.workers.runs import NotServed, Runs
 
@@ -50,7 +51,7 @@ class Outcome:
     """How a run has stopped. `error` is only as much as clients may know."""
 
     result: RunResult
-    error: str | None
+    error: ApiError | None
 
 
 class Service:
@@ -128,7 +129,10 @@ class Service:
         return await self._in_store(is_due, info)
 
     async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
-        await self.info(run_id)
+        if (await self.info(run_id)).status == "cancelled":
+            raise ApiError(
+                409, "cancelled", "The run was cancelled, or closed by its conversation's next turn."
+            )
         if isinstance(answer, Reply) and not answer.text.strip():
             raise ConfigError("The reply is empty. Write something first, since an answer cannot be changed.")
         await self.runs.answer(run_id, question_id, answer)
@@ -142,8 +146,19 @@ class Service:
         try:
             return Outcome(await self.runs.result(run_id, paused=True), None)
         except RunError as error:
-            hidden = f"The run failed. The server's owner can see why with: rolecall show {run_id}"
-            return Outcome(error.result, str(error) if "errors" in self.show else hidden)
+            return Outcome(error.result, await self._failure(await self.info(run_id), error))
+
+    async def _failure(self, info: RunInfo, error: RunError) -> ApiError:
+        if not info.events and (session := info.meta.get("session")):
+            try:  # the turn ahead of it may have paused since it was submitted
+                await self._in_store(refuse_if_session_is_paused, session)
+            except SessionPaused as paused:
+                return as_api_error(paused)
+        hint = "" if info.events or info.meta["task"] else " It had no task, which its target may need."
+        hidden = f"The run failed.{hint} The server's owner can see why with: rolecall show {info.run_id}"
+        return ApiError(
+            500, "run_failed", str(error) if "errors" in self.show else hidden, run_id=info.run_id
+        )
 
     async def updates(
         self, run_id: str, after: Cursor | None = None, *, paused: bool = True
@@ -186,7 +201,7 @@ class Service:
     async def messages(self, conversation: str) -> list[Message]:
         session = await self._own_session(conversation)
         said = await self._in_thread(lambda store: messages_of(store, session))
-        public = [message for message in said if is_public(message, self.show)]
+        public = [without_error(message, self.show) for message in said if is_public(message, self.show)]
         return [
             now for before, now in zip([None, *public], public, strict=False) if not is_restated(now, before)
         ]
@@ -220,7 +235,13 @@ class Service:
 
 
 def _latest_turn(store: Store, session: str) -> RunInfo | None:
-    return next((turn.run for turn in turns_of(store, session) if turn.run), None)
+    """One that failed before it began counts only if there is no other, as it would hide a paused one."""
+    unstarted = None
+    for run in (turn.run for turn in turns_of(store, session) if turn.run):
+        if run.events or run.status != "error":
+            return run
+        unstarted = unstarted or run
+    return unstarted
 
 
 def _is_full(store: Store, most: int, run_id: str | None) -> bool:

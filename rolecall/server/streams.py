@@ -11,9 +11,10 @@ from sse_starlette import EventSourceResponse
 from rolecall.server.errors import ApiError, as_api_error
 from rolecall.server.service import Service
 from rolecall.values import json_line
+from rolecall.workers.runner import Runner
 
 _STALLED = 60.0  # seconds for which a client may read nothing before it is dropped
-_AT_SHUTDOWN = 25.0  # seconds in which a stream may still end by itself
+_AT_SHUTDOWN = 25.0  # seconds in which a stream from workers may still end by itself
 
 
 def frame(data: object, event: str = "", event_id: str = "") -> bytes:
@@ -26,7 +27,7 @@ def event_stream(
     run_id: str,
     frames: AsyncGenerator[bytes],
     on_error: Callable[[ApiError], bytes],
-    grace: float = _AT_SHUTDOWN,
+    grace: float | None = None,
 ) -> EventSourceResponse:
     """The status line is sent by the time that anything can fail, so an error is the stream's last frame."""
 
@@ -38,6 +39,8 @@ def event_stream(
         except Exception as error:
             yield on_error(as_api_error(error, is_open=service.runs.is_open))
 
+    if grace is None:  # a Runner ends its streams, with the reply or an error, once its own grace is over
+        grace = service.runs.grace + 1 if isinstance(service.runs, Runner) else _AT_SHUTDOWN
     return EventSourceResponse(
         guarded(), headers=run_header(run_id), sep="\n", send_timeout=_STALLED, shutdown_grace_period=grace
     )

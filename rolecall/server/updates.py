@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rolecall.graph.results import Failure
 from rolecall.journal.events import LIVE_KINDS, Data, Event, outermost_of, parent_of, places_around
-from rolecall.messages import Message, files_of, output_of
+from rolecall.messages import Message, files_of, json_text, output_of
 from rolecall.server.drafts import Cursor, Draft, Piece
 from rolecall.text import short_hash
 
@@ -32,9 +33,20 @@ def is_public(message: Message, show: frozenset[Show]) -> bool:
 
 
 def is_restated(message: Message, previous: Message | None) -> bool:
-    """An SOP publishes its result, which most often its last step has just said."""
-    is_result = message.cause_by == "FinalAnswer" and not message.sent_from
-    return is_result and previous is not None and previous.content == message.content
+    """An SOP, or the role whose mode it is, publishes its result, which most often its last step has just said."""
+    if previous is None or previous.content != message.content or message.cause_by != "FinalAnswer":
+        return False
+    is_of_a_step = previous.cause_by != "FinalAnswer" and "FinalAnswer" in previous.cause_types
+    return is_of_a_step or not message.sent_from
+
+
+def without_error(message: Message, show: frozenset[Show]) -> Message:
+    """An SOP's result may be the failure of a step with `on_error: continue`."""
+    failure = message.instruct_content
+    if "errors" in show or not isinstance(failure, Failure):
+        return message
+    plain = Failure(error="The step failed.", timed_out=failure.timed_out)
+    return message.model_copy(update={"content": json_text(plain), "instruct_content": plain})
 
 
 def message_data(message: Message) -> Data:
@@ -166,7 +178,7 @@ class Updates:
         if not is_public(event.message, self._show) or is_restated(event.message, self._last_said):
             return None
         self._last_said = event.message
-        return "message", {"id": _id_of(event.key), **message_data(event.message)}
+        return "message", {"id": _id_of(event.key), **message_data(without_error(event.message, self._show))}
 
     def _tool_call(self, event: Event) -> tuple[str, Data] | None:
         if self._is_hidden(event) or self._is_repeat("tool_call", event.key):

@@ -26,6 +26,7 @@ from rolecall.runtime.options import Journal, RunOptions
 from rolecall.runtime.resume import resume_run
 from rolecall.runtime.run import Run
 from rolecall.runtime.runner import start
+from rolecall.runtime.sessions.queue import follow_earlier_turns
 from rolecall.runtime.storage import listing_of
 from rolecall.runtime.target import target_of
 from rolecall.runtime.tasks import leaf_error
@@ -279,8 +280,11 @@ class Attempt(ABC):
         order, codec, built = state.orders[0], Codec(), target_of(target)
         limits = layered(context.options.get("limits"), state.limits)
         options |= {"limits": limits, "journal": context.journal, "run_id": self._id}
-        # An SOP remembers nothing, so for it a session only lists the runs and keeps them in order.
-        if "session" in order and built.describe()["kind"] != "sop":
+        if "session" in order and built.describe()["kind"] == "sop":  # which carries nothing over
+            await follow_earlier_turns(
+                context.journal, order["session"], self._id, writer, order["interrupt"]
+            )
+        elif "session" in order:
             options |= {"session": order["session"], "interrupt": order["interrupt"]}
         built.recall(codec.decode(order.get("history") or []))
         return (await start(target, codec.decode(order["task"]), options, adjust=adjust, writer=writer)).stop

@@ -25,6 +25,7 @@ _LOOK_EVERY = 0.25  # seconds
 class _Job:
     info: RunInfo
     attempt: LocalAttempt | None = None
+    wait_for_slot: anyio.CancelScope | None = None
     is_woken: bool = True  # something has come since its last attempt began
 
 
@@ -50,9 +51,11 @@ class Dispatcher:
             self._to_start.send_nowait(job)
 
     def drop(self, run_id: str) -> None:
-        """Stop the calls of a run that has been taken away."""
+        """Stop the calls of a run that has been taken away, or free its place in the queue."""
         if (job := self._jobs.get(run_id)) and job.attempt:
             job.attempt.leave(now=True)
+        elif job and job.wait_for_slot:
+            job.wait_for_slot.cancel()
 
     def leave(self) -> None:
         """Start no more calls. `work` returns once those under way have finished, or had their grace period."""
@@ -111,12 +114,16 @@ class Dispatcher:
             del self._jobs[run_id]
 
     async def _attempt(self, job: _Job) -> bool | None:
-        async with self._slots:
+        with anyio.CancelScope() as job.wait_for_slot:
+            await self._slots.acquire()
+        if job.wait_for_slot.cancelled_caught:
+            return False
+        try:
             if self.is_leaving:
                 return True
             with self._feeds.feeding(job.info.run_id) as feed:
                 job.attempt = LocalAttempt(self._context, job.info, feed, self._own_deps)
-                try:
-                    return await job.attempt.execute()
-                finally:
-                    job.attempt = None
+                return await job.attempt.execute()
+        finally:
+            job.attempt = None
+            self._slots.release()

@@ -62,7 +62,7 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
         self._options = checked_options(
             RunOptions(llm=llm, limits=limits, deps=deps, hooks=hooks, budget=budget, on_event=on_event)
         )
-        self._concurrency, self._max_queue, self._grace = concurrency, max_queue, grace
+        self._concurrency, self._max_queue, self.grace = concurrency, max_queue, grace
         self._feeds, self._own_deps = Feeds(), OwnDeps(can_be_made=deps_for is not None)
         self._dispatcher: Dispatcher | None = None
         self._arriving: Counter[str] = Counter()  # submissions that are being stored
@@ -81,7 +81,7 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
         try:
             async with opened(self.journal, create=True) as self._store, background_tasks() as tasks:
                 context = WorkerContext(
-                    self._store, self.journal, self._targets, self._options, self._grace, self._deps_for
+                    self._store, self.journal, self._targets, self._options, self.grace, self._deps_for
                 )
                 dispatcher = Dispatcher(context, self._concurrency, self._feeds, self._own_deps)
                 await dispatcher.look_for_work()

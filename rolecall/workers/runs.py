@@ -40,6 +40,10 @@ class NotServed(ConfigError):
     """No worker or Runner has a target of that name."""
 
 
+class NoSuchRun(JournalError):
+    """It was never submitted, or has been deleted."""
+
+
 @dataclass(frozen=True)
 class Submission:
     run_id: str
@@ -105,10 +109,12 @@ class Runs(ABC):
         facts |= {"history": codec.encode(list(history))} if history else {}
         order = orders.new_order("start", limits, task=codec.encode(message), **facts)
         said = order["task"] and {key: value for key, value in order["task"]["v"].items() if key != "id"}
+        # A session has a history of its own, so there the one that is given may be left out the second time.
+        before = [] if session else [[each.role, each.content] for each in history]
         meta = {
             "target": name,
             "task": brief(codec.scrub(message.content), 200) if message else "",
-            "submitted": short_hash(json.dumps([name, said], sort_keys=True), 16),
+            "submitted": short_hash(json.dumps([name, said, *before], sort_keys=True), 16),
         }
         meta |= {"session": session} if session else {}
         meta |= {} if caller is None else {"caller": check_name("A caller's id", caller, slash=True)}
@@ -129,7 +135,7 @@ class Runs(ABC):
         """A run's `status`, `meta` and `summary`, as they are now."""
         info = await self._in_store(Store.info, check_name("A run id", run_id, slash=True))
         if info is None:
-            raise JournalError(f'The journal has no run "{run_id}". `rolecall runs` lists them.')
+            raise NoSuchRun(f'The journal has no run "{run_id}". `rolecall runs` lists them.')
         self._check_is_ours(info)
         return info
 

@@ -206,3 +206,25 @@ async def test_a_wrong_request_is_explained(site, change, complaint):
         "/v1/chat/completions", json={"model": "echo", "messages": [user("Hi")]} | change
     )
     assert response.status_code in (400, 404) and complaint in response.json()["error"]["message"]
+
+
+async def test_an_approval_counts_after_other_words_and_with_a_full_stop(site):
+    paused = await ask(site, "desk", "I paid twice.")
+    approval = re.search(r"approve [^`]+", text(paused))[0]
+    assert text(await ask(site, "desk", "Yes", f"{approval}.")) == "Order 7 is refunded."
+
+
+async def test_an_idempotency_key_does_not_answer_for_another_history(site):
+    def agree_to(what):
+        said = (what, {"role": "assistant", "content": "Sure?"}, "Yes")
+        return ask(site, "echo", *said, extra_headers={"Idempotency-Key": "k"})
+
+    assert (await agree_to("Delete A")).id == (await agree_to("Delete A")).id
+    with pytest.raises(openai.BadRequestError, match="another target or task"):
+        await agree_to("Delete B")
+
+
+async def test_a_conversation_s_header_may_be_chinese(site):
+    body = {"model": "echo", "messages": [user("Hi")]}
+    await site.http.post("/v1/chat/completions", json=body, headers={"X-Conversation": "会话".encode()})
+    assert [each["id"] for each in (await site.http.get("/conversations")).json()] == ["会话"]

@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rolecall import Runner
+from rolecall import SOP, Role, Runner, Step
 from rolecall.server import app
 from rolecall.server.drafts import Cursor, Draft
+from rolecall.testing import ScriptedLLM, call
 from tests.server import desk
 from tests.server.conftest import on_a_port, served, texts
 
@@ -189,3 +191,64 @@ async def test_half_of_a_surrogate_pair_is_carried(site):
     headers = {"Content-Type": "application/json"}
     sent = await site.http.post("/runs", content='{"target": "echo", "task": "a\\ud83d"}', headers=headers)
     assert (await site.events(sent.json()["id"]))[-1].data["answer"] == "a\ud83d"
+
+
+async def test_interrupt_closes_an_sop_s_paused_turn(site):
+    first = await site.submit("flow", conversation="c")
+    (question,) = (await site.result(first))["pending"]
+    second = await site.submit("flow", conversation="c", interrupt=True)
+    assert [(await site.result(run_id))["status"] for run_id in (second, first)] == ["paused", "cancelled"]
+    late = await site.http.post(
+        f"/runs/{first}/answers", json={"question": question["id"], "answer": "approve"}
+    )
+    assert (late.status_code, late.json()["error"]["code"]) == (409, "cancelled")
+
+
+@pytest.mark.parametrize("as_mode", [False, True])
+@pytest.mark.parametrize("show", [[], ["errors"]])
+async def test_a_step_that_may_fail_keeps_its_error_from_clients(show, as_mode):
+    sop = SOP("flow", [Step(id="notify", role=desk.broken(), prompt="Go", on_error="continue")])
+    target = Role(mode=sop, llm=desk.then_answer()) if as_mode else sop
+    async with served(Runner({"a": target}, journal="runs.db"), show=show) as site:
+        events = await site.events(await site.submit("a", conversation="c"))
+        seen = [events[-1].data, events[:-1], (await site.http.get("/conversations/c")).json()]
+    assert events[-1].data["output"]["failed"] is True
+    assert ["CRASH-SECRET" in repr(each) for each in seen] == [bool(show)] * 3
+
+
+async def test_a_role_whose_mode_is_an_sop_says_its_answer_once():
+    role = Role("Host", mode=SOP("flow", [Step(id="a", prompt="Hi")]), llm=desk.then_answer(answer="Go"))
+    async with served(Runner({"a": role, "echo": desk.echo}, journal="runs.db")) as site:
+        for target in ("a", "echo"):
+            events = await site.events(await site.submit(target, "Go", conversation=target))
+            stored = (await site.http.get(f"/conversations/{target}")).json()
+            assert (texts(events), [message["text"] for message in stored]) == (["Go"], ["Go", "Go"])
+
+
+async def test_a_cancelled_run_gives_up_its_place_in_the_queue():
+    async with served(Runner(desk.TARGETS, journal="runs.db", concurrency=1, max_queue=1, grace=0)) as site:
+        await site.submit("poet")
+        await site.http.post(f"/runs/{await site.submit('echo')}/cancel")
+        while (await site.http.post("/runs", json={"target": "echo", "task": "Go"})).status_code == 429:
+            await anyio.sleep(0.01)
+        assert (await site.http.post("/runs", json={"target": "echo", "task": "Go"})).status_code == 429
+
+
+async def test_a_turn_behind_one_that_then_pauses_is_told_so_and_hides_nothing():
+    gate = anyio.Event()
+
+    async def reply(request):
+        await gate.wait()
+        return call("refund", order=1)
+
+    role = Role(tools=[desk.refund], llm=ScriptedLLM(reply))
+    async with served(Runner({"a": role}, journal="runs.db")) as site:
+        first, second = [await site.submit("a", conversation="c") for _ in range(2)]
+        gate.set()
+        assert f"paused in run {first}" in (await site.result(second))["error"]
+        (listed,) = (await site.http.get("/conversations")).json()
+    assert (listed["run_id"], listed["status"]) == (first, "paused")
+
+
+async def test_a_run_that_needed_a_task_says_so(site):
+    assert "It had no task" in (await site.result(await site.submit("echo", None)))["error"]

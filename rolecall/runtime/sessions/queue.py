@@ -172,6 +172,16 @@ async def queued_turn(
                 await call_store(store, _leave, turn, writer is None)
 
 
+async def follow_earlier_turns(
+    journal: Journal, session: str, run_id: str, writer: Writer, interrupt: bool
+) -> None:
+    """For a submitted turn that builds on none of them. A paused one is closed with `interrupt`, and else raises."""
+    async with queued_turn(journal, session, run_id, writer, None) as place:
+        await place.wait(None, interrupt=interrupt)
+        if place.previous and place.previous.stop is StopReason.paused:
+            await call_store(place.store, place.close_earlier)
+
+
 def _join(store: Store, session: str, run_id: str) -> Writer:
     info = store.info(run_id)
     if info and (info.meta, info.status, info.events) == ({"session": session}, "crashed", 0):
