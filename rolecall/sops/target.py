@@ -112,7 +112,9 @@ class SOPTarget(Target):
         # A typed result keeps the words that it was published with, as in a Team.
         said = next((m for m in reversed(env.router.history) if m.instruct_content is value), answer)
         answer = answer.model_copy(update={"content": said.content})
-        if not any(answer.content == reply.content for reply in run.replies):  # which have passed already
+        if not any(
+            answer.content == reply.content for reply in run.work.replies
+        ):  # which have passed already
             answer = await screen_output(current_scope(), answer)
         env.router.publish(answer, current_scope(), deliver=False, result=True)
 
