@@ -6,6 +6,7 @@ work, and a resume finds it in the same place.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ from rolecall.journal.events import Data, in_force
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import Store
 from rolecall.limits import StopReason
-from rolecall.messages import Message
+from rolecall.messages import FOLLOW_UP, Message
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.screening import screen_input
 from rolecall.runtime.target import Target
@@ -39,6 +40,13 @@ class _Mailbox:
     def __init__(self) -> None:
         self.lock = anyio.Lock(fast_acquire=True)  # keeps them in their order
         self.first_unread = 0
+        self.looks = Counter[int]()  # how often all was quiet after so many turns
+
+
+def as_follow_up(message: Message) -> Message:
+    if FOLLOW_UP in message.cause_types:
+        return message
+    return message.model_copy(update={"cause_types": (*message.cause_types, FOLLOW_UP)})
 
 
 def open_mailbox(root: Scope, target: Target) -> None:
@@ -77,7 +85,10 @@ async def deliver_last_messages(root: Scope) -> bool:
     """When all is quiet. The place is named by the turns so far, since a resume may start at any checkpoint."""
     if not _may_have_mail(root):
         return False
-    with root.branch(f"(after {root.run.activity.turns_begun.total()} turns)") as scope:
+    turns, looks = root.run.activity.turns_begun.total(), root.run.resources.singleton(_Mailbox).looks
+    again = "+" * looks[turns]  # if the last message gave nobody a turn after all
+    looks[turns] += 1
+    with root.branch(f"(after {turns} turns){again}") as scope:
         return await deliver_messages(scope, closing=True)
 
 
@@ -137,7 +148,7 @@ async def _deliver(scope: Scope, box: _Mailbox, key: str, number: int, message: 
         if number in box.published and not recorded:  # another role was quicker after the resume
             return False
         box.published.add(number)
-        gave_work = box.target.deliver(passed, sent=number)
+        gave_work = box.target.deliver(as_follow_up(passed), sent=number)  # a hook may have made a new one
     if passed is not message and not recorded:
         await scope.run.flush()
         await _overwrite(scope, number, {"message": Codec().encode(passed)})

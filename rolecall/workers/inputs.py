@@ -13,6 +13,7 @@ from rolecall.journal.reading import UNDER_WAY, read_events
 from rolecall.journal.store import RunInfo, Store
 from rolecall.messages import Message
 from rolecall.questions import Answer, answer_to_json
+from rolecall.runtime.mailbox import as_follow_up
 from rolecall.runtime.result import has_ended, stored_result
 from rolecall.runtime.resume import checked_answers
 from rolecall.runtime.sessions.queue import refuse_if_closed
@@ -46,7 +47,7 @@ def put_message(store: Store, info: RunInfo, message: Message) -> None:
         raise ConfigError(
             f"Run {run_id} is of an SOP, which has no role to read a message. Send it a signal."
         )
-    entry = {"version": 1, "message": Codec().encode(message)}
+    entry = {"version": 1, "message": Codec().encode(as_follow_up(message))}
     is_open = info.status in (*UNDER_WAY, "paused")
     if not (is_open and mail.append(store, run_id, mail.MESSAGES, entry, unless=has_closed)):
         raise ConfigError(f"Run {run_id} has stopped, so it takes no message. Submit that as a new run.")

@@ -23,7 +23,7 @@ from rolecall.journal.reading import UNDER_WAY, is_due, read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
-from rolecall.messages import FOLLOW_UP, Message
+from rolecall.messages import Message
 from rolecall.questions import Answer
 from rolecall.runtime.options import Journal, checked_options
 from rolecall.runtime.result import RunResult, stored_result
@@ -231,8 +231,7 @@ class Runs(ABC):
             raise ConfigError(
                 "A message for a run goes where its task went, so it has no send_to or sent_from."
             )
-        follow_up = message.model_copy(update={"cause_types": (*message.cause_types, FOLLOW_UP)})
-        await self._in_store(inputs.put_message, await self.info(run_id), follow_up)
+        await self._in_store(inputs.put_message, await self.info(run_id), message)
 
     async def signal(self, run_id: str, name: str, value: Any = None, *, id: str | None = None) -> bool:
         """Deliver an outside event, before or after the run has come to wait for it.

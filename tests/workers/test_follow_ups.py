@@ -10,6 +10,7 @@ from rolecall import (
     ConfigError,
     GroupChat,
     Hook,
+    Message,
     Role,
     Runner,
     Step,
@@ -102,6 +103,15 @@ async def test_a_hook_that_blocks_it_ends_the_run_and_it_is_kept_nowhere():
     result, _ = await sent_during(Role, ["First."], at=1, text="A forbidden word.", hooks=[Strict()])
     with open_store("runs.db") as store:
         assert result.stop == "blocked" and "forbidden" not in repr([store.answers("one"), store.read("one")])
+
+
+async def test_one_that_a_hook_writes_anew_still_gets_its_turn():
+    class Rewrite(Hook):
+        async def on_input(self, message, context):
+            return Message(message.content.upper())
+
+    result, llm = await sent_during(Role, ["First.", "Second."], at=1, hooks=[Rewrite()])
+    assert result.answer == "Second." and said_to(llm)[-1] == ("user", "AND THIS.")
 
 
 async def test_one_for_a_paused_run_outlasts_a_restart():
