@@ -113,8 +113,9 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
 
 
 def has_ended(result: RunResult) -> bool:
-    if result.undone or result.not_undone:  # then even an outage stands
-        return result.stop == "error" or not result.events[-1].early
+    if result.stop == "error" and (result.undone or result.not_undone):
+        # A step's outage stands, and so does a hook's refusal of an undo. An undo's outage does not.
+        return not result.not_undone or "Not allowed" in result.events[-1].error.partition("Then the undo")[2]
     return not result.events[-1].early or (
         result.stop == "max_rounds" and not (result.pending or result.waits)
     )
@@ -155,7 +156,7 @@ def check_stored(last: Process) -> None:
 def check_follow_ups(accepted: list[str], result: RunResult) -> None:
     """Each is published once and in order, unless a limit stopped the run before it got to them."""
     published = [e.message.content for e in result.events if "sent" in e.data]
-    published = [text for text in published if text in accepted]  # a fork also has its parent's
+    published = [text for text in published if text in accepted]  # a fork has its parent's
     expected = accepted[: len(published)] if result.events[-1].early else accepted
     assert published == expected, f"{accepted} were sent, and {published} arrived."
 

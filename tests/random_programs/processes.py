@@ -52,7 +52,7 @@ class Process:
         self.budget = Budget(max_tokens=10**9) if self.program.has_budget else None
         self.llm = self._model()
         self.state_at_start: dict[str, Any] = {}
-        self._is_over = False
+        self._is_over, self._is_submitted = False, True  # only a submitted run takes follow-ups
         # How many side effects there were, how many stored events in each run, and what had been left for this one.
         self._crash: tuple[int, dict[str, int], dict[str, Any]] | None = None
 
@@ -87,6 +87,7 @@ class Process:
         await self._wake_until_done()
 
     async def fork(self, parent: str, at: int) -> None:
+        self._is_submitted = False
         await self._carry(fork(self.program.target, parent, at=at, new_run_id=self.run_id, **self._options()))
         await self._wake_until_done()
 
@@ -122,7 +123,7 @@ class Process:
                     mail.add_signal(store, self.run_id, signal)
 
     def _open_mailbox(self, run: Run) -> None:
-        run.takes_messages = self.program.takes_follow_ups
+        run.takes_messages = self.program.takes_follow_ups and self._is_submitted
         if run.takes_messages and not self.is_undisturbed:
             tick = 4 + int(digest(self.seed, self.timing), 16) % 30
             self.world.mishaps.setdefault(tick, self._send_follow_up)
@@ -130,7 +131,7 @@ class Process:
     def _send_follow_up(self) -> None:
         with open_store(self.journal) as store, suppress(ConfigError):  # the run has stopped
             if info := store.info(self.run_id):
-                put_message(store, info, Message(text := f"follow-up {self.timing}"))
+                put_message(store, info, Message(text := f"follow-up {self.timing}", id=new_id()))
                 self.follow_ups.append(text)
 
     def _model(self) -> LLM:
