@@ -114,8 +114,9 @@ async def interrupted(whole: Process, chance: Random) -> list[Process]:
 
 def has_ended(result: RunResult) -> bool:
     if result.stop == "error" and (result.undone or result.not_undone):
-        # A step's outage stands, and so does a hook's refusal of an undo. An undo's outage does not.
-        return not result.not_undone or "Not allowed" in result.events[-1].error.partition("Then the undo")[2]
+        # A step's outage stands, and so does a refusal of an undo. An undo's outage does not.
+        cause = result.events[-1].error.partition("Then the undo")[2]
+        return not result.not_undone or bool(cause and OUTAGE not in cause)
     return not result.events[-1].early or (
         result.stop == "max_rounds" and not (result.pending or result.waits)
     )

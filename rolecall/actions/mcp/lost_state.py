@@ -116,7 +116,8 @@ class LostState:
         if has_company or scope.in_step or has_summary(chat):
             # This chat may not show the calls of earlier turns, so any earlier turn counts.
             now = {event.message.id for event in events if event.kind == "message"}
-            now.update(news for event in events if event.kind == "turn_started" for news in event.news)
+            holder = _roles_at_work(scope)[0].part.name  # a teammate may only now read an old message
+            now.update(news for turn in _turn_starts(scope) if turn.role == holder for news in turn.news)
             return any(message.sent_from for message in memory) and memory[0].id not in now
         # This run's calls so far were refused or invalid, and are in the chat all the same.
         refused = sum(event.kind == "observation" and event.name in self.tool_names for event in events)

@@ -9,7 +9,21 @@ from pathlib import Path
 import anyio
 import pytest
 
-from rolecall import SOP, ConfigError, Hook, ReAct, Role, RunError, Step, Team, replay, resume, run, run_sync
+from rolecall import (
+    SOP,
+    ConfigError,
+    GroupChat,
+    Hook,
+    ReAct,
+    Role,
+    RunError,
+    Step,
+    Team,
+    replay,
+    resume,
+    run,
+    run_sync,
+)
 from rolecall.actions.mcp import MCPServer
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.actions.mcp.helpers import SDK, alive, listening, observed, shop, started
@@ -266,3 +280,15 @@ async def test_an_sdk_server_is_kept_and_its_structured_content_is_not_given_twi
 async def test_the_calls_of_one_reply_keep_their_order(args, options):
     server = MCPServer(sys.executable, [Path(__file__).with_name("basket_server.py"), *args], **options)
     assert await turn(Role(tools=[server]), [ADD, CHECKOUT]) == ["Added.", FULL]
+
+
+@pytest.mark.slow
+async def test_a_role_is_told_although_a_teammate_has_only_now_read_the_first_turn():
+    def chat(*speakers):
+        order = iter(speakers)
+        return GroupChat([Role(name="A", tools=[shop()]), Role(name="B")], lambda _: next(order, None))
+
+    llm = ScriptedLLM({"A": [ADD, "Buy?", CHECKOUT, "Done"], "B": ["Yes."]})
+    options = {"llm": llm, "journal": "runs.db", "session": "ann"}
+    await run(chat("A"), "A kettle.", **options)
+    assert seen(await run(chat("B", "A"), "Go on.", **options)) == [TOLD + EMPTY]
