@@ -83,7 +83,8 @@ def test_a_postgres_journal_of_version_1_is_raised_with_its_runs(postgres_url):
         store.create("old", {}, [event(0, text="kept")]).release("paused")
     sql(
         postgres_url,
-        "DROP TABLE rolecall_items, rolecall_uses, rolecall_turns; UPDATE rolecall_versions SET version = 1",
+        "DROP TABLE rolecall_items, rolecall_uses, rolecall_turns, rolecall_wake_ups;"
+        " DROP INDEX rolecall_under_way; UPDATE rolecall_versions SET version = 1",
     )
     with open_store(postgres_url, create=False) as store:
         store.create("new", {}, with_past(*range(10))).release("finished")

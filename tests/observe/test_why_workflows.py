@@ -65,6 +65,7 @@ async def test_a_fail_step_gives_its_reason_and_the_steps_before_it_were_undone(
     assert "is blocked: it needs check (failed)." in why("Packer")
 
 
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])  # trio may book either seat first
 async def test_an_undo_that_failed_or_waits_has_not_undone_its_step():
     why = (await ended(trip("stuck", "b"))).why
     assert "only 1 of its 2 results could be undone, as the undo of seats[0] failed: ValueError" in why(
