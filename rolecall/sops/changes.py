@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from rolecall.graph.shape import Node, reachable, reversed_edges
+from rolecall.journal.events import UNDO
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.versions import follows_new_code, has_begun, has_ended
 from rolecall.sops.checks import Checked
@@ -21,7 +22,8 @@ def nodes_of_this_run(checked: Checked) -> list[Node]:
 
     def was_passed(label: str) -> bool:
         onwards = reachable(dependents, [step.id for step in steps if label in (step.added, step.removed)])
-        return has_ended(scope) or any(has_begun(scope, scope.key_of(f"{step}#1")) for step in onwards)
+        places = [UNDO, *(f"{step}#1" for step in onwards)]  # undoing comes after all the steps
+        return has_ended(scope) or any(has_begun(scope, scope.key_of(place)) for place in places)
 
     labels = dict.fromkeys(label for step in steps for label in (step.added, step.removed) if label)
     is_new = {label: follows_new_code(scope, label, partial(was_passed, label)) for label in labels}

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import anyio
@@ -26,6 +27,7 @@ from rolecall import (
     run,
     tool,
 )
+from rolecall.runtime.waits import LONGEST_NAP
 from rolecall.testing import ScriptedLLM
 from tests.random_programs.world import NEVER_SENT, PLENTY, World, digest, picture_of
 
@@ -257,7 +259,8 @@ class Scripted(Clerk):
         before = context.now()
         await context.sleep("3d")
         with context.deps.noting_faults():
-            assert (context.now() - before).days >= 3, "A sleep ended early."
+            # Its last seconds may pass in virtual time, which `now` does not follow.
+            assert context.now() - before > timedelta(days=3, seconds=-LONGEST_NAP), "A sleep ended early."
 
     async def newer_code(self, token: str) -> str | None:
         is_new = self.rc.run.deps.is_deployed and self.rc.run.changed("add-audit")

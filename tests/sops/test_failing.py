@@ -347,3 +347,13 @@ async def test_a_paused_result_tells_of_the_steps_that_have_failed():
 def test_check_warns_of_a_nested_loop_and_of_one_that_may_fail(capsys, audit, advice):
     Path("flow.yaml").write_text(f"steps: [{audit}, {{id: pay, approve: Pay, needs: [audit]}}]")
     assert main(["check", "flow.yaml"]) == 0 and advice in capsys.readouterr().out
+
+
+async def test_a_run_that_is_being_undone_gets_no_added_step():
+    agency = Agency()
+    agency.broken.add("hotel")
+    steps = [agency.step("flight", undo=tool(agency.cancel, approval=True)), agency.step("hotel", "flight")]
+    paused = await run(SOP("trip", steps), **STORED)
+    newer = SOP("trip", [*steps, agency.step("visa", added="visas")])
+    await failure_of(resume(newer, paused.run_id, answers={paused.pending[0].id: Approve()}, **STORED))
+    assert agency.done == ["flight", "hotel", "cancel flight"]
