@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from uuid import UUID
 
+import anyio
 import pytest
 import structlog
 from pydantic import BaseModel, Field, RootModel, computed_field
@@ -38,6 +39,7 @@ from rolecall import (
     tool,
 )
 from rolecall.guardrails import Block, BlockByModel, Redact
+from rolecall.journal.connect import open_store
 from rolecall.messages import json_text
 from rolecall.testing import ScriptedLLM, assert_resumable, call
 from tests.kit import add, doing, last, observations, prompt, saying
@@ -558,3 +560,42 @@ async def test_the_checking_model_defaults_to_the_roles_own():
 def test_a_wrong_setup_is_named(make, says):
     with pytest.raises(ConfigError, match=says):
         make()
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_resume_takes_back_an_outage_that_met_two_checks_at_once():
+    checks, both_began, is_down = [], anyio.Event(), True
+
+    def look(number: int) -> str:
+        return f"Result {number}"
+
+    async def reply(request):
+        if "You check a text" not in repr(request.messages):
+            is_done = request.messages[-1]["role"] == "tool"
+            return "Done." if is_done else [call("look", number=1), call("look", number=2)]
+        checks.append(request)
+        if len(checks) == 2:
+            both_began.set()
+        await both_began.wait()
+        if is_down:
+            raise ModelError("The server is down.")
+        return "ALLOW"
+
+    def flow():
+        return SOP("flow", [Step(id="a", role=Role(tools=[look]), prompt="Look.")])
+
+    hooks = [Redact(), BlockByModel("Be kind.", on=["tool_result"])]
+    options = {"journal": "runs.db", "llm": ScriptedLLM(reply), "hooks": hooks, "on_question": lambda _: True}
+    with pytest.raises(RunError, match="server is down"):
+        await run(flow(), "Go", run_id="one", **options)
+    # In a narrow race, the second check fails too before it can be cancelled. This is the journal that leaves.
+    with open_store("runs.db") as store:
+        events = store.read("one")
+        first, second = (e for e in events if e.kind == "model_result" and "error" in e.data)
+        failed = second if "unfinished" in first.data else first
+        events = [e._replace(data=failed.data) if e in (first, second) else e for e in events]
+        store.create("two", {}, events).release("error")
+    is_down = False
+    result = await resume(flow(), "two", **options)
+    errors = [event.data.get("error") for event in result.events if event.kind == "model_result"]
+    assert result.answer == "Done." and "The server is down." not in errors
