@@ -70,9 +70,9 @@ def forgetting_imports() -> Iterator[None]:
 def _users_file(module: ModuleType | None) -> Path | None:
     """None for a module of Python's, of an installed package or of rolecall."""
     file = vars(module).get("__file__") if module else None
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     if not (isinstance(file, str) and file.endswith(".py")):
         return None
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     path, libraries = Path(file).resolve(), [*installed, os.path.dirname(__file__)]
     return None if any(path.is_relative_to(Path(folder).resolve()) for folder in libraries) else path
 

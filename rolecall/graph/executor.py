@@ -195,9 +195,8 @@ class GraphRun:
         facts = dict(self._item_counts.pop(node.id, {}))
         if pass_end:
             facts |= {"loop": pass_end, "passes": self._passes[node.id]}
-        if not isinstance(result, Failed) or (
-            result.goes_on and not node.continues
-        ):  # its loop deals with it
+        # A failure that goes on without `on_error` is a timeout that the step's loop deals with.
+        if not isinstance(result, Failed) or (result.goes_on and not node.continues):
             return facts
         if pass_end != "again" and (freed := self._tested_by(node, result)):
             facts["tested_by"] = freed

@@ -15,7 +15,7 @@ NO_FAILURE = {"failed": False, "error": None, "timed_out": False}
 
 
 class Failure(BaseModel):
-    """The result of a step with `on_error: continue` that failed, or of a wait that timed out."""
+    """The result of a step with `on_error: continue` that failed, or of any step that timed out."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)
 

@@ -34,9 +34,8 @@ class Node:
     loop: Loop | None = None
     uses: tuple[str, ...] = ()  # the needs whose results it works on
     continues: bool = False  # its failure is a result
-    failure_fields: tuple[
-        str, ...
-    ] = ()  # those of a `Failure` that a condition can test, even if it has not failed
+    # The fields of a `Failure` that a condition can test, even if the step has not failed.
+    failure_fields: tuple[str, ...] = ()
 
 
 def reachable(edges: Needs, starts: Iterable[str]) -> set[str]:

@@ -52,9 +52,8 @@ async def wait_for(name: str, timeout: object, output: Any) -> Any:
 
     async def perform() -> Data:
         run = scope.run
-        was_due = (
-            wait.due is not None and wait.due <= clock.now()
-        )  # a signal that was in time is stored by now
+        # The clock is read before the signals, so that one which came in time is among them.
+        was_due = wait.due is not None and wait.due <= clock.now()
         store = run.log.recorder and run.log.recorder.store
         signals = await call_store(store, mail.read, store, run.id, mail.SIGNALS) if store else []
         if found := _take(scope, wait, [*run.questions.given_signals, *signals], output):

@@ -39,7 +39,7 @@ def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
         errors = {_place(event): event.text for event in events if event.kind == "error"}
         while failed := _failed_calls(_without(events, void), errors):
             void += failed
-        void += _failures_never_heard_of(_without(events, void))
+        void += _undelivered_failures(_without(events, void))
     if limits and "max_steps" in limits.model_fields_set:
         for cut in (event for event in events if event.kind == "cut_short"):
             if cut.reason == "max_steps" and cut.data.get("limit", math.inf) < (limits.max_steps or math.inf):
@@ -82,17 +82,17 @@ def _failed_calls(events: list[Event], errors: dict[str, str]) -> list[Event]:
     return void
 
 
-def _failures_never_heard_of(events: list[Event]) -> list[Event]:
+def _undelivered_failures(events: list[Event]) -> list[Event]:
     """Model calls that met the outage which ended the run, just as their own line of work was being cancelled."""
     cause = events[-1].data.get("error", "")
 
-    def was_heard_of(failed: Event) -> bool:
+    def was_delivered(failed: Event) -> bool:
         around = list(places_around(failed.key))
         later = _later(events, failed)
         return any(e.key in around or _follows(e, _place(failed), around) for e in later)
 
     alike = (e for e in events if e.kind == "model_result" and is_result(e) and e.data.get("error"))
-    return [event for event in alike if event.error in cause and _place(event) and not was_heard_of(event)]
+    return [event for event in alike if event.error in cause and _place(event) and not was_delivered(event)]
 
 
 def standing_errors(events: list[Event]) -> dict[str, Data]:
