@@ -112,6 +112,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {without_passwords(str(error))}" if str(error) else type(error).__name__
 
 
+def first_message(error: BaseException) -> str:
+    """The first message in a chain of causes. On trio, the outer errors of a failed connection have none."""
+    while not str(error) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error) or type(error).__name__
+
+
 def suggest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """` Did you mean "x"?` for a near miss, else nothing."""
     from difflib import get_close_matches

@@ -9,64 +9,35 @@ from __future__ import annotations
 import asyncio
 import gc
 import threading
-import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Protocol, TypeVar, cast
 
 import anyio
 from anyio.lowlevel import RunVar
 
-
-class Closable(Protocol):
-    async def aclose(self) -> None: ...
-
-
-T = TypeVar("T", bound=Closable)
+CleanUp = Callable[[], Awaitable[None]]
+_generators: RunVar[Sequence[AsyncGenerator[None]]] = RunVar("rolecall_clean_ups")  # keeps them alive
 
 
-class _Kept:
-    def __init__(self) -> None:
-        self.by_class: dict[type, Closable] = {}
-
-    async def aclose(self) -> None:
-        for each in self.by_class.values():
-            await each.aclose()
-
-
-# Weak, or a loop that is dropped without being closed would never be collected.
-_kept: RunVar[weakref.ref[_Kept]] = RunVar("rolecall_kept")
-_generator: RunVar[AsyncGenerator[None]] = RunVar("rolecall_kept_on_trio")
+async def at_loop_end(clean_up: CleanUp) -> None:
+    """Have the running loop call `clean_up` when it ends."""
+    if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
+        _call_on_close(asyncio.get_running_loop(), clean_up)
+    else:
+        generator = _call_when_finalized(clean_up)
+        _generators.set([*_generators.get(()), generator])
+        await anext(generator)
 
 
-async def kept_by_loop(cls: type[T]) -> T:
-    """The running loop's one instance of a class. It is closed when the loop ends."""
-    if (kept := _kept_here()) is None:
-        _kept.set(weakref.ref(kept := _Kept()))
-        if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
-            _close_with_loop(asyncio.get_running_loop(), kept)
-        else:
-            _generator.set(generator := _close_when_finalized(kept))
-            await anext(generator)
-    if cls not in kept.by_class:
-        kept.by_class[cls] = cls()
-    return cast(T, kept.by_class[cls])
-
-
-def _kept_here() -> _Kept | None:
-    reference = _kept.get(None)
-    return reference() if reference else None
-
-
-async def _close_when_finalized(kept: _Kept) -> AsyncGenerator[None]:
+async def _call_when_finalized(clean_up: CleanUp) -> AsyncGenerator[None]:
     """trio finalizes the generators that are left when its run ends."""
     try:
         yield
     finally:
-        await kept.aclose()
+        await clean_up()
 
 
-def _close_with_loop(loop: asyncio.AbstractEventLoop, kept: _Kept) -> None:
+def _call_on_close(loop: asyncio.AbstractEventLoop, clean_up: CleanUp) -> None:
     """Wrap this loop's `close`, which is the one step that every way of ending an asyncio loop takes."""
     close = loop.close
 
@@ -74,14 +45,14 @@ def _close_with_loop(loop: asyncio.AbstractEventLoop, kept: _Kept) -> None:
         try:
             # The garbage collector closes a dropped loop, and its sockets too.
             if not (loop.is_running() or loop.is_closed() or gc.is_finalized(loop)):
-                _run_on_stopped_loop(loop, kept.aclose)
+                _run_on_stopped_loop(loop, clean_up)
         finally:
             close()
 
     loop.close = clean_up_and_close  # type: ignore[method-assign]
 
 
-def _run_on_stopped_loop(loop: asyncio.AbstractEventLoop, job: Callable[[], Awaitable[None]]) -> None:
+def _run_on_stopped_loop(loop: asyncio.AbstractEventLoop, job: CleanUp) -> None:
     """Like `run_until_complete`, but also after a stray `loop.stop()`, and from inside another loop."""
 
     def run() -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 from pydantic import BaseModel, ValidationError
 
-from rolecall.errors import RolecallError, ToolError
+from rolecall.errors import RolecallError, ToolError, first_message
 from rolecall.redaction import redact
 from rolecall.runtime.options import release
 
@@ -48,14 +48,7 @@ def network_errors(name: str, timeout: float) -> Iterator[None]:
     except httpx2.LocalProtocolError:  # Its message would quote the header, and so the key.
         raise ToolError(f"The key for {name} has a character that cannot be sent.") from None
     except (httpx2.HTTPError, OSError) as error:
-        raise Unavailable(f"Could not read from {name}: {_cause(error)}") from None
-
-
-def _cause(error: BaseException) -> str:
-    """On trio the outer errors have no message."""
-    while not str(error) and (inner := error.__cause__ or error.__context__):
-        error = inner
-    return str(error) or type(error).__name__
+        raise Unavailable(f"Could not read from {name}: {first_message(error)}") from None
 
 
 async def read_body(response: httpx2.Response, limit: int) -> tuple[bytes, bool]:

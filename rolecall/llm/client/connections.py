@@ -18,10 +18,9 @@ from weakref import WeakValueDictionary
 import anyio
 import httpx2
 
-from rolecall.errors import ConfigError
+from rolecall.errors import ConfigError, first_message
 from rolecall.llm.client.failures import BrokenConnection, Failure, Unreachable, from_response
-from rolecall.llm.client.pools import KEEP_ALIVE, Connections, IdleConnections, Pool, close_pools
-from rolecall.runtime.loop_end import kept_by_loop
+from rolecall.llm.client.pools import KEEP_ALIVE, Connections, Pool, close_pools, idle_connections
 from rolecall.settings import Settings
 
 # httpx2 scans a whole pool at every request, so many small pools are much faster than one large one.
@@ -108,7 +107,7 @@ class Sdk(ABC):
     async def open(self, loop: object) -> Connections:
         """The event loop's connections. They are in use until each `open` has had its `close`."""
         if loop not in self._by_loop:
-            self._by_loop[loop] = Connections() if self._given else (await _idle()).take(self)
+            self._by_loop[loop] = Connections() if self._given else (await idle_connections()).take(self)
         self._by_loop[loop].users += 1
         return self._by_loop[loop]
 
@@ -118,7 +117,7 @@ class Sdk(ABC):
         if not self._by_loop[loop].users:
             connections = self._by_loop.pop(loop)
             if not self._given:
-                await (await _idle()).put(self, connections, keep=keep)
+                await (await idle_connections()).put(self, connections, keep=keep)
 
     async def send(self, connections: Connections, request: HttpRequest) -> None:
         """Make the request, or raise `Failure`."""
@@ -185,7 +184,7 @@ class Sdk(ABC):
         tls = _tls(self._url.startswith("https:"), os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
         use_proxies = not self._settings.is_loopback
         try:
-            return httpx2.AsyncClient(
+            client = httpx2.AsyncClient(
                 verify=tls, limits=_LIMITS, cookies=self._cookies, trust_env=use_proxies
             )
         except (ImportError, ValueError, httpx2.InvalidURL):
@@ -193,10 +192,14 @@ class Sdk(ABC):
                 "Cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. Each must start with http://, "
                 "https:// or, with the socksio package installed, socks5://. NO_PROXY=* turns them all off."
             ) from None
+        # Merging these into each request takes time. The SDK sets the first two, and the third is the default.
+        for name in ("Accept", "User-Agent", "Connection"):
+            del client.headers[name]
+        return client
 
     def _connection_failure(self, cause: BaseException) -> Failure:
         kind = type(cause).__name__  # httpx and httpx2 use the same names
-        detail = _explanation(cause) or kind
+        detail = first_message(cause)
         if kind not in ("ConnectError", "ConnectTimeout", "ProxyError"):
             return BrokenConnection(f"the connection broke ({detail})")
         if "CERTIFICATE_VERIFY_FAILED" in detail or "WRONG_VERSION_NUMBER" in detail:
@@ -206,10 +209,6 @@ class Sdk(ABC):
         if not self._settings.is_loopback:
             advice += " If HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is set, check that proxy too."
         return Unreachable(f"cannot connect ({detail})", advice=advice)
-
-
-async def _idle() -> IdleConnections:
-    return await kept_by_loop(IdleConnections)
 
 
 async def _raise_on_error(response: httpx2.Response) -> None:
@@ -229,13 +228,6 @@ async def _raise_on_error(response: httpx2.Response) -> None:
                 break
     text = body[:_LARGEST_ERROR].decode(response.encoding or "utf-8", "replace")
     raise from_response(response.status_code, text, response.headers)
-
-
-def _explanation(error: BaseException | None) -> str:
-    """The first message in the chain of causes. On trio, the outer exceptions have none."""
-    while error is not None and not str(error):
-        error = error.__cause__ or error.__context__
-    return str(error or "")
 
 
 @lru_cache(maxsize=4)

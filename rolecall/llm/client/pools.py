@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import os
 import time
+import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 import httpx2
+from anyio.lowlevel import RunVar
+
+from rolecall.runtime.loop_end import at_loop_end
 
 KEEP_ALIVE = 30.0  # seconds
 _IDLE_POOLS = 4  # for each server
 _IDLE_SERVERS = 8  # each key counts as a server, and a program may have one for each of its users
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 _VARIABLES = (*_PROXY_VARIABLES, *map(str.lower, _PROXY_VARIABLES), "SSL_CERT_FILE", "SSL_CERT_DIR")
+# Weak, or a loop that is dropped without being closed would never be collected.
+_idle: RunVar[weakref.ref[IdleConnections]] = RunVar("rolecall_idle_connections")
 
 
 @dataclass(eq=False)
@@ -97,6 +103,15 @@ class IdleConnections:
         while self._by_server:
             self._unwanted += self._by_server.popitem()[1].pools
         await close_pools(self._unwanted)
+
+
+async def idle_connections() -> IdleConnections:
+    """Those of the running event loop. They are closed when it ends."""
+    reference = _idle.get(None)
+    if (idle := reference() if reference else None) is None:
+        _idle.set(weakref.ref(idle := IdleConnections()))
+        await at_loop_end(idle.aclose)
+    return idle
 
 
 async def close_pools(pools: list[Pool]) -> None:
