@@ -6,7 +6,6 @@ import copy
 import inspect
 import io
 import sys
-import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from functools import partial
 from typing import Any
@@ -38,14 +37,14 @@ async def call_to_end(function: Callable[..., Any], /, *args: Any, **kwargs: Any
             result = call()
         return await reader.read(await result if inspect.isawaitable(result) else result)
     finally:
-        reader.given_up.set()
+        reader.is_given_up = True
 
 
 class _Reader:
     """Reads the iterators in one call's result."""
 
     def __init__(self) -> None:
-        self.given_up = threading.Event()
+        self.is_given_up = False
         self._has_left_async = False  # blocking code met an async iterator, which it cannot read
 
     async def read(self, value: Any) -> Any:
@@ -81,7 +80,7 @@ class _Reader:
                 return source.read()
         items = []
         try:
-            while not self.given_up.is_set():
+            while not self.is_given_up:
                 items.append(self.read_blocking(next(source)))
         except StopIteration as end:
             items += [] if end.value is None else [self.read_blocking(end.value)]
@@ -115,6 +114,8 @@ def _is_iterator(value: Any, *, is_inside: bool) -> bool:
 
 def _replace_iterators(value: Any, read: Callable[[Any], Any]) -> Any:
     """The value itself if `read` changes nothing in it, and else a copy."""
+    if type(value) in _SCALARS:
+        return value
     seen: dict[int, Any] = {}  # by id, since a value may hold one thing twice, or contain itself
 
     def replaced(item: Any, depth: int) -> Any:

@@ -130,7 +130,7 @@ class Router(Routes):
             event = record_message(
                 scope, message, round=scope.round, **(route.facts() if deliver else {}), **facts
             )
-            seq, message = event.seq, cast(Message, event.message)
+            seq, message = event.seq, cast(Message, event.data["message"])
             if "ends" in event.data:
                 self.end_work()
             # A resumed run has delivered it already, and is now calling its tool again.

@@ -128,8 +128,8 @@ class TeamTarget(Target):
         """The last message of `result`. Without one, that which ended the work, or else a role's last."""
         roles, said = self.router.roles, [event for event in events if event.kind == "message"]
         ending = next((event for event in said if "ends" in event.data), None)
-        replies = [e for e in reversed(said) if e is ending or not _passes_work_on(e)]
-        replies = [e for e in replies if ending is None or e.seq <= ending.seq]
+        in_time = (event for event in reversed(said) if ending is None or event.seq <= ending.seq)
+        replies = (event for event in in_time if event is ending or not _passes_work_on(event))
         if not self.result:
             answer = ending or next((event for event in replies if event.role in roles), None)
         else:

@@ -298,10 +298,8 @@ class Client(LLM):
     def _cost(self, tokens: Tokens) -> float | None:
         if self._prices is not None:
             return pricing.fixed(self._prices)(tokens)
-        costs = (
-            pricing.listed(name, self._server.settings)(tokens) for name in (self._served_as, self.model)
-        )
-        return next((cost for cost in costs if cost is not None), None)
+        cost = pricing.listed(self._served_as, self._server.settings)(tokens)
+        return pricing.listed(self.model, self._server.settings)(tokens) if cost is None else cost
 
     def __repr__(self) -> str:
         return f"{self._provider_class.__name__}({self.model!r})"

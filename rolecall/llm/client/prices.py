@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import mul
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rolecall.errors import ConfigError
 from rolecall.llm.client.loading import load_once
 from rolecall.llm.client.values import number
 from rolecall.settings import Settings
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 # Models that cannot be self-hosted. A local server that offers one is a gateway to a paid provider.
 _HOSTED_ONLY = re.compile(
@@ -81,7 +86,6 @@ def _may_be_listed(model: str, settings: Settings) -> bool:
 @lru_cache(maxsize=64)
 def _from_table(name: str, address: str) -> Pricing:
     from genai_prices import Usage, calc_price
-    from genai_prices.types import TieredPrices
 
     for model, url in ((name, address), (name.rpartition("/")[2], None)):
         with suppress(LookupError, ValueError):
@@ -89,37 +93,54 @@ def _from_table(name: str, address: str) -> Pricing:
             break
     else:
         return _unknown
+    # A model may have several price lists, by date or by hour. These two go by the list's id.
+    tier_starts: dict[int, list[int]] = {}
     rates: dict[tuple[int, int], tuple[Decimal, ...]] = {}
 
     def pricing(tokens: Tokens) -> float | None:
         """`calc_price` is slow. Within a price tier the cost is linear, so each tier's rates are cached."""
         prices = found.model.get_prices(datetime.now(UTC))
-        tiers = [t for price in vars(prices).values() if isinstance(price, TieredPrices) for t in price.tiers]
-        floor = max((tier.start + 1 for tier in tiers if tier.start < tokens.input), default=0)
-
-        def total(more_in: int, out: int = 0, read: int = 0, written: int = 0, for_1h: int = 0) -> Decimal:
-            usage = Usage(
-                input_tokens=floor + more_in,
-                output_tokens=out,
-                cache_read_tokens=read,
-                cache_write_tokens=written,
-                cache_write_1h_tokens=for_1h,
-            )
-            return prices.calc_price(usage)["total_price"]
-
+        if id(prices) not in tier_starts:
+            tier_starts[id(prices)] = _tier_starts(prices)
+        starts = tier_starts[id(prices)]
+        floor = starts[bisect_right(starts, tokens.input) - 1]
         if (key := (id(prices), floor)) not in rates:
             try:
-                base, one, written = total(0), total(1), total(1, written=1)
-                # A cached token's rate is what it costs more, or less, than the token that it is counted in.
-                cached = total(1, read=1) - one, written - one, total(1, written=1, for_1h=1) - written
-                rates[key] = base, one - base, total(0, out=1) - base, *cached
+                rates[key] = _rates(prices, floor)
             except ValueError:  # priced by something other than these counts
                 return None
         base, *per_token = rates[key]
-        counts = tokens._replace(input=tokens.input - floor)
-        return float(base + sum(count * rate for count, rate in zip(counts, per_token, strict=True)))
+        return float(base + sum(map(mul, (tokens.input - floor, *tokens[1:]), per_token)))
 
     return pricing
+
+
+def _tier_starts(prices: ModelPrice) -> list[int]:
+    """The fewest input tokens of each price tier, in order."""
+    from genai_prices.types import TieredPrices
+
+    tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
+    return sorted({0, *(tier.start + 1 for price in tiered for tier in price.tiers)})
+
+
+def _rates(prices: ModelPrice, floor: int) -> tuple[Decimal, ...]:
+    """What `floor` input tokens cost, and then one more of each kind in `Tokens`."""
+    from genai_prices import Usage
+
+    def total(more_in: int, out: int = 0, read: int = 0, written: int = 0, for_1h: int = 0) -> Decimal:
+        usage = Usage(
+            input_tokens=floor + more_in,
+            output_tokens=out,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=for_1h,
+        )
+        return prices.calc_price(usage)["total_price"]
+
+    base, one, written = total(0), total(1), total(1, written=1)
+    # A cached token's rate is what it costs more, or less, than the token that it is counted in.
+    cached = total(1, read=1) - one, written - one, total(1, written=1, for_1h=1) - written
+    return base, one - base, total(0, out=1) - base, *cached
 
 
 def _unknown(tokens: Tokens) -> None:

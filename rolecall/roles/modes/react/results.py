@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
+from pydantic import Field
+
 from rolecall.actions.calls import ToolResult
 from rolecall.actions.toolset import Toolset
 from rolecall.model_types import ToolCall
@@ -17,10 +19,11 @@ from rolecall.values import Shown, raw_json_text
 class CallTools(InternalAction):
     """The tool calls of one reply. Its result is theirs, one after the other."""
 
+    name: str = "CallTools"
     calls: Any
     toolset: Toolset
     outcomes: list[ToolResult] | None = None
-    finished: dict[int, ToolResult] = {}
+    finished: dict[int, ToolResult] = Field(default_factory=dict)
 
     async def run(self, *args: Any, **kwargs: Any) -> str:
         self.outcomes = await self.toolset.call(self.calls, self.finished)
