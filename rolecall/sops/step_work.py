@@ -185,7 +185,8 @@ class StepWork:
         stopped = self.knowledge_for(item).stopped
 
         def keep_work(work: str) -> None:
-            stopped[step.id, text] = prompt, work
+            if self._keeps_summaries:  # a run of version 0.1 keeps neither
+                stopped[step.id, text] = prompt, work
 
         reply = await self._runner.take_turn(
             role,
