@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rolecall.journal.events import is_under
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.spans import rejoin
+from rolecall.runtime.versions import has_first_release_events_left
 
 
 class HeldChanges:
@@ -21,7 +22,11 @@ class HeldChanges:
 
     def hold(self, change: Callable[[], None]) -> None:
         """Call it from the step that raised."""
-        self._changes.append((current_scope().key, change))
+        scope = current_scope()
+        if has_first_release_events_left(scope):  # version 0.1 held nothing back, so its steps saw the change
+            change()
+        else:
+            self._changes.append((scope.key, change))
 
     async def apply_in_order(self) -> None:
         """The errors in the current scope stand, since the run goes on from them: by a retry, `on_error` or undos."""

@@ -30,6 +30,12 @@ def first_release_when(check: Callable[[], bool]) -> Iterator[None]:
         _first_release_checks.remove(check)
 
 
+def has_first_release_events_left(scope: Scope) -> bool:
+    """Whether a resumed run has yet to play events that version 0.1 recorded."""
+    replay = scope.replay
+    return bool(replay and replay.next_event.seq < replay.playback.comparer.first_release_before)
+
+
 def has_gone_on(scope: Scope) -> bool:
     """Whether the recorded run did anything more in this line of work."""
     replay = scope.replay
