@@ -43,8 +43,9 @@ from rolecall.runtime.options import (
     start_data,
 )
 from rolecall.runtime.replay.comparing import is_worded
+from rolecall.runtime.replay.edits import edit_message, edit_result
 from rolecall.runtime.replay.restoring import limits_for, line_up, restore
-from rolecall.runtime.replay.rewind import edit_message, edit_result, seqs_to_set_aside
+from rolecall.runtime.replay.rewind import seqs_to_set_aside
 from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run, new_run_id
 from rolecall.runtime.sessions.queue import refuse_if_closed

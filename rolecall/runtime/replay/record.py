@@ -18,8 +18,8 @@ from rolecall.runtime.lines import Lines
 from rolecall.runtime.replay.checkpoints import Checkpointer
 from rolecall.runtime.replay.comparing import Comparer
 from rolecall.runtime.replay.order import Order
-from rolecall.runtime.replay.second_try import SpareReplies
 from rolecall.runtime.replay.sorting import SortedEvents
+from rolecall.runtime.replay.spare_replies import SpareReplies
 from rolecall.runtime.resources import Resources
 from rolecall.runtime.status import Status
 

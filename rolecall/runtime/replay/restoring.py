@@ -10,11 +10,11 @@ from rolecall.model_types import Model
 from rolecall.runtime.lines import Lines
 from rolecall.runtime.options import release
 from rolecall.runtime.replay.comparing import Comparer
+from rolecall.runtime.replay.failures import standing_errors
 from rolecall.runtime.replay.log import ReplayLog
 from rolecall.runtime.replay.record import Playback
-from rolecall.runtime.replay.rewind import standing_errors
-from rolecall.runtime.replay.second_try import SpareReplies
 from rolecall.runtime.replay.sorting import abandoned_calls, changes_in, premature_cleanup
+from rolecall.runtime.replay.spare_replies import SpareReplies
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import enclosing_scope
 from rolecall.runtime.storage import add_checkpointer

@@ -1,7 +1,6 @@
-"""A hosted program that failed goes back to its failed call, and keeps the replies that it has paid for since.
+"""The replies that a hosted program paid for after its failed call, which a resume has set aside with that call.
 
-Its tasks and threads may have gone on after the failure in ways that cannot be played again once the call succeeds. So
-all that it did from there on is set aside, and a model call that it then makes unchanged gets the reply that it had.
+A model call that the program makes again unchanged gets the reply that it had.
 """
 
 from __future__ import annotations
@@ -10,29 +9,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rolecall.journal.events import RESULT_KINDS, Data, Event, is_under, parent_of
+from rolecall.journal.events import Data, Event, is_under, parent_of
 
 _REPLY_FIELDS = ("content", "tool_calls", "reasoning", "finish_reason", "model", "echo", "provider")
 _BESIDE_THE_DIGEST = ("model", "output_schema", "tool_choice", "temperature")  # what else makes a request
-_UNREPEATABLE = {*RESULT_KINDS, *RESULT_KINDS.values(), "child_run"} - {"model_call", "model_result"}
-
-
-def events_to_go_back_over(events: list[Event], note: Event) -> list[Event]:
-    """The program's events from the first failed model call among the note's `retry` keys.
-
-    It never goes back past a tool, an effect or a question, or past a change to the state.
-    """
-    own = [event for event in events if is_under(event.key, parent_of(note.key))]
-    last_fixed = max((e.seq for e in own if e.kind in _UNREPEATABLE or "state" in e.data), default=-1)
-    for index, event in enumerate(own):
-        has_failed = event.kind == "model_result" and "raised" in event.data and event.seq > last_fixed
-        if has_failed and any(is_under(event.key, key) for key in note.retry):
-            return own[index:]
-    return []
 
 
 class SpareReplies:
-    """The replies that were set aside in that way, and have not been used again."""
+    """Those that have not been used again."""
 
     def __init__(self, events: Sequence[Event] = ()) -> None:
         self._by_digest = defaultdict[str, list[_Spare]](list)
