@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rolecall.errors import ConfigError, Diverged, JournalError
+from rolecall.errors import ConfigError, Diverged, JournalError, RunError
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Data, Event
 from rolecall.journal.mail import new_signal
@@ -44,6 +44,7 @@ from rolecall.runtime.options import (
 )
 from rolecall.runtime.replay.comparing import is_worded
 from rolecall.runtime.replay.edits import edit_message, edit_result
+from rolecall.runtime.replay.failures import standing_cause
 from rolecall.runtime.replay.restoring import limits_for, line_up, restore
 from rolecall.runtime.replay.rewind import seqs_to_set_aside
 from rolecall.runtime.result import RunResult, has_ended, stored_result
@@ -316,4 +317,21 @@ async def _continue(
                 " To finish on the SOP as it was, resume with stored_definition=True (--stored-definition)."
             )
         raise Diverged(f"{error} {advice}", error.seq) from None
+    except RunError as error:
+        if advice := _advice_to_fork(result):
+            raise RunError(f"{str(error).rstrip('.')}. {advice}", result) from error.__cause__
+        raise
     return result
+
+
+def _advice_to_fork(result: RunResult) -> str:
+    """For an error that every further resume would end with too, though the outage behind it may be over."""
+    if result.events[-1].kind != "run_finished":  # it failed before it had caught up with the journal
+        return ""
+    if (failed := standing_cause(result.events, seqs_to_set_aside(result, None))) is None:
+        return ""
+    return (
+        f"A resume does not make the call that failed at event {failed.seq} again, because the run went on from "
+        f"it, as to a tool, an effect or a question. To try it again, fork run {result.run_id} at "
+        f"{failed.seq - 1}. A fork makes all later calls again, tools included."
+    )

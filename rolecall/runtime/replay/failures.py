@@ -8,6 +8,7 @@ once a later call or a reader of its messages came of it, the code around it wen
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Collection
 
 from rolecall.journal.events import (
     RESULT_KINDS,
@@ -34,6 +35,18 @@ def failures_to_take_back(events: list[Event], set_aside: list[Event]) -> list[E
         taken_back += failed
         events = _without(events, failed)
     return taken_back + _undelivered_failures(events)
+
+
+def standing_cause(events: list[Event], set_aside: Collection[int]) -> Event | None:
+    """The failed call whose error has ended a run, if only a fork can make it again.
+
+    `set_aside` has the seqs that a resume would take back. After undos not even a fork should go on from there.
+    """
+    cause = events[-1].data.get("error", "")
+    failed = [e for e in events if is_result(e) and e.data.get("error") and e.error in cause]
+    if not failed or any(e.seq in set_aside for e in failed) or _led_to_undoing(events, failed[-1]):
+        return None
+    return failed[-1]
 
 
 def standing_errors(events: list[Event]) -> dict[str, Data]:
