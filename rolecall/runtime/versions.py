@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import parent_of
+from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope
 from rolecall.text import short_hash
 
@@ -77,9 +78,21 @@ def follows_new_code(scope: Scope, label: str, was_passed: Callable[[], bool]) -
     key = scope.next_key(f"version:{short_hash(label, 4)}.")
     if recorded := scope.replay and scope.replay.note(key):
         return bool(recorded.is_new)
-    verdicts = (
-        event for event in run.log.events.in_memory() if event.kind == "version" and event.label == label
-    )
-    is_new = not is_held_back and not was_passed() and all(event.is_new for event in verdicts)
+    old_sides = run.resources.singleton(_OldSides).of(run)
+    is_new = not (is_held_back or label in old_sides or was_passed())
+    if not is_new:
+        old_sides.add(label)
     run.log.emit("version", scope.role, key, {"label": label, "is_new": is_new})
     return is_new
+
+
+class _OldSides:
+    """The labels of the changes whose old side a run follows. Its events are searched for them only once."""
+
+    _labels: set[str] | None = None
+
+    def of(self, run: Run) -> set[str]:
+        if self._labels is None:
+            verdicts = (event for event in run.log.events.in_memory() if event.kind == "version")
+            self._labels = {event.label for event in verdicts if not event.is_new}
+        return self._labels

@@ -60,6 +60,7 @@ class ReplayLog(Record):
         ):
             self.take(start.kind, key)
             del self._starts[key]
+            self._open_ahead.discard(key)
 
     def inside(self, key: str) -> ReplayLog | None:
         """The log for a call that is made again."""
@@ -237,7 +238,7 @@ class ReplayLog(Record):
 
     def _match(self, kind: EventKind, key: str, request: Data, digest: str) -> None:
         """Diverge at once if the journal has something else under this call's key."""
-        self._reached.add(key)
+        self._open_ahead.discard(key)
         if key not in self._starts:
             if self.has("turn_finished", parent_of(key)) and not self._was_given_up(key):
                 other = next(self.still_to_come(parent_of(key)), self.playback.end)

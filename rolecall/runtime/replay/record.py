@@ -51,7 +51,8 @@ class Record:
         self.playback, self._found, self._order = playback, found, order
         self._notes, self._starts = found.notes, found.starts
         self._ordered, self._index = found.ordered, order.index
-        self._reached: set[str] = set()  # the keys of the calls that the code has come to
+        # The keys of the calls that never ended, and that the code has not come to yet.
+        self._open_ahead = {key for key, starts in found.starts.items() if self._is_open(starts[-1])}
 
     @property
     def drained(self) -> bool:
@@ -121,10 +122,7 @@ class Record:
 
     def has_more_in(self, place: str) -> bool:
         """Whether anything is on record inside a place that the code has not come to yet."""
-        unreached = (starts[-1] for key, starts in self._starts.items() if key not in self._reached)
-        return any(self.still_to_come(place)) or any(
-            is_under(start.key, place) and self._is_open(start) for start in unreached
-        )
+        return any(self.still_to_come(place)) or any(is_under(key, place) for key in self._open_ahead)
 
     def may_have_run(self, key: str, digest: str) -> bool:
         """Whether a call with no recorded result was started all the same."""

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from rolecall import Environment, Limits, Role, Team, run_sync
+from rolecall import Environment, Limits, Role, Team, run, run_sync
 from rolecall.testing import ScriptedLLM, call
+from tests.kit import doing
 from tests.slow import slow_after
+from tests.test_scaling import calls_made
 
 UNLIMITED = Limits(max_steps=None, max_rounds=None)
 
@@ -66,3 +68,15 @@ def test_pasted_history_and_growing_state_are_not_stored_again_each_turn(kind):
         return size_of(team, ScriptedLLM(lambda _: noise(next(numbers))), turns)
 
     assert size(160) <= 4.4 * size(40)
+
+
+@pytest.mark.anyio
+async def test_asking_whether_code_has_changed_costs_no_more_late_in_a_run():
+    def asking(times):
+        async def act(role):
+            assert all(role.rc.run.changed("new-check") for _ in range(times))
+
+        return run(doing(act), "Go.", journal="runs.db")
+
+    await asking(1)
+    assert await calls_made(asking(400)) <= 10 * await calls_made(asking(40))
