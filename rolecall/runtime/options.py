@@ -48,6 +48,8 @@ def checked_options(options: RunOptions) -> RunOptions:
         raise ConfigError(f"limits= takes Limits(...), not {options['limits']!r}.")
     if not isinstance(options.get("spec"), str | None):
         raise ConfigError(f'spec= takes a text such as "roles.py:team", not {options["spec"]!r}.')
+    if options.get("journal") and options.get("run_id"):
+        check_run_id(options["run_id"])
     budgets_in(options)
     if options.get("session") is not None:
         checked_session(options["session"])
@@ -58,6 +60,11 @@ def checked_options(options: RunOptions) -> RunOptions:
     elif options.get("interrupt"):
         raise ConfigError("interrupt=True closes a session's paused turn, so it needs session=.")
     return {**options, "hooks": checked_hooks(options.get("hooks"))}
+
+
+def check_run_id(run_id: object) -> None:
+    if not isinstance(run_id, str):
+        raise ConfigError(f'A stored run\'s id is a text such as "order-42", not {run_id!r}.')
 
 
 def checked_session(session: object) -> str:

@@ -15,7 +15,7 @@ from rolecall.runtime.definitions import target_for
 from rolecall.runtime.event_list import EventList
 from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import claimed, raise_if_failed, root_scope, run_to_end, running
-from rolecall.runtime.options import Journal, RunOptions, checked_options, new_run
+from rolecall.runtime.options import Journal, RunOptions, check_run_id, checked_options, new_run
 from rolecall.runtime.replay.restoring import limits_for, line_up, restore
 from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run
@@ -38,6 +38,7 @@ async def replay(
     `divergence` says where it first does.
     """
     built, options = target_of(target), checked_options(RunOptions(llm=llm, deps=deps, hooks=hooks))
+    check_run_id(run_id)
     async with opened(journal, create=False) as store:
         stored = await read_stored(store, run_id)
     result, _ = await replay_events(target_for(built, stored), run_id, stored, options)

@@ -37,6 +37,7 @@ from rolecall.runtime.lifecycle import (
 from rolecall.runtime.options import (
     Journal,
     RunOptions,
+    check_run_id,
     checked_options,
     hook_names,
     new_run,
@@ -128,6 +129,11 @@ async def resume_run(
 ) -> RunResult:
     """`resume`. `force` takes the run from an owner that is still alive; `writer` is a claim already held."""
     target, options = target_of(runnable), checked_options(options)
+    check_run_id(run_id)
+    if not isinstance(answers, Mapping):
+        raise ConfigError(
+            f"answers= takes questions' ids with their answers, as in {{question.id: True}}, not {answers!r}."
+        )
     if not isinstance(signals, Mapping | None):
         raise ConfigError(f'signals= takes names with their values, as in {{"paid": 120}}, not {signals!r}.')
     codec, sent = Codec(), [new_signal(name, value) for name, value in (signals or {}).items()]
@@ -223,6 +229,8 @@ async def fork_run(
     """`fork`. `meta` is laid over the parent's."""
     target, options = target_of(runnable), checked_options(options)
     codec, run_id = Codec(), run_id or new_run_id()
+    check_run_id(parent)
+    check_run_id(run_id)
     at = at.seq if isinstance(at, Event) else at
     async with opened(journal, create=False) as store:
         raw = await read_stored(store, parent)

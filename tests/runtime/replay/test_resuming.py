@@ -8,6 +8,7 @@ import pytest
 from rolecall import (
     SOP,
     Approve,
+    ConfigError,
     Diverged,
     JournalError,
     Limits,
@@ -19,6 +20,7 @@ from rolecall import (
     RunTaken,
     Step,
     Team,
+    fork,
     replay,
     resume,
     run,
@@ -296,6 +298,30 @@ async def test_the_wrong_target_or_id_is_named(target, run_id, problem):
     with pytest.raises(JournalError, match=problem):
         await resume(target, run_id, journal=JOURNAL)
     assert status("r") == "finished"
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: run(Role(), "Go.", journal=JOURNAL, run_id=42),
+        lambda: resume(Role(), 42, journal=JOURNAL),
+        lambda: replay(Role(), 42, journal=JOURNAL),
+        lambda: fork(Role(), 42, journal=JOURNAL, at=0),
+        lambda: fork(Role(), "r", journal=JOURNAL, at=0, new_run_id=42),
+    ],
+)
+async def test_an_id_that_is_no_text_is_refused(mistake):
+    with pytest.raises(ConfigError, match=r"id is a text .* not 42"):
+        await mistake()
+
+
+@pytest.mark.parametrize("answers", [True, Approve(), [True]])
+async def test_an_answer_without_its_question_s_id_is_refused(answers):
+    sop = SOP(steps=[Step(id="ok", approve="Send?")])
+    await run(sop, "Go.", journal=JOURNAL, run_id="r")
+    with pytest.raises(ConfigError, match="answers= takes questions' ids"):
+        await resume(sop, "r", journal=JOURNAL, answers=answers)
+    assert status("r") == "paused"
 
 
 async def test_of_two_resumers_one_wins_and_the_other_is_told():
