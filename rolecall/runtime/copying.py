@@ -107,6 +107,5 @@ def _attributes(value: object) -> dict[str, Any]:
     """With those in slots, where pydantic keeps a model's private and extra attributes."""
     members = (item for cls in type(value).__mro__ for item in vars(cls).items())
     slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
-    return {name: getattr(value, name) for name in slots if hasattr(value, name)} | getattr(
-        value, "__dict__", {}
-    )
+    in_slots = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+    return in_slots | getattr(value, "__dict__", {})

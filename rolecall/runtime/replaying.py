@@ -16,7 +16,7 @@ from rolecall.runtime.event_list import EventList
 from rolecall.runtime.hooks import Hook
 from rolecall.runtime.lifecycle import claimed, raise_if_failed, root_scope, run_to_end, running
 from rolecall.runtime.options import Journal, RunOptions, check_run_id, checked_options, new_run
-from rolecall.runtime.replay.restoring import limits_for, line_up, restore
+from rolecall.runtime.replay.restoring import limits_for, restore, start_replay
 from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run
 from rolecall.runtime.storage import opened, read_stored
@@ -56,7 +56,7 @@ async def replay_events(
         return recorded, run
     run.log.events = EventList(events)
     with claimed(target, run):
-        log = line_up(run, restore(run, target, options.get("llm"), codec, checkpoint), read_only=True)
+        log = start_replay(run, restore(run, target, options.get("llm"), codec, checkpoint), read_only=True)
         log.complete = has_ended(recorded)
         result = await _go_through(run, target, options, begin=checkpoint == 0)
     try:
@@ -88,7 +88,7 @@ async def rerun_events(
     run = new_run(run_id, events[0].seed, options)
     run.log.events, run.status.handing_over = EventList(events), True
     with claimed(target, run):
-        playback = line_up(run, restore(run, target, options.get("llm"), codec, 0)).playback
+        playback = start_replay(run, restore(run, target, options.get("llm"), codec, 0)).playback
         playback.comparer.reworded_before, playback.takes_new_messages = sys.maxsize, True
         result = await _go_through(run, target, options, begin=True)
     raise_if_failed(run, result)

@@ -46,7 +46,7 @@ from rolecall.runtime.options import (
 from rolecall.runtime.replay.comparing import is_worded
 from rolecall.runtime.replay.edits import edit_message, edit_result
 from rolecall.runtime.replay.failures import standing_cause
-from rolecall.runtime.replay.restoring import limits_for, line_up, restore
+from rolecall.runtime.replay.restoring import limits_for, restore, start_replay
 from rolecall.runtime.replay.rewind import seqs_to_set_aside
 from rolecall.runtime.result import RunResult, has_ended, stored_result
 from rolecall.runtime.run import Run, new_run_id
@@ -56,13 +56,8 @@ from rolecall.runtime.target import Out, Runnable, Target, target_of
 from rolecall.runtime.waits import refuse_unfit, store_signals
 
 _UNSET: Any = object()
-_SUBMISSION = (
-    "temporal",
-    "runner",
-    "submitted",
-    "caller",
-    "own_deps",
-)  # a fork runs here, wherever its parent did
+# The meta of a submitted run, which a fork does not inherit: it runs here, wherever its parent did.
+_SUBMISSION = ("temporal", "runner", "submitted", "caller", "own_deps")
 
 
 async def resume(
@@ -306,7 +301,8 @@ async def _continue(
     limits = limits_for(target, events, options.get("limits"))
     with claimed(target, run):
         resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))
-        line_up(run, checkpoint := restore(run, target, llm, recorder.codec, -1))
+        checkpoint = restore(run, target, llm, recorder.codec, -1)
+        start_replay(run, checkpoint)
         begin = checkpoint is next(event for event in events if event.kind == "checkpoint")  # before the task
         scope = root_scope(run, llm, *limits, options["hooks"] or (), target.hooks)
         async with running(run):

@@ -40,7 +40,7 @@ class Run:
     budgets: tuple[Budget, ...] = ()  # those that it shares with other runs
     checkpointer: Checkpointer | None = None  # only a stored run has one
     replay: ReplayLog | None = None  # only a resumed, replayed or forked run has one
-    lines: Lines | None = None  # and these
+    lines: Lines | None = None  # set together with `replay`
     deadline = math.inf  # when `max_seconds` runs out, on the loop's clock
     past_usage: Usage | None = None  # what it had used when this process took it up
     pace: Callable[[str], Awaitable[None]] | None = None  # `explore` delays effects through this

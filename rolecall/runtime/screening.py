@@ -47,7 +47,7 @@ def _ask_as_readers(inside: Scope, readers: Sequence[Guard]) -> None:
 
 
 async def screen_output(scope: Scope, message: Message) -> Message:
-    """The same, for an answer that is no turn's, such as an SOP's result."""
+    """`screen_input` for an answer that is no turn's, such as an SOP's result."""
     return await _screen(scope, message, hook_call(scope, "on_output"))
 
 
@@ -136,9 +136,8 @@ def _has_output_hooks(scope: Scope) -> bool:
 def withholds_answer(scope: Scope, tool: str) -> bool:
     """Whether to skip the call of a tool that gives the answer, since its events would get ahead of the hooks."""
     recorded = scope.replay.last_start(scope.peek_key()) if scope.replay else None
-    was_called = (
-        recorded and recorded.kind == "tool_call" and recorded.name == tool
-    )  # before the hooks were added
+    # A recorded call is from before the hooks were added.
+    was_called = recorded and recorded.kind == "tool_call" and recorded.name == tool
     return _has_output_hooks(scope) and not was_called
 
 

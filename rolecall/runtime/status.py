@@ -26,7 +26,7 @@ class Status:
         self.handing_over = False  # to another process, so the run pauses before its next call
         self.is_open = False  # from the start of its work until its end is recorded
         self.is_ending = False  # an error or a cancellation has passed an outermost turn
-        self.over = False
+        self.over = False  # its helper tasks are stopped, and only work in the background may still go on
         self.cancel_scope = anyio.CancelScope()
         self._callers_exception = sys.exception()  # the run itself may be started in a `finally` block
 
@@ -68,10 +68,10 @@ class Activity:
         self.waits: Counter[object] = Counter()  # by task: the calls and colleagues that it is waiting for
         self.calls: set[str] = set()  # the keys of the effects under way
         self.on_call_cancelled: dict[str, list[Callable[[], None]]] = {}  # by the call's key
-        self.stages: set[str] = set()  # and of the joined runs
+        self.stages: set[str] = set()  # the keys of the joined runs under way
         self.delivered: set[int] = set()  # the seqs of the `put` events that a resume might deliver twice
         self.time_limits: dict[str, TimeLimit] = {}  # by place
-        self.suspended_calls: set[str] = set()
+        self.suspended_calls: set[str] = set()  # with the places around them
         self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
         self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all
         self.put_off: list[tuple[str, Callable[[], None]]] = []  # by place; see `unless_paused`

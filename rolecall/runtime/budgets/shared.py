@@ -97,9 +97,8 @@ def _is_amount(value: object) -> bool:
 
 
 def _address_of(store: str | os.PathLike[str], name: str) -> str:
-    from rolecall.runtime.budgets.stored_ledger import (
-        address_of,  # here, so that only a store loads database code
-    )
+    # Imported here, so that only a budget with a store loads database code.
+    from rolecall.runtime.budgets.stored_ledger import address_of
 
     if not name:
         raise ConfigError('A Budget with a store needs a name to be found by, such as name="acme".')

@@ -19,7 +19,7 @@ from rolecall.runtime.replay.folding import fold
 from rolecall.runtime.replay.parts import Member, Parts, is_newcomer
 from rolecall.runtime.replay.refill import refilled
 from rolecall.runtime.replay.state_codecs import RecordCodec
-from rolecall.runtime.replay.stored_fields import RECIPE, State, StoredFields, differing, held
+from rolecall.runtime.replay.stored_fields import RECIPE, State, StoredFields, differing, unstorable_part
 from rolecall.runtime.replay.watching import FieldWatcher
 from rolecall.runtime.state import Part, Recipe, set_field
 from rolecall.runtime.status import Activity
@@ -74,7 +74,9 @@ class Checkpointer:
         try:
             self.codec.encode(value)
         except (Unstorable, RecursionError) as error:
-            raise Unstorable(f"{what} cannot be stored in the journal: it holds {held(error)}.") from None
+            raise Unstorable(
+                f"{what} cannot be stored in the journal: it holds {unstorable_part(error)}."
+            ) from None
 
     def checkpoint(self, *, final: bool = False, fields_only: bool = False) -> None:
         """Write what changed. If that cannot be done, the last checkpoint serves, and more code runs again.
@@ -169,12 +171,8 @@ class Checkpointer:
     def restore(self, events: list[Event], upto: Event, *, may_be_used: bool) -> None:
         """Put the target in the state of the checkpoint `upto`. With `may_be_used`, it is not taken to be fresh."""
         stored = fold(events, upto)
-        folded, at_checkpoint, records, self._redo = (
-            stored.fields,
-            stored.at_checkpoint,
-            stored.records,
-            stored.later,
-        )
+        folded, at_checkpoint, records = stored.fields, stored.at_checkpoint, stored.records
+        self._redo = stored.later
         for event in in_force(events):
             if event.kind == "turn_started" and event.seq < upto.seq and "/" not in event.key:
                 self._activity.turns_begun[event.role] = int(event.key.rpartition("#")[2])

@@ -123,13 +123,11 @@ class Order:
 
     async def _watch(self) -> None:
         try:
-            with suppress(
-                Suspended
-            ):  # it has diverged, and code that is shielded from cancellation must wake
+            with suppress(Suspended):  # it has diverged
                 while not self.drained:
                     if await self._is_stuck():
                         self._on_stuck()
-        finally:
+        finally:  # code that is shielded from cancellation must wake too
             self._wake_all()
 
     async def _is_stuck(self) -> bool:

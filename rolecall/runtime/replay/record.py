@@ -96,6 +96,7 @@ class Record:
         return stored if stored and stored.kind == "unchecked_result" and is_open else None
 
     def starts(self, key: str) -> int:
+        """How many times the call with this key was started."""
         return len(self._starts.get(key, ()))
 
     def last_start(self, key: str) -> Event | None:

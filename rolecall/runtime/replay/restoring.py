@@ -22,6 +22,7 @@ from rolecall.runtime.target import Target
 
 
 def limits_for(target: Target, events: list[Event], new: Limits | None) -> tuple[Limits, Limits]:
+    """The limits to go on under, and those among them that a caller has set."""
     last = next(e for e in reversed(events) if e.kind in ("run_started", "run_resumed"))
     given = layered(Limits(**{name: last.limits[name] for name in last.given}), new)
     return layered(target.limits, Limits(**last.limits), given), given
@@ -48,7 +49,7 @@ def restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: in
     return checkpoint
 
 
-def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLog:
+def start_replay(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLog:
     """Give the run a log of the events after a checkpoint."""
     assert run.checkpointer
     past = list(run.log.events)
@@ -57,23 +58,16 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
     playback = Playback(
         run.checkpointer, run.status, run.resources, run.lines, comparer, events[-1], read_only
     )
-    starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
-    for event, end in zip(starts, [*(event.seq for event in starts[1:]), len(run.log.events)], strict=True):
-        if "forked_from" in event.data:
-            playback.forked_at = event.seq
-        if event.release != release():
-            comparer.older_before = end
-            if event.release.startswith("0.1."):
-                comparer.first_release_before = end
-        if "reworded" in event.data:
-            comparer.reworded_before = event.seq
+    _note_starts(playback, events, len(past))
     standing = {event.seq for event in events}
     set_aside = (e for e in run.log.events if e.seq > playback.forked_at and e.seq not in standing)
     playback.cleanup_calls = {
         (outermost_of(e.key), e.digest) for e in set_aside if e.kind in USERS_CALLS and "cleanup" in e.data
     }
     later = [
-        event for event in events if event.seq > checkpoint.seq and (event.key or event.kind[:4] == "run_")
+        event
+        for event in events
+        if event.seq > checkpoint.seq and (event.key or event.kind.startswith("run_"))
     ]
     if read_only:  # a resume has set these aside
         premature = {event.seq for event in premature_cleanup(later)}
@@ -83,3 +77,18 @@ def line_up(run: Run, checkpoint: Event, *, read_only: bool = False) -> ReplayLo
     playback.standing_errors = standing_errors(later)
     run.replay = ReplayLog(later, changes_in(later, playback.abandoned), playback)
     return run.replay
+
+
+def _note_starts(playback: Playback, events: list[Event], count: int) -> None:
+    """Each start or resume says which release wrote the events up to the next, and whether it forked or reworded."""
+    comparer = playback.comparer
+    starts = [event for event in events if event.kind in ("run_started", "run_resumed")]
+    for event, end in zip(starts, [*(event.seq for event in starts[1:]), count], strict=True):
+        if "forked_from" in event.data:
+            playback.forked_at = event.seq
+        if event.release != release():
+            comparer.older_before = end
+            if event.release.startswith("0.1."):
+                comparer.first_release_before = end
+        if "reworded" in event.data:
+            comparer.reworded_before = event.seq

@@ -103,7 +103,7 @@ class StoredFields:
             except (Unstorable, RecursionError) as error:
                 self.unstorable[label, name] = Unstorable(
                     f'The journal cannot store the field "{name}" of {part.name or label}: it holds '
-                    f"{held(error)}. Make it private (_{name}), declare it with Field(exclude=True), "
+                    f"{unstorable_part(error)}. Make it private (_{name}), declare it with Field(exclude=True), "
                     "or pass it in deps."
                 )
         return fields | {RECIPE: self.recipes[label]} if member.held and label in self.recipes else fields
@@ -214,7 +214,8 @@ def _made_again(recipe: Recipe) -> Any:
     return recipe["class"].model_construct()
 
 
-def held(error: Exception) -> object:
+def unstorable_part(error: Exception) -> object:
+    """What made a value impossible to encode, to follow "it holds" in a message."""
     return error if isinstance(error, Unstorable) else "a value that contains itself"
 
 

@@ -27,7 +27,7 @@ class FieldWatcher:
         self._objects: State = {}
         self._values: dict[str, list[Any]] = {}  # those that can change in place; `_copies` has the same keys
         self._copies: dict[str, list[Any]] = {}
-        self._has_copies = False
+        self._has_copies = False  # only a run with more than a few parts keeps them
 
     def start_watching(self, label: str, *, as_new: bool = False) -> None:
         """With `as_new`, the next look finds that all of its fields have changed."""
