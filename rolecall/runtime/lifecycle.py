@@ -70,6 +70,7 @@ def root_scope(
     if outer := enclosing_scope():  # a run with a journal of its own is still bound by its caller's rules
         scope.guards, scope.running_hooks = (*outer.guards, *scope.guards), outer.running_hooks
         scope.budgets = (*outer.budgets, *scope.budgets)
+        run.outer_ids = (*outer.run.outer_ids, outer.run.id)
     run.add_secrets_of(llm)
     return scope
 

@@ -36,6 +36,7 @@ def new_run_id() -> str:
 class Run:
     deps: object = None
     session: str | None = None  # if it is a turn of one
+    outer_ids: tuple[str, ...] = ()  # of the runs whose code has led to this one
     takes_messages = False  # it was submitted, so others can send it some
     budgets: tuple[Budget, ...] = ()  # those that it shares with other runs
     checkpointer: Checkpointer | None = None  # only a stored run has one

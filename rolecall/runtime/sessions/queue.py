@@ -93,13 +93,10 @@ class QueuedTurn(Writer):
     async def wait(self, seconds: float | None, *, interrupt: bool) -> None:
         """Return once all earlier turns have stopped. Raises if one is paused, unless it is to `interrupt` that."""
         deadline, outer = anyio.current_time() + (seconds or math.inf), enclosing_scope()
+        outer_ids = (*outer.run.outer_ids, outer.run.id) if outer else ()
         for tries in count():
-            if not (busy := await call_store(self.store, self._try_to_follow, interrupt)):
+            if not (busy := await call_store(self.store, self._try_to_follow, interrupt, outer_ids)):
                 return
-            if outer and outer.run.id == busy:
-                raise ConfigError(
-                    f'A turn of session "{self.session}" cannot start inside another of its turns.'
-                )
             if anyio.current_time() > deadline:
                 raise RunTaken(
                     f'Session "{self.session}" was still busy with run {busy} when max_seconds ran out. '
@@ -107,10 +104,12 @@ class QueuedTurn(Writer):
                 )
             await anyio.sleep(backoff_delay(tries, 0.005, 0.1))
 
-    def _try_to_follow(self, interrupt: bool) -> str | None:
+    def _try_to_follow(self, interrupt: bool, outer_ids: Sequence[str]) -> str | None:
         """Read the previous turn, and keep it from being resumed. Returns the id of a run to wait for."""
         store = self.store
         ahead = turns_ahead(store, self.session, self.run_id)
+        if first_under_way(store, [turn for turn in ahead if turn.run_id in outer_ids]):
+            raise ConfigError(f'A turn of session "{self.session}" cannot start inside another of its turns.')
         if busy := first_under_way(store, ahead):
             return busy.run_id
         if ahead and (last := ahead[-1]).events:

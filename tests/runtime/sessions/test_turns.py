@@ -289,6 +289,42 @@ async def test_a_session_inside_another_run_takes_its_turn_once():
     assert done.answer == "Paid 5.Added." and (await list_sessions(journal="runs.db"))[0].turns == 1
 
 
+def turn_of(session, job):
+    return run(doing(job), "Go.", journal="runs.db", session=session, limits=Limits(max_seconds=20))
+
+
+async def test_two_sessions_that_ask_each_other_get_an_error_and_do_not_wait_for_ever():
+    async def ask_first(role):
+        return await turn_of("first", ask_second)
+
+    async def ask_second(role):
+        return await turn_of("second", ask_first)
+
+    with pytest.raises(RunError, match='session "first" cannot start inside another of its turns'):
+        await turn_of("first", ask_second)
+
+
+async def test_so_does_a_turn_inside_its_own_session_that_has_a_waiting_turn_ahead_of_it():
+    async def reply(role):
+        return "Done."
+
+    async def again(role):
+        has_begun.set()
+        while (await list_sessions(journal="runs.db"))[0].turns < 2:
+            await anyio.sleep(0.01)
+        return await turn_of("s", reply)
+
+    async def send_meanwhile():
+        await has_begun.wait()
+        assert (await turn_of("s", reply)).ok
+
+    has_begun = anyio.Event()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(send_meanwhile)
+        with pytest.raises(RunError, match="inside another of its turns"):
+            await turn_of("s", again)
+
+
 async def test_a_wait_that_cannot_end_is_an_error_and_leaves_no_turn():
     async def again(role):
         return await run(Role(), "Inner.", journal="runs.db", session="s")
