@@ -1,25 +1,41 @@
-"""Small functions that rolecall uses itself, for your own Actions, tools and adapters."""
+"""Small functions that rolecall uses itself, for your own Actions, tools, hooks and adapters."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rolecall.attachments import with_text_files
 from rolecall.decoding import decode, expected_encodings
+from rolecall.errors import ConfigError, suggest
+from rolecall.errors import describe as describe_error
+from rolecall.llm.base import LLM
+from rolecall.llm.calling import call_model
 from rolecall.llm.replies import read_json, split_thinking
+from rolecall.messages import Message, files_of, output_of
+from rolecall.model_types import ModelRequest, ModelResponse
 from rolecall.redaction import Secrets
+from rolecall.rewriting import map_text
+from rolecall.runtime.lifecycle import in_a_run
 from rolecall.settings import chosen_settings, setting
 from rolecall.text import printable
+from rolecall.values import json_text
 
 __all__ = [
     "ModelSettings",
+    "ask_model",
     "blank_keys",
     "decode_text",
+    "describe_error",
+    "json_text",
+    "map_text",
     "model_settings",
     "printable",
     "read_json",
     "setting",
     "split_thinking",
+    "suggest",
+    "whole_text",
 ]
 
 
@@ -48,3 +64,23 @@ def blank_keys(text: str, keys: Iterable[str] = ()) -> str:
     secrets = Secrets()
     secrets.update([keys] if isinstance(keys, str) else keys)
     return secrets.scrub(text)
+
+
+def whole_text(message: Message) -> str:
+    """All the text in a message, for a check: its content, its typed content as JSON, and its text files."""
+    text, typed = message.content, json_text(output_of(message))
+    return with_text_files(text if typed == text else f"{text}\n{typed}", files_of(message))
+
+
+async def ask_model(request: ModelRequest, *, llm: LLM | None = None) -> ModelResponse:
+    """Send one request under the run's hooks, limits and journal. `llm` defaults to the role's, or the run's.
+
+    Unlike `aask`, it never shortens the prompt. One that is too long raises `ContextOverflow`.
+    """
+    if not (isinstance(request, ModelRequest) and request.messages):
+        raise ConfigError(
+            'ask_model takes a request such as ModelRequest([{"role": "user", "content": "Hello."}]).'
+        )
+    if not isinstance(llm, LLM | None):
+        raise ConfigError(f'llm= takes a model, such as OpenAIChat("name"), not {llm!r}.')
+    return await in_a_run(lambda: call_model(llm, request))

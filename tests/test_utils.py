@@ -3,12 +3,36 @@
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel, computed_field
 
-from rolecall import AnthropicChat, ConfigError, ModelRequest, OpenAIChat, model_named, run_sync
+from rolecall import (
+    AnthropicChat,
+    ConfigError,
+    ContextOverflow,
+    Hook,
+    Message,
+    ModelRequest,
+    OpenAIChat,
+    Role,
+    ToolError,
+    model_named,
+    run,
+    run_sync,
+)
 from rolecall.cli import main
 from rolecall.specs import find_spec
-from rolecall.testing import FakeServer
-from rolecall.utils import blank_keys, decode_text, model_settings
+from rolecall.testing import FakeServer, ScriptedLLM
+from rolecall.utils import (
+    ask_model,
+    blank_keys,
+    decode_text,
+    describe_error,
+    json_text,
+    map_text,
+    model_settings,
+    suggest,
+    whole_text,
+)
 
 KEY = "sk-a1b2c3d4e5f6g7h8"
 
@@ -52,3 +76,66 @@ def test_a_run_from_python_with_a_spec_resumes_from_the_command_line(capsys):
     assert "finished" in capsys.readouterr().out
     with pytest.raises(ConfigError, match="spec="):
         run_sync(find_spec("flow.yaml")(), "Go.", spec=Path("flow.yaml"))
+
+
+class Customer(BaseModel):
+    first: str
+    last: str
+
+    @computed_field
+    def name(self) -> str:
+        return f"{self.first} {self.last}"
+
+
+ANN = Customer(first="Ann", last="Lee")
+
+
+def test_every_text_in_a_value_is_changed_in_a_copy():
+    def rename(text):
+        return text.replace("Ann", "Bo")
+
+    letter = Message("To Ann", instruct_content=ANN, files=b"Dear Ann")
+    changed = map_text({"Ann": (ANN, 7), "letter": letter}, rename)
+    assert changed["Bo"] == (Customer(first="Bo", last="Lee"), 7) and ANN.first == "Ann"
+    assert whole_text(changed["letter"]) == (
+        'To Bo\n{"first":"Bo","last":"Lee","name":"Bo Lee"}\n\n<file>\nDear Bo\n</file>'
+    )
+    assert map_text(letter, lambda text: "".join(list(text))) is letter
+
+
+def test_a_value_becomes_text_if_only_the_whole_of_it_shows_what_is_to_change():
+    def hide(text):
+        return text.replace("Ann Lee", "[name]")
+
+    assert map_text(ANN, hide) == '{"first":"Ann","last":"Lee","name":"[name]"}'
+    assert map_text(ANN, hide, check_whole=False) is ANN
+
+
+def test_values_errors_and_near_misses_are_put_in_words():
+    assert [json_text("你好"), json_text({"a": [1]})] == ["你好", '{"a":[1]}']
+    assert describe_error(ToolError("No stock.")) == "No stock."
+    assert describe_error(OSError("db://ann:hunter2@db")) == "OSError: db://ann:[key withheld]@db"
+    assert [suggest(name, ["Writer"]) for name in ("Writter", "Cook")] == [' Did you mean "Writer"?', ""]
+
+
+@pytest.mark.anyio
+async def test_a_hook_sends_a_request_of_its_own_within_the_run():
+    class Translate(Hook):
+        async def on_input(self, message, context):
+            request = ModelRequest([{"role": "user", "content": message.content}])
+            return Message((await ask_model(request, llm=ScriptedLLM(["Hello."]))).content)
+
+    result = await run(Role(), "你好", llm=ScriptedLLM(["Hi."]), hooks=[Translate()])
+    assert [message.content for message in result.messages] == ["Hello.", "Hi."]
+    assert result.usage.model_calls == 2
+
+
+@pytest.mark.anyio
+async def test_a_request_that_is_too_long_is_not_shortened_and_a_text_is_no_request():
+    request = ModelRequest([{"role": "user", "content": "word " * 5000}])
+    with pytest.raises(ContextOverflow):
+        await ask_model(request, llm=ScriptedLLM([ContextOverflow("Too long."), "Unused."]))
+    with pytest.raises(ConfigError, match="ModelRequest"):
+        await ask_model("Hello.")
+    with pytest.raises(ConfigError, match="llm="):
+        await ask_model(request, llm="qwen")

@@ -8,14 +8,18 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Literal, get_args
 
-from rolecall.attachments import with_text_files
-from rolecall.errors import Blocked, ConfigError, ContextOverflow, describe
-from rolecall.llm.calling import call_model
-from rolecall.llm.replies import split_thinking
-from rolecall.messages import Message, files_of, json_text, output_of
-from rolecall.model_types import Model, ModelRequest, ToolCall
-from rolecall.runtime.context import RunContext
-from rolecall.runtime.hooks import Hook
+from rolecall import (
+    LLM,
+    Blocked,
+    ConfigError,
+    ContextOverflow,
+    Hook,
+    Message,
+    ModelRequest,
+    RunContext,
+    ToolCall,
+)
+from rolecall.utils import ask_model, describe_error, json_text, split_thinking, whole_text
 
 _ProceedToTool = Callable[[ToolCall], Awaitable[Any]]
 _Place = Literal["input", "output", "tool", "tool_result"]
@@ -49,7 +53,7 @@ class Block(Hook):
             vars(self)["on_tool"] = self._on_tool
 
     async def _on_message(self, message: Message, context: RunContext) -> Message:
-        await self._screen(_whole_text(message), context)
+        await self._screen(whole_text(message), context)
         return message
 
     async def _on_tool(self, call: ToolCall, context: RunContext, proceed: _ProceedToTool) -> Any:
@@ -60,21 +64,15 @@ class Block(Hook):
         try:
             value = await proceed(call)
         except Exception as error:
-            await self._screen(describe(error), context)  # the model would read this too
+            await self._screen(describe_error(error), context)  # the model would read this too
             raise
-        await self._screen(_whole_text(value) if isinstance(value, Message) else json_text(value), context)
+        await self._screen(whole_text(value) if isinstance(value, Message) else json_text(value), context)
         return value
 
     async def _screen(self, text: str, context: RunContext) -> None:
         found = self._check(text, context) if self._takes_context else self._check(text)
         if await found if inspect.isawaitable(found) else found:
             raise Blocked(self._reason)
-
-
-def _whole_text(message: Message) -> str:
-    """With its typed content and its text files."""
-    text, typed = message.content, json_text(output_of(message))
-    return with_text_files(text if typed == text else f"{text}\n{typed}", files_of(message))
 
 
 def _takes_context(check: Callable[..., object]) -> bool:
@@ -133,14 +131,14 @@ class BlockByModel(Block):
         *,
         on: _Place | Iterable[_Place] = "input",
         reason: str | None = None,
-        llm: Model | None = None,
+        llm: LLM | None = None,
         language: Literal["en", "zh"] = "en",
     ) -> None:
         if not isinstance(rule, str) or not rule.strip():
             raise ConfigError(
                 f'BlockByModel takes a rule in words, such as "No legal advice.", not {rule!r}.'
             )
-        if not isinstance(llm, Model | None):
+        if not isinstance(llm, LLM | None):
             raise ConfigError(f"llm= takes a model, such as OpenAIChat(...), not {llm!r}.")
         if language not in _WORDINGS:
             raise ConfigError(f'language= takes "en" or "zh", not {language!r}.')
@@ -156,7 +154,7 @@ class BlockByModel(Block):
         ]
         try:
             # Not `aask`, which would shorten a long text, and so leave part of it unchecked.
-            response = await call_model(self._llm, ModelRequest(messages))
+            response = await ask_model(ModelRequest(messages), llm=self._llm)
         except ContextOverflow:
             raise Blocked(self._wording.too_long.format(self._rule)) from None
         first_line = split_thinking(response.content)[1].partition("\n")[0]
