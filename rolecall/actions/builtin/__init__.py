@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rolecall.actions.builtin.fetch import fetch_url, make_fetch_url
     from rolecall.actions.builtin.folder import encoding_of, files
     from rolecall.actions.builtin.interpreter import make_python, python
-    from rolecall.actions.builtin.kernel import CellResult, Kernel
+    from rolecall.actions.builtin.kernel import CellResult, Figure, Kernel
     from rolecall.actions.builtin.open_meteo import make_weather, weather
     from rolecall.actions.builtin.retrieval import documents
     from rolecall.actions.builtin.sandbox import SandboxResult, run_sandboxed, sandbox_problem
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "NAMES",
     "CellResult",
+    "Figure",
     "Kernel",
     "SandboxResult",
     "by_name",
@@ -71,7 +72,7 @@ _EXPORTS = {
     "database": ("sql",),
     "fetch": ("fetch_url", "make_fetch_url"),
     "folder": ("files", "encoding_of"),
-    "kernel": ("CellResult", "Kernel"),
+    "kernel": ("CellResult", "Figure", "Kernel"),
     "open_meteo": ("weather", "make_weather"),
     "interpreter": ("python", "make_python"),
     "retrieval": ("documents",),

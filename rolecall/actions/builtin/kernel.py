@@ -37,7 +37,7 @@ _MAX_REPLY_BYTES = 128 * 2**20
 
 
 class Figure(BaseModel):
-    """`saved_as` is the file name that `savefig` was given, or "" for a figure that was only shown."""
+    """A plot that a cell made. `saved_as` is the file name that `savefig` was given, or "" if it was only shown."""
 
     png: Base64Bytes
     saved_as: str = ""

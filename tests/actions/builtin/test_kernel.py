@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from rolecall import ConfigError
-from rolecall.actions.builtin import Kernel, sandbox_problem
+from rolecall.actions.builtin import Figure, Kernel, sandbox_problem
 
 pytestmark = [
     pytest.mark.anyio,
@@ -56,7 +56,7 @@ async def test_each_figure_comes_once_however_it_was_drawn(anyio_backend, work):
         for code, names in cells.items():
             figures = (await kernel.run(code)).figures
             assert [figure.saved_as for figure in figures] == names, code
-            assert all(figure.png.startswith(b"\x89PNG") for figure in figures)
+            assert all(isinstance(figure, Figure) and figure.png.startswith(b"\x89PNG") for figure in figures)
 
 
 @one_backend
