@@ -55,6 +55,11 @@ def decode(data: bytes, expected: Sequence[str] = (), errors: str = "replace", *
     return text
 
 
+def decode_text(data: bytes, encoding: str | None = None, *, file: str = "") -> str:
+    """A file's text, as the built-in tools read it. With the `file`'s name, an unsure guess gives a warning."""
+    return decode(data, expected_encodings(encoding), file=file)
+
+
 def is_known(encoding: str) -> bool:
     try:
         codecs.lookup(encoding)

@@ -1,12 +1,14 @@
-"""Small functions that rolecall uses itself, for your own Actions, tools, hooks and adapters."""
+"""Small helpers that rolecall uses itself, for your own Actions, tools, hooks and adapters."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rolecall.actions.builtin.confined_folder import ConfinedFolder
+from rolecall.actions.builtin.excerpts import page
 from rolecall.attachments import with_text_files
-from rolecall.decoding import decode, expected_encodings
+from rolecall.decoding import decode_text
 from rolecall.errors import ConfigError, suggest
 from rolecall.errors import describe as describe_error
 from rolecall.llm.base import LLM
@@ -22,6 +24,7 @@ from rolecall.text import printable
 from rolecall.values import json_text
 
 __all__ = [
+    "ConfinedFolder",
     "ModelSettings",
     "ask_model",
     "blank_keys",
@@ -30,6 +33,7 @@ __all__ = [
     "json_text",
     "map_text",
     "model_settings",
+    "page",
     "printable",
     "read_json",
     "setting",
@@ -52,11 +56,6 @@ def model_settings() -> ModelSettings:
     """What a run without `llm=` would use."""
     found = chosen_settings()
     return ModelSettings(found.model and found.full_name, found.base_url, found.api_key)
-
-
-def decode_text(data: bytes, encoding: str | None = None, *, file: str = "") -> str:
-    """A file's text, as the built-in tools read it. With the `file`'s name, an unsure guess gives a warning."""
-    return decode(data, expected_encodings(encoding), file=file)
 
 
 def blank_keys(text: str, keys: Iterable[str] = ()) -> str:

@@ -23,6 +23,7 @@ from rolecall.cli import main
 from rolecall.specs import find_spec
 from rolecall.testing import FakeServer, ScriptedLLM
 from rolecall.utils import (
+    ConfinedFolder,
     ask_model,
     blank_keys,
     decode_text,
@@ -30,6 +31,7 @@ from rolecall.utils import (
     json_text,
     map_text,
     model_settings,
+    page,
     suggest,
     whole_text,
 )
@@ -139,3 +141,34 @@ async def test_a_request_that_is_too_long_is_not_shortened_and_a_text_is_no_requ
         await ask_model("Hello.")
     with pytest.raises(ConfigError, match="llm="):
         await ask_model(request, llm="qwen")
+
+
+def test_a_confined_folder_gives_its_own_files_and_no_others():
+    files = {
+        "notes/a/b.txt": "你好".encode("gbk"),
+        "notes/c.bin": bytes(9),
+        "notes/.env": b"",
+        "other.txt": b"",
+    }
+    for name, data in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(data)
+    folder = ConfinedFolder("notes")
+    assert folder.root == Path("notes").resolve()
+    assert sorted(folder.walk()) == [Path("a/b.txt"), Path("c.bin")]
+    assert (folder.read_text("a/b.txt", "gbk"), folder.read_bytes("c.bin")) == ("你好", bytes(9))
+    for path, reason in {
+        "../other.txt": "outside",
+        ".env": "keys",
+        "c.bin": "not a text",
+        "a": "folder",
+    }.items():
+        with pytest.raises(ToolError, match=reason):
+            folder.read_text(path)
+
+
+def test_a_page_says_how_to_get_the_next():
+    assert page("abcde", 0, 3) == "abc\n[2 more characters. To go on, call again with offset=3.]"
+    assert page("abcde", 3, 3) == "de"
+    with pytest.raises(ToolError, match="outside the text"):
+        page("abcde", 5, 3)

@@ -10,7 +10,10 @@ def clip(text: str, limit: int) -> str:
 
 
 def page(text: str, offset: int, limit: int) -> str:
-    """`limit` characters from `offset`, and how to get the next ones."""
+    """For a tool with an `offset` parameter: `limit` characters from there, and how to get the next ones.
+
+    Raises `ToolError` if the offset is outside the text.
+    """
     if offset < 0 or (offset and offset >= len(text)):
         raise ToolError(f"offset {offset} is outside the text, which has {len(text)} characters.")
     end = offset + limit

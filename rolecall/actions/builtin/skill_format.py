@@ -13,12 +13,13 @@ from pathlib import Path
 
 import yaml
 
-from rolecall.actions.builtin import paths
-from rolecall.decoding import decode
+from rolecall.actions.builtin.confined_folder import ConfinedFolder
+from rolecall.decoding import decode_text
 from rolecall.errors import ToolError
 
 MAX_DESCRIPTION = 1024  # characters
 _MAX_NAME = 64
+_NOT_SEARCHED = {".git", ".hg", ".svn", ".venv", ".rolecall", "node_modules", "__pycache__"}
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 # A top-level key with its unquoted value, which may go on in indented lines.
 _PLAIN_VALUE = re.compile(r"""^([\w-]+):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""", re.M)
@@ -26,7 +27,8 @@ _PLAIN_VALUE = re.compile(r"""^([\w-]+):[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)""",
 
 @dataclass(frozen=True, slots=True)
 class Skill:
-    file: Path  # its SKILL.md, in a folder whose path has no links
+    folder: ConfinedFolder
+    file_name: str  # SKILL.md, in any case
     name: str
     description: str
     compatibility: str
@@ -34,15 +36,15 @@ class Skill:
     is_for_models: bool
 
     @property
-    def folder(self) -> Path:
-        return self.file.parent
+    def file(self) -> Path:
+        return self.folder.root / self.file_name
 
     def flaws(self) -> Iterator[str]:
         """The format's rules that it breaks, none of which keeps it from being used."""
         is_well_formed = all(map(str.isalnum, self.name.split("-"))) and self.name == self.name.lower()
         if not is_well_formed or len(self.name) > _MAX_NAME:
             yield f"Its name should be at most {_MAX_NAME} lowercase letters, digits and single hyphens."
-        elif self.name != self.folder.name:
+        elif self.name != self.folder.root.name:
             yield f'Its name, "{self.name}", should be that of its folder.'
         if len(self.description) > MAX_DESCRIPTION:
             yield f"Its description is cut to {MAX_DESCRIPTION} characters."
@@ -57,13 +59,14 @@ def skill_files(folder: Path) -> Iterator[Path]:
     for entry in entries:
         if entry.is_symlink():  # not searched, but found if it is a skill itself
             yield from entry.glob("SKILL.md")
-        elif entry.is_dir() and entry.name not in paths.SKIPPED:
+        elif entry.is_dir() and entry.name not in _NOT_SEARCHED:
             yield from skill_files(entry)
 
 
-def read_skill(file: Path, expected: list[str]) -> Skill:
-    """Raises `ToolError` if it cannot be used. `expected` are the encodings to expect besides Unicode."""
-    text = re.sub(r"\r\n?", "\n", decode(paths.read(file.parent, file.name), expected, file=str(file)))
+def read_skill(folder: ConfinedFolder, file_name: str, encoding: str | None) -> Skill:
+    """Raises `ToolError` if it cannot be used."""
+    text = decode_text(folder.read_bytes(file_name), encoding, file=str(folder.root / file_name))
+    text = re.sub(r"\r\n?", "\n", text)
     front = _FRONT_MATTER.match(text)
     if not front:
         raise ToolError("It must start with a name and a description between two lines of ---.")
@@ -73,7 +76,8 @@ def read_skill(file: Path, expected: list[str]) -> Skill:
         if not fields.get(key):
             raise ToolError(f'Its front matter has no text for "{key}".')
     return Skill(
-        file,
+        folder,
+        file_name,
         fields["name"],
         fields["description"],
         fields.get("compatibility", ""),

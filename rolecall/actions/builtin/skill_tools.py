@@ -6,11 +6,10 @@ import warnings
 from itertools import islice
 from pathlib import Path
 
-from rolecall.actions.builtin import paths
-from rolecall.actions.builtin.excerpts import clip, page
+from rolecall.actions.builtin.confined_folder import ConfinedFolder
+from rolecall.actions.builtin.excerpts import page
 from rolecall.actions.builtin.skill_format import MAX_DESCRIPTION, Skill, read_skill, skill_files
 from rolecall.actions.tool import Tool, tool
-from rolecall.decoding import decode, expected_encodings, is_binary
 from rolecall.errors import ConfigError, ToolError, suggest
 
 _MAX_LISTED = 100  # files of one skill
@@ -29,14 +28,13 @@ def skills(
     Of two skills with one name, the first is used. A skill that cannot be read is left out, with a warning.
     `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
     """
-    expected = expected_encodings(encoding)
-    found, problems = _find([Path(each).expanduser().resolve() for each in (folder, *more)], expected)
+    found, problems = _find([Path(each).expanduser().resolve() for each in (folder, *more)], encoding)
     if not found:
         advice = " ".join(problems) or "A skill is a folder with a SKILL.md file."
         raise ConfigError(f"There is no skill to offer in {', '.join(map(str, (folder, *more)))}. {advice}")
     for problem in problems:
         warnings.warn(problem, stacklevel=2)
-    lines = (f"* {name}: {clip(skill.description, MAX_DESCRIPTION)}" for name, skill in found.items())
+    lines = (f"* {name}: {_shortened(skill.description)}" for name, skill in found.items())
 
     def named(name: str) -> Skill:
         if name not in found:
@@ -53,7 +51,8 @@ def skills(
             name: The skill's name.
             offset: Characters to skip, to go on with long instructions.
         """
-        return page(_introduction(read_skill(named(name).file, expected)), offset, max_chars)
+        skill = named(name)  # read again, since it may have been edited
+        return page(_introduction(read_skill(skill.folder, skill.file_name, encoding)), offset, max_chars)
 
     @tool(idempotent=True)
     def read_skill_file(name: str, path: str, offset: int = 0) -> str | bytes:
@@ -64,18 +63,15 @@ def skills(
             path: Relative to the skill's own folder.
             offset: Characters to skip, to go on with a long file.
         """
-        data = paths.read(named(name).folder, path)
+        files = named(name).folder
         if path.lower().endswith(_SHOWN_AS_THEY_ARE):
-            return data
-        text = decode(data, expected, file=path)
-        if is_binary(text):
-            raise ToolError(f'"{path}" is not a text file. It has {len(data)} bytes.')
-        return page(text, offset, max_chars)
+            return files.read_bytes(path)
+        return page(files.read_text(path, encoding), offset, max_chars)
 
     return [load_skill, read_skill_file]
 
 
-def _find(roots: list[Path], expected: list[str]) -> tuple[dict[str, Skill], list[str]]:
+def _find(roots: list[Path], encoding: str | None) -> tuple[dict[str, Skill], list[str]]:
     """The skills by name, and what the user should know of those that are flawed or left out."""
     found: dict[str, Skill] = {}
     problems: list[str] = []
@@ -88,12 +84,12 @@ def _find(roots: list[Path], expected: list[str]) -> tuple[dict[str, Skill], lis
             ) from None
         for file in files:
             try:
-                folder = file.parent.resolve()
-                if not any(map(folder.is_relative_to, roots)):
+                folder = ConfinedFolder(file.parent)
+                if not any(map(folder.root.is_relative_to, roots)):
                     raise ToolError(
-                        f"Its folder is a link to {folder}. To use it, give skills() that folder too."
+                        f"Its folder is a link to {folder.root}. To use it, give skills() that folder too."
                     )
-                skill = read_skill(folder / file.name, expected)
+                skill = read_skill(folder, file.name, encoding)
             except ToolError as error:
                 problems.append(f"The skill {file} is left out. {error}")
                 continue
@@ -106,13 +102,14 @@ def _find(roots: list[Path], expected: list[str]) -> tuple[dict[str, Skill], lis
     return found, problems
 
 
+def _shortened(description: str) -> str:
+    excess = len(description) - MAX_DESCRIPTION
+    return f"{description[:MAX_DESCRIPTION]}… [{excess} more characters]" if excess > 0 else description
+
+
 def _introduction(skill: Skill) -> str:
     """Its instructions, with what it needs and the names of its other files."""
-    others = (
-        file.relative_to(skill.folder)
-        for file in paths.walk(skill.folder, skill.folder)
-        if file != skill.file
-    )
+    others = (file for file in skill.folder.walk() if file != Path(skill.file_name))
     visible = (file.as_posix() for file in others if not any(part.startswith(".") for part in file.parts))
     names = list(islice(visible, _MAX_LISTED + 1))
     if len(names) > _MAX_LISTED:
