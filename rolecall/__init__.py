@@ -9,6 +9,7 @@ __all__ = [
     "SOP",
     "Action",
     "ActionStep",
+    "AnswerTaken",
     "AnthropicChat",
     "Approve",
     "Blocked",
@@ -21,6 +22,7 @@ __all__ = [
     "Environment",
     "Event",
     "Executor",
+    "Failure",
     "FinalAnswer",
     "GroupChat",
     "Hook",
@@ -29,10 +31,13 @@ __all__ = [
     "LongTermMemory",
     "Memory",
     "Message",
+    "MissingExtra",
     "Mode",
     "ModelError",
     "ModelRequest",
     "ModelResponse",
+    "NoSuchRun",
+    "NotServed",
     "Observation",
     "OpenAIChat",
     "OpenAIResponses",
@@ -54,6 +59,7 @@ __all__ = [
     "RolecallError",
     "RunContext",
     "RunError",
+    "RunInfo",
     "RunResult",
     "RunTaken",
     "Runner",
@@ -63,6 +69,7 @@ __all__ = [
     "StopReason",
     "Team",
     "Thought",
+    "TooLate",
     "Tool",
     "ToolCall",
     "ToolError",
@@ -71,6 +78,7 @@ __all__ = [
     "Usage",
     "UserRequirement",
     "Wait",
+    "__version__",
     "delete_session",
     "fork",
     "list_sessions",
@@ -88,6 +96,7 @@ _HOMES = {
     "memory": ["LongTermMemory"],
     "environment": ["Environment", "GroupChat", "Team"],
     "errors": [
+        "MissingExtra",
         "Blocked",
         "ContextOverflow",
         "ToolsRejected",
@@ -104,6 +113,9 @@ _HOMES = {
         "ToolError",
     ],
     "journal.events": ["Event"],
+    "journal.store": ["RunInfo", "AnswerTaken"],
+    "workers.runs": ["NotServed", "NoSuchRun"],
+    "graph.results": ["Failure"],
     "limits": ["Limits", "StopReason"],
     "llm.anthropic_chat": ["AnthropicChat"],
     "llm.base": ["LLM"],
@@ -113,7 +125,7 @@ _HOMES = {
     "llm.providers": ["model_named"],
     "model_types": ["ModelRequest", "ModelResponse", "ToolCall"],
     "messages": ["Message"],
-    "questions": ["Approve", "Question", "Refuse", "Reply", "Wait"],
+    "questions": ["TooLate", "Approve", "Question", "Refuse", "Reply", "Wait"],
     "workers.runner": ["Runner"],
     "roles": [
         "Mode",
@@ -151,6 +163,7 @@ if TYPE_CHECKING:
         ContextOverflow,
         Diverged,
         JournalError,
+        MissingExtra,
         ModelError,
         OutputError,
         QueueFull,
@@ -161,7 +174,9 @@ if TYPE_CHECKING:
         ToolError,
         ToolsRejected,
     )
+    from rolecall.graph.results import Failure
     from rolecall.journal.events import Event
+    from rolecall.journal.store import AnswerTaken, RunInfo
     from rolecall.limits import Limits, StopReason
     from rolecall.llm.anthropic_chat import AnthropicChat
     from rolecall.llm.base import LLM
@@ -173,7 +188,7 @@ if TYPE_CHECKING:
     from rolecall.messages import Message
     from rolecall.model_types import ModelRequest, ModelResponse, ToolCall
     from rolecall.observe.usage import Usage
-    from rolecall.questions import Approve, Question, Refuse, Reply, Wait
+    from rolecall.questions import Approve, Question, Refuse, Reply, TooLate, Wait
     from rolecall.roles import (
         Executor,
         Memory,
@@ -199,6 +214,7 @@ if TYPE_CHECKING:
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
     from rolecall.workers.runner import Runner
+    from rolecall.workers.runs import NoSuchRun, NotServed
 else:
 
     def __getattr__(name: str) -> object:

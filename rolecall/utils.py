@@ -21,7 +21,7 @@ from rolecall.rewriting import map_text
 from rolecall.runtime.lifecycle import in_a_run
 from rolecall.settings import chosen_settings, setting
 from rolecall.text import printable
-from rolecall.values import json_text
+from rolecall.values import json_line, json_text
 
 __all__ = [
     "ConfinedFolder",
@@ -30,9 +30,12 @@ __all__ = [
     "blank_keys",
     "decode_text",
     "describe_error",
+    "files_of",
+    "json_line",
     "json_text",
     "map_text",
     "model_settings",
+    "output_of",
     "page",
     "printable",
     "read_json",

@@ -30,10 +30,10 @@ the methods that are listed here for subclasses. A type that appears only inside
 """
 # The names of `rolecall` itself are sorted into subjects, by the part of the package that defines each.
 SUBJECTS = {
-    "Running": ("runtime", "journal", "limits", "observe", "questions", "workers"),
+    "Running": ("runtime", "journal", "limits", "observe", "questions", "workers", "__version__"),
     "Roles": ("roles", "memory"),
     "Teams": ("environment", "messages"),
-    "SOPs": ("sops",),
+    "SOPs": ("sops", "graph"),
     "Actions and tools": ("actions",),
     "Models": ("llm", "model_types"),
     "Hooks and modes of your own": ("runtime.hooks", "roles.modes.turn", "roles.modes.policy"),
@@ -98,7 +98,7 @@ def subject_of(thing: griffe.Object) -> str:
         (len(part), subject)
         for subject, parts in SUBJECTS.items()
         for part in parts
-        if thing.path.startswith(f"rolecall.{part}.")
+        if f"{thing.path}.".startswith(f"rolecall.{part}.")
     ]
     if not matches:
         raise SystemExit(f"{thing.path} belongs to no subject. Add its module to SUBJECTS in {__file__}.")

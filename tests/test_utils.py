@@ -1,5 +1,7 @@
 """`rolecall.utils`, and the other seams that adapters use."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -11,10 +13,12 @@ from rolecall import (
     ContextOverflow,
     Hook,
     Message,
+    MissingExtra,
     ModelRequest,
     OpenAIChat,
     Role,
     ToolError,
+    __version__,
     model_named,
     run,
     run_sync,
@@ -28,9 +32,12 @@ from rolecall.utils import (
     blank_keys,
     decode_text,
     describe_error,
+    files_of,
+    json_line,
     json_text,
     map_text,
     model_settings,
+    output_of,
     page,
     suggest,
     whole_text,
@@ -172,3 +179,26 @@ def test_a_page_says_how_to_get_the_next():
     assert page("abcde", 3, 3) == "de"
     with pytest.raises(ToolError, match="outside the text"):
         page("abcde", 5, 3)
+
+
+def test_a_message_s_result_and_files_can_be_sent_as_json():
+    class Change(Message):
+        files: list[str]
+
+    assert json_line(output_of(Message("Ann", instruct_content=ANN))) == ANN.model_dump_json()
+    assert json_line([output_of(Message("你")), float("inf")]) == '["\\u4f60","inf"]'
+    assert files_of(Message(files=b"Hi")) == ("data:text/plain;charset=utf-8,Hi",)
+    assert files_of(Change(files=["a.py"])) == ()
+
+
+def test_a_missing_extra_has_an_error_of_its_own(monkeypatch):
+    for name in ("rolecall.server", "rolecall.server.application"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    with pytest.raises(MissingExtra, match='"server" extra'):
+        import_module("rolecall.server")
+
+
+def test_the_version_is_the_one_that_the_command_line_gives(capsys):
+    assert main(["--version"]) == 0
+    assert __version__ in capsys.readouterr().out.split()

@@ -89,6 +89,11 @@ class RunResult(Generic[Out]):
         return self.stop is StopReason.finished
 
     @property
+    def reply(self) -> Message | None:
+        """The message that `answer` and `output` come from, with its sender, addressees and files."""
+        return self._reply
+
+    @property
     def due(self) -> datetime | None:
         """When a paused run should be resumed even if nothing comes: its first timer or deadline."""
         awaited: list[Question | Wait] = [*self.pending, *self.waits]
@@ -125,6 +130,10 @@ class RunResult(Generic[Out]):
     def usage(self) -> Usage:
         events = self._all_events
         return events.usage() if isinstance(events, EventList) else usage_of(events)
+
+    def usage_since(self, seq: int) -> Usage:
+        """What the run has used from that event on, such as since a pause."""
+        return usage_of(all_events(self)[seq:])
 
     @cached_property
     def trace(self) -> list[TraceStep]:

@@ -1,6 +1,6 @@
 """Serves a `Runner` or the workers' `Client` over HTTP. See docs/reference/serving.md."""
 
-from rolecall.errors import MissingExtra
+from rolecall import MissingExtra
 
 try:
     from rolecall.server.access import Caller

@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.types import Message
 
-from rolecall.errors import ConfigError
+from rolecall import ConfigError
 from rolecall.server.errors import ApiError, log
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")

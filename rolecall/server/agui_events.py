@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from ag_ui import core
 
-from rolecall.journal.events import Data
+from rolecall.server.schemas import Data
 from rolecall.server.updates import Update
-from rolecall.values import json_line
+from rolecall.utils import json_line
 
 Events = Iterator[core.BaseEvent]
 

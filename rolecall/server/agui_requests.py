@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ag_ui import core
 
-from rolecall.clock import as_datetime
-from rolecall.errors import ConfigError
-from rolecall.questions import Answer, Approve, Question, Refuse, Reply
+from rolecall import Approve, ConfigError, Question, Refuse, Reply
 from rolecall.server.conversation import Said
-from rolecall.values import json_line
+from rolecall.server.schemas import Answer
+from rolecall.utils import json_line
 
 _APPROVAL = {
     "type": "object",
@@ -38,7 +38,7 @@ def interrupt_for(run_id: str, question: Question, start: int) -> core.Interrupt
         reason=_REASONS.get(question.kind, "confirmation"),
         message=question.text,
         response_schema={"type": "string"} if question.kind == "human" else _APPROVAL,
-        expires_at=None if question.due is None else as_datetime(question.due).isoformat(),
+        expires_at=None if question.due is None else datetime.fromtimestamp(question.due, UTC).isoformat(),
         metadata=json.loads(json_line(about)),
     )
 

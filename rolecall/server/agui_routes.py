@@ -11,20 +11,16 @@ from ag_ui.encoder import EventEncoder
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from rolecall.errors import ConfigError
-from rolecall.limits import StopReason
-from rolecall.messages import output_of
-from rolecall.questions import Refuse, TooLate
-from rolecall.runtime.result import all_events
+from rolecall import ConfigError, Refuse, StopReason, TooLate
 from rolecall.server.agui_events import Translator
 from rolecall.server.agui_requests import interrupt_for, resumption_of, said_in
 from rolecall.server.conversation import task_and_history
 from rolecall.server.errors import ApiError
 from rolecall.server.guard import GuardedRoute
-from rolecall.server.reports import answer_of, usage_since
+from rolecall.server.reports import answer_of
 from rolecall.server.service import ForCaller, Outcome, Service
 from rolecall.server.streams import event_stream
-from rolecall.values import json_line
+from rolecall.utils import json_line, output_of
 
 router = APIRouter(tags=["AG-UI"], route_class=GuardedRoute)
 _ENCODER = EventEncoder()
@@ -86,7 +82,7 @@ def _last_event(
     service: Service, request: core.RunAgentInput, outcome: Outcome, start: int
 ) -> core.BaseEvent:
     result = outcome.result
-    reply, used = answer_of(service, result), usage_since(result, start)
+    reply, used = answer_of(service, result), result.usage_since(start)
     usage = [
         core.TokenUsage(
             input_tokens=used.input_tokens, output_tokens=used.output_tokens, total_tokens=used.tokens
@@ -99,7 +95,8 @@ def _last_event(
         metadata={"status": result.stop.value},
     )
     if result.stop is StopReason.paused and result.pending:
-        interrupts = [interrupt_for(result.run_id, each, len(all_events(result))) for each in result.pending]
+        unseen = result.events[-1].seq + 1
+        interrupts = [interrupt_for(result.run_id, each, unseen) for each in result.pending]
         finished.outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts)
     elif result.stop is StopReason.cancelled:
         finished.outcome = core.RunFinishedCancelledOutcome()

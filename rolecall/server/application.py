@@ -12,16 +12,14 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from rolecall import __version__
-from rolecall.errors import ConfigError
+from rolecall import ConfigError, Runner, __version__
 from rolecall.server import agui_routes, chat_routes, run_routes
 from rolecall.server.access import Access, Auth
 from rolecall.server.errors import as_api_error, json_response
 from rolecall.server.guard import GuardedRoute
-from rolecall.server.service import Served, Service
+from rolecall.server.service import Served
 from rolecall.server.updates import Show
-from rolecall.workers.runner import Runner
-from rolecall.workers.runs import Runs
+from rolecall.workers import Runs
 
 MAX_BODY = 20_000_000  # bytes
 
@@ -102,8 +100,8 @@ async def openapi(request: Request) -> Response:
 
 async def health(request: Request) -> Response:
     """It needs no key. It gives 503 while the server starts or stops, or the journal does not answer."""
-    is_well = await Service(request.app.state.served, None).is_well()
-    return json_response({"status": "ok" if is_well else "unavailable"}, 200 if is_well else 503)
+    is_healthy = await request.app.state.served.runs.is_healthy()
+    return json_response({"status": "ok" if is_healthy else "unavailable"}, 200 if is_healthy else 503)
 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:

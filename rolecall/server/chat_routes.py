@@ -12,15 +12,13 @@ from typing import Annotated
 from fastapi import APIRouter, Header
 from starlette.responses import Response
 
-from rolecall.journal.events import Data
-from rolecall.limits import StopReason
-from rolecall.questions import Answer, Approve, Question, Refuse, Reply
-from rolecall.runtime.result import RunResult
+from rolecall import Approve, Question, Refuse, Reply, RunResult, StopReason
 from rolecall.server.chat_requests import ChatRequest
 from rolecall.server.conversation import task_and_history
 from rolecall.server.errors import ApiError, json_response
 from rolecall.server.guard import GuardedRoute
-from rolecall.server.reports import answer_of, state_of, usage_since
+from rolecall.server.reports import answer_of, state_of
+from rolecall.server.schemas import Answer, Data
 from rolecall.server.service import ForCaller, Outcome, Service
 from rolecall.server.streams import event_stream, frame, run_header
 from rolecall.server.updates import Update
@@ -167,7 +165,7 @@ class _Completion:
         return {"rolecall": {"run_id": self.run_id, **state_of(outcome)}}
 
     def _usage(self, result: RunResult) -> Data:
-        usage = usage_since(result, self.start)
+        usage = result.usage_since(self.start)
         return {
             "prompt_tokens": usage.input_tokens,
             "completion_tokens": usage.output_tokens,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from rolecall.errors import ConfigError
-from rolecall.messages import Message
+from rolecall import ConfigError, Message
 
 
 class Said(NamedTuple):

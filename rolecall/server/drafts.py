@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from zlib import crc32
 
-from rolecall.errors import ConfigError
+from rolecall import ConfigError
 
 _ID = re.compile(r"(-1|[0-9]{1,10})((?::[0-9a-f]{12}\.[0-9]{1,10}\.[0-9]{1,10})*)(:end)?")
 

@@ -9,10 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from rolecall.errors import ConfigError, QueueFull, RolecallError, SessionPaused
-from rolecall.journal.store import AnswerTaken
-from rolecall.values import json_line
-from rolecall.workers.runs import NoSuchRun
+from rolecall import AnswerTaken, ConfigError, NoSuchRun, QueueFull, RolecallError, SessionPaused
+from rolecall.utils import json_line
 
 log = logging.getLogger("rolecall.server")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

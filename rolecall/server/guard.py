@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import Response
 
-from rolecall.errors import ConfigError
+from rolecall import ConfigError
 from rolecall.server.access import Access
 from rolecall.server.errors import as_api_error
 from rolecall.server.service import Served, Service

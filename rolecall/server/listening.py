@@ -11,8 +11,7 @@ import anyio
 import uvicorn
 from starlette.types import ASGIApp
 
-from rolecall.errors import ConfigError
-from rolecall.workers.attempt import background_tasks
+from rolecall import ConfigError
 
 _KEEP_ALIVE = 75  # seconds; longer than clients and proxies keep an idle connection, so that they close it
 
@@ -68,7 +67,8 @@ async def serve(
             await anyio.sleep(0.05)
         on_stop()
 
-    async with background_tasks() as tasks:
+    on_ready()
+    async with anyio.create_task_group() as tasks:
         tasks.start_soon(watch_for_a_stop)
-        on_ready()
         await server.serve([listener])
+        tasks.cancel_scope.cancel()

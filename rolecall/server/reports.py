@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from rolecall.journal.events import Data
-from rolecall.limits import StopReason
-from rolecall.messages import Message
-from rolecall.observe.usage import Usage, usage_of
-from rolecall.questions import question_to_json
-from rolecall.runtime.result import RunResult, all_events, reply_of
+from rolecall import Message, Question, RunResult, StopReason
+from rolecall.server.schemas import Data
 from rolecall.server.service import Outcome, Service
 from rolecall.server.updates import without_error
 
 
 def answer_of(service: Service, result: RunResult) -> Message | None:
     """A team's result is its last message, which may be a private one, or only a step on the way."""
-    reply = reply_of(result)
+    reply = result.reply
     is_over = result.stop not in (StopReason.paused, StopReason.error, StopReason.cancelled)
     if not (reply and is_over) or (reply.send_to and "everything" not in service.show):
         return None
@@ -27,12 +23,13 @@ def state_of(outcome: Outcome) -> Data:
     result = outcome.result
     return {
         "status": result.stop.value,
-        "pending": list(map(question_to_json, result.pending)),
+        "pending": list(map(_question_data, result.pending)),
         "waits": list(map(asdict, result.waits)),
         "due": result.due and result.due.timestamp(),
         "error": outcome.error and outcome.error.detail,
     }
 
 
-def usage_since(result: RunResult, seq: int) -> Usage:
-    return usage_of(all_events(result)[seq:])
+def _question_data(question: Question) -> Data:
+    """Most questions have no deadline, and leave it out."""
+    return {name: value for name, value in asdict(question).items() if name != "due" or value is not None}

@@ -9,21 +9,21 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query
 from starlette.responses import Response
 
-from rolecall.journal.events import Data
-from rolecall.journal.reading import UNDER_WAY
-from rolecall.journal.store import RunInfo
-from rolecall.messages import output_of
+from rolecall import RunInfo
 from rolecall.server import schemas
 from rolecall.server.conversation import Said, message_of, task_and_history
 from rolecall.server.drafts import Cursor
 from rolecall.server.errors import json_response
 from rolecall.server.guard import GuardedRoute
 from rolecall.server.reports import answer_of, state_of
+from rolecall.server.schemas import Data
 from rolecall.server.service import ForCaller, Service
 from rolecall.server.streams import event_stream, frame, run_header
 from rolecall.server.updates import message_data
+from rolecall.utils import output_of
 
 router = APIRouter(route_class=GuardedRoute, responses={"4XX": {"model": schemas.Error}})
+_NOT_ENDED = ("queued", "running", "crashed", "paused")
 _STREAM = {"description": "Server-sent events.", "content": {"text/event-stream": {}}}
 
 
@@ -50,7 +50,7 @@ async def submit(
 async def get_run(run_id: str, service: ForCaller) -> Response:
     """The run as it is now."""
     info = await service.info(run_id)
-    if await service.is_due(info):
+    if await service.runs.is_due(info):
         return json_response(
             _listing(service, info) | ({"status": "queued"} if info.status == "paused" else {})
         )
@@ -72,7 +72,7 @@ async def get_events(
 ) -> Response:
     """What has happened and what happens, up to an `end` event that has the run. After that one it gives 204."""
     info, cursor = await service.info(run_id), Cursor.parse(last_event_id or "-1")
-    if cursor.has_ended and info.events - 1 == cursor.seq and info.status not in (*UNDER_WAY, "paused"):
+    if cursor.has_ended and info.events - 1 == cursor.seq and info.status not in _NOT_ENDED:
         return Response(status_code=204)  # which stops a browser from connecting again
 
     async def frames() -> AsyncGenerator[bytes]:

@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from rolecall.errors import ConfigError
-from rolecall.questions import Answer, Approve, Question, Refuse, Reply, Wait
+from rolecall import Approve, ConfigError, Question, Refuse, Reply, Wait
 from rolecall.server.conversation import Said
+
+Data = dict[str, Any]  # a JSON object
+Answer = Approve | Refuse | Reply
 
 
 class _Request(BaseModel):

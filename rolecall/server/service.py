@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import islice
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Depends
 from starlette.requests import Request
 
-from rolecall import delete_session, read_session
-from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, SessionPaused, suggest
-from rolecall.journal.reading import is_due, is_submitted
-from rolecall.journal.recorder import call_store
-from rolecall.journal.store import RunInfo, Store
-from rolecall.journal.turns import turn_counts, turns_of
-from rolecall.messages import Message
-from rolecall.questions import Answer, Reply
-from rolecall.runtime.result import RunResult
-from rolecall.runtime.storage import opened
-from rolecall.runtime.threads import in_thread
+from rolecall import (
+    ConfigError,
+    Message,
+    NoSuchRun,
+    NotServed,
+    Reply,
+    RunError,
+    RunInfo,
+    Runner,
+    RunResult,
+    RunTaken,
+    SessionPaused,
+    delete_session,
+    read_session,
+)
 from rolecall.server.access import Caller
 from rolecall.server.drafts import Cursor
 from rolecall.server.errors import ApiError, as_api_error, log
-from rolecall.server.updates import Show, Update, Updates, is_public, is_restated, without_error
-from rolecall.text import brief, short_hash
-from rolecall.workers.orders import refuse_if_session_is_paused
-from rolecall.workers.runner import Runner
-from rolecall.workers.runs import NotServed, Runs
+from rolecall.server.schemas import Answer
+from rolecall.server.updates import Show, Update, Updates, hashed_id, is_public, is_restated, without_error
+from rolecall.utils import suggest
+from rolecall.workers import Runs
 
-T = TypeVar("T")
 _CALLERS = "@"  # starts the id of a session that belongs to a caller
 
 
@@ -68,15 +69,10 @@ class Service:
                 raise ApiError(500, "server_error", "The server's auth function is faulty. Its log says how.")
             self.runs.set_deps(caller.id, caller.deps)
 
-    async def is_well(self) -> bool:
-        try:
-            return self.runs.is_open and await self._in_store(Store.runs, 0) == []
-        except JournalError:
-            return False
-
     def check_name(self, name: str) -> None:
         if self.names is not None and name not in self.names:
-            text = f'There is no model "{brief(name)}".{suggest(name, self.names)} Models: {", ".join(self.names)}.'
+            hint, known = suggest(name, self.names), ", ".join(self.names)
+            text = f'There is no model "{_shortened(name)}".{hint} Models: {known}.'
             raise ApiError(404, "model_not_found", text, param="model")
 
     async def submit(
@@ -92,12 +88,12 @@ class Service:
         """A conversation that has begun has its own history. A request with a `key` seen before starts no run."""
         self.check_name(name)
         session = None if conversation is None else self._session(conversation)
-        if session and (latest := await self._in_store(_latest_turn, session)):
+        if session and (latest := await self.runs.latest_turn(session)):
             history = ()
-            if not self._is_own(latest) or latest.meta["target"] != name:
+            if not self._is_own_turn(latest) or latest.meta["target"] != name:
                 text = f'This conversation is with another target. Begin a new one for "{name}".'
                 raise ApiError(409, "other_target", text)
-        run_id = None if key is None else short_hash(f"{self._prefix}\n{key}", 12)
+        run_id = None if key is None else hashed_id(f"{self._prefix}\n{key}", 12)
         options: dict[str, Any] = {
             "run_id": run_id,
             "session": session,
@@ -107,7 +103,7 @@ class Service:
         options |= {"interrupt": interrupt and session is not None, "need_worker": self.names is None}
         if isinstance(self.runs, Runner):
             return await self.runs.submit(name, task, deps=self._deps, **options)
-        if await self._in_store(_is_full, self._max_queue, run_id):
+        if await self.runs.backlog() >= self._max_queue and not (run_id and await self._find(run_id)):
             raise ApiError(
                 429, "queue_full", f"{self._max_queue} runs wait, which is the most.", may_retry=True
             )
@@ -115,18 +111,23 @@ class Service:
             return await self.runs.submit(name, task, **options)
         except NotServed:  # whose text has Temporal's address
             raise ApiError(
-                404, "model_not_found", f'No worker serves "{brief(name)}".', param="model"
+                404, "model_not_found", f'No worker serves "{_shortened(name)}".', param="model"
             ) from None
 
     async def info(self, run_id: str) -> RunInfo:
         """Another caller's run gives the same error as one that does not exist."""
-        info = await self._in_store(Store.info, run_id)
+        info = await self._find(run_id)
         if not (info and self._is_own(info)):
-            raise ApiError(404, "run_not_found", f'There is no run "{brief(run_id)}".')
+            raise ApiError(404, "run_not_found", f'There is no run "{_shortened(run_id)}".')
         return info
 
-    async def is_due(self, info: RunInfo) -> bool:
-        return await self._in_store(is_due, info)
+    async def _find(self, run_id: str) -> RunInfo | None:
+        try:
+            return await self.runs.info(run_id)
+        except (NoSuchRun, ConfigError):  # the latter: no run can have that id, or it was not submitted here
+            if not self.runs.is_open:
+                raise
+            return None
 
     async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
         if (await self.info(run_id)).status == "cancelled":
@@ -139,21 +140,22 @@ class Service:
 
     def _is_own(self, info: RunInfo) -> bool:
         is_served = self.names is None or info.meta.get("target") in self.names
-        return is_submitted(info) and is_served and info.meta.get("caller") == self._caller
+        return is_served and info.meta.get("caller") == self._caller
+
+    def _is_own_turn(self, info: RunInfo) -> bool:
+        """The journal may also hold the sessions of other programs, whose turns were not submitted."""
+        return "submitted" in info.meta and self._is_own(info)
 
     async def outcome(self, run_id: str) -> Outcome:
         """Wait until a run of this caller's ends or pauses."""
         try:
             return Outcome(await self.runs.result(run_id, paused=True), None)
         except RunError as error:
-            return Outcome(error.result, await self._failure(await self.info(run_id), error))
+            return Outcome(error.result, self._failure(await self.info(run_id), error))
 
-    async def _failure(self, info: RunInfo, error: RunError) -> ApiError:
-        if not info.events and (session := info.meta.get("session")):
-            try:  # the turn ahead of it may have paused since it was submitted
-                await self._in_store(refuse_if_session_is_paused, session)
-            except SessionPaused as paused:
-                return as_api_error(paused)
+    def _failure(self, info: RunInfo, error: RunError) -> ApiError:
+        if isinstance(error.__cause__, SessionPaused):
+            return as_api_error(error.__cause__)
         hint = "" if info.events or info.meta["task"] else " It had no task, which its target may need."
         hidden = f"The run failed.{hint} The server's owner can see why with: rolecall show {info.run_id}"
         return ApiError(
@@ -183,21 +185,15 @@ class Service:
 
     async def conversations(self, limit: int) -> list[dict[str, Any]]:
         """The most recently continued first."""
-
-        def own(store: Store) -> Iterator[dict[str, Any]]:
-            for session, turns in turn_counts(store, None).items():
-                run = _latest_turn(store, session) if session.startswith(self._prefix) else None
-                if run and self._is_own(run):
-                    facts = {
-                        "turns": turns,
-                        "run_id": run.run_id,
-                        "status": run.status,
-                        "updated": run.updated,
-                    }
-                    yield {"id": self.conversation_of(run), "target": run.meta["target"], **facts}
-
-        async with opened(self.runs.journal, create=False) as store:
-            return await in_thread(lambda: list(islice(own(store), limit)))  # it grows with the journal
+        found: list[dict[str, Any]] = []
+        for session, turns in (await self.runs.sessions()).items():
+            run = await self.runs.latest_turn(session) if session.startswith(self._prefix) else None
+            if run and self._is_own_turn(run):
+                about = {"id": self.conversation_of(run), "target": run.meta["target"], "turns": turns}
+                found.append(about | {"run_id": run.run_id, "status": run.status, "updated": run.updated})
+                if len(found) == limit:
+                    break
+        return found
 
     async def messages(self, conversation: str) -> list[Message]:
         session = await self._own_session(conversation)
@@ -218,30 +214,18 @@ class Service:
 
     async def _own_session(self, conversation: str) -> str:
         session = self._session(conversation)
-        latest = await self._in_store(_latest_turn, session)
-        if not (latest and self._is_own(latest)):
+        latest = await self.runs.latest_turn(session)
+        if not (latest and self._is_own_turn(latest)):
             raise ApiError(
-                404, "conversation_not_found", f'There is no conversation "{brief(conversation)}".'
+                404, "conversation_not_found", f'There is no conversation "{_shortened(conversation)}".'
             )
         return session
 
-    async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
-        async with opened(self.runs.journal, create=False) as store:
-            return await call_store(store, work, store, *args)
 
-
-def _latest_turn(store: Store, session: str) -> RunInfo | None:
-    """One that failed before it began counts only if there is no other, as it would hide a paused one."""
-    unstarted = None
-    for run in (turn.run for turn in turns_of(store, session) if turn.run):
-        if run.events or run.status != "error":
-            return run
-        unstarted = unstarted or run
-    return unstarted
-
-
-def _is_full(store: Store, most: int, run_id: str | None) -> bool:
-    return sum(map(is_submitted, store.unattended())) >= most and not (run_id and store.info(run_id))
+def _shortened(text: str) -> str:
+    """What an error quotes of a client's text: at most 80 characters, on one line."""
+    line = " ".join(text.split())
+    return line if len(line) <= 80 else f"{line[:79]}…"
 
 
 async def _service_of(request: Request) -> Service:

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from sse_starlette import EventSourceResponse
 
+from rolecall import Runner
 from rolecall.server.errors import ApiError, as_api_error
 from rolecall.server.service import Service
-from rolecall.values import json_line
-from rolecall.workers.runner import Runner
+from rolecall.utils import json_line
 
 _STALLED = 60.0  # seconds for which a client may read nothing before it is dropped
 _AT_SHUTDOWN = 25.0  # seconds in which a stream from workers may still end by itself

@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import accumulate
 from typing import Any, Literal
 
-from rolecall.graph.results import Failure
-from rolecall.journal.events import LIVE_KINDS, Data, Event, outermost_of, parent_of, places_around
-from rolecall.messages import Message, files_of, json_text, output_of
+from rolecall import Event, Failure, Message
 from rolecall.server.drafts import Cursor, Draft, Piece
-from rolecall.text import short_hash
+from rolecall.server.schemas import Data
+from rolecall.utils import files_of, json_text, output_of
 
 Show = Literal["tools", "errors", "everything"]
+_LIVE_KINDS = ("text", "reasoning", "partial")  # they are not stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +59,13 @@ def message_data(message: Message) -> Data:
     return data if message.instruct_content is None else data | {"output": output_of(message)}
 
 
+def hashed_id(text: str, size: int) -> str:
+    """An id of `size` bytes. Clients and journals keep these, so a text must always give the same one."""
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=size).hexdigest()
+
+
 def _id_of(key: str) -> str:
-    return short_hash(key, 6)
+    return hashed_id(key, 6)
 
 
 class Updates:
@@ -87,7 +94,7 @@ class Updates:
 
     def of(self, event: Event) -> Iterator[Update]:
         cursor = self._cursor
-        if event.kind in LIVE_KINDS:
+        if event.kind in _LIVE_KINDS:
             yield from self._live(event)
             return
         self._note_what_is_private(event)
@@ -108,14 +115,14 @@ class Updates:
             if "delegate" in event.data:
                 self._delegates.add(event.key)
         elif event.kind == "joined":
-            self._hidden.add(parent_of(event.key))
+            self._hidden.add(event.key.rpartition("/")[0])
         elif event.kind == "message" and "asked" in event.data:
             self._private_questions.add(event.message.id)
         elif event.kind == "turn_started" and not self._private_questions.isdisjoint(event.news):
             self._hidden.add(event.key)
 
     def _is_hidden(self, event: Event) -> bool:
-        return "everything" not in self._show and not self._hidden.isdisjoint(places_around(event.key))
+        return "everything" not in self._show and not self._hidden.isdisjoint(_places_around(event.key))
 
     def _is_repeat(self, kind: str, name: str) -> bool:
         was_seen = (kind, name) in self._seen
@@ -235,4 +242,10 @@ class Updates:
 
 def _answer_id(key: str) -> str:
     """The id that the answer will have, of the turn in which a key lies."""
-    return _id_of(f"{outermost_of(key)}/message0")
+    turn = key.partition("/")[0]
+    return _id_of(f"{turn}/message0")
+
+
+def _places_around(key: str) -> Iterator[str]:
+    """`a` and `a/b`, for the key `a/b/c`."""
+    return accumulate(key.split("/")[:-1], lambda outer, part: f"{outer}/{part}")

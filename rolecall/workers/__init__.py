@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Client", "Worker"]
+__all__ = ["Client", "Runs", "Worker"]
 
 if TYPE_CHECKING:
     from rolecall.workers.client import Client
+    from rolecall.workers.runs import Runs
     from rolecall.workers.worker import Worker
 else:
 

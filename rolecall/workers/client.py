@@ -38,7 +38,7 @@ class Client(Runs, anyio.AsyncContextManagerMixin):
     ) -> None:
         if not 1 <= takeover < math.inf:
             raise ConfigError(f"takeover= is 1 or more seconds, not {takeover!r}.")
-        self.journal, self._takeover = journal, float(takeover)
+        self._journal, self._takeover = journal, float(takeover)
         self._queue = check_name("A queue's name", queue)
         self._temporal = TemporalConnection(address, namespace)
 

@@ -58,11 +58,11 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
         check_capacity(concurrency, grace)
         if type(max_queue) is not int or max_queue < 0:
             raise ConfigError(f"max_queue= is a whole number from 0, not {max_queue!r}.")
-        self._targets, self.journal, self._deps_for = Targets(targets), journal, deps_for
+        self._targets, self._journal, self._deps_for = Targets(targets), journal, deps_for
         self._options = checked_options(
             RunOptions(llm=llm, limits=limits, deps=deps, hooks=hooks, budget=budget, on_event=on_event)
         )
-        self._concurrency, self._max_queue, self.grace = concurrency, max_queue, grace
+        self._concurrency, self._max_queue, self._grace = concurrency, max_queue, grace
         self._feeds, self._own_deps = Feeds(), OwnDeps(can_be_made=deps_for is not None)
         self._dispatcher: Dispatcher | None = None
         self._arriving: Counter[str] = Counter()  # submissions that are being stored
@@ -70,6 +70,11 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
     @property
     def names(self) -> list[str]:
         return list(self._targets.names)
+
+    @property
+    def grace(self) -> float:
+        """The seconds that calls under way get to finish, once it has begun to leave."""
+        return self._grace
 
     @property
     def is_open(self) -> bool:

@@ -15,19 +15,22 @@ import anyio
 import anyio.lowlevel
 
 from rolecall.backoff import backoff_delay
-from rolecall.errors import ConfigError, JournalError, RunError, RunTaken
+from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, SessionPaused
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event, finished_event
 from rolecall.journal.mail import new_signal
-from rolecall.journal.reading import UNDER_WAY, is_due, read_events
+from rolecall.journal.reading import UNDER_WAY, is_due, is_submitted, read_events
 from rolecall.journal.recorder import call_store
 from rolecall.journal.store import RunInfo, Store
+from rolecall.journal.turns import turn_counts, turns_of
 from rolecall.limits import Limits
 from rolecall.messages import Message
 from rolecall.questions import Answer
-from rolecall.runtime.options import Journal, checked_options
+from rolecall.runtime.options import Journal, checked_options, checked_session
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import new_run_id
+from rolecall.runtime.storage import opened
+from rolecall.runtime.threads import in_thread
 from rolecall.text import brief, short_hash
 from rolecall.workers import inputs, orders
 from rolecall.workers.targets import check_name
@@ -41,7 +44,7 @@ class NotServed(ConfigError):
 
 
 class NoSuchRun(JournalError):
-    """It was never submitted, or has been deleted."""
+    """The journal has no run of that id. It was never submitted, or has been deleted."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,37 @@ class Submission:
 
 
 class Runs(ABC):
-    """Code that is written against these methods works on a `Runner` and on the workers' `Client`."""
+    """Code that is written against these methods works on a `Runner` and on the workers' `Client`.
 
-    journal: Journal
+    Use it in annotations and with `isinstance`. It is not for subclassing.
+    """
+
+    _journal: Journal
     _store: Store | None = None
+
+    @property
+    def journal(self) -> Journal:
+        """As it was given, for functions such as `read_session`. A URL may hold a password."""
+        return self._journal
 
     @property
     def is_open(self) -> bool:
         return self._store is not None
+
+    async def is_healthy(self) -> bool:
+        """Whether it is open, and its journal can be opened and read. It is meant for a health check."""
+        if not self.is_open:
+            return False
+        try:
+            async with opened(self.journal, create=False) as store:
+                await call_store(store, store.runs, 0)
+        except JournalError:
+            return False
+        return True
+
+    async def backlog(self) -> int:
+        """How many submitted runs in the journal are queued or have crashed, and so wait to be taken up."""
+        return sum(map(is_submitted, await self._in_store(Store.unattended)))
 
     async def submit(
         self,
@@ -132,7 +158,7 @@ class Runs(ABC):
         return await self._in_store(Store.info, run_id) is not None
 
     async def info(self, run_id: str) -> RunInfo:
-        """A run's `status`, `meta` and `summary`, as they are now."""
+        """A run's `status`, `meta` and `summary`, as they are now. Raises `NoSuchRun` if there is none."""
         info = await self._in_store(Store.info, check_name("A run id", run_id, slash=True))
         if info is None:
             raise NoSuchRun(f'The journal has no run "{run_id}". `rolecall runs` lists them.')
@@ -141,6 +167,22 @@ class Runs(ABC):
 
     @abstractmethod
     def _check_is_ours(self, info: RunInfo) -> None: ...
+
+    async def is_due(self, info: RunInfo) -> bool:
+        """Whether a run has work to do: it is under way, or the answer, signal or time of its pause has come."""
+        return await self._in_store(is_due, info)
+
+    async def sessions(self) -> dict[str, int]:
+        """The number of turns in each of the journal's sessions, the most recently continued first."""
+        async with opened(self.journal, create=False) as store:
+            return await in_thread(partial(turn_counts, store, None))  # it grows with the journal
+
+    async def latest_turn(self, session: str) -> RunInfo | None:
+        """The run of a session's latest turn, or None if there is no such session.
+
+        A turn that failed before it began counts only if there is no other, as it would hide a paused one.
+        """
+        return await self._in_store(_latest_turn, checked_session(session))
 
     async def events(self, run_id: str, start: int = 0, *, paused: bool = False) -> AsyncGenerator[Event]:
         """The run's stored events from seq `start` on, until it ends, or with `paused` also until it pauses."""
@@ -158,7 +200,7 @@ class Runs(ABC):
     async def result(self, run_id: str, *, paused: bool = False) -> RunResult:
         """Wait until the run ends, or with `paused` also until it waits for an answer, a signal or a time.
 
-        Raises `RunError` if it failed.
+        Raises `RunError` if it failed. If a paused turn of its session is why, the cause is a `SessionPaused`.
         """
         info = await self._stopped(run_id, paused)
         events = await self._in_store(read_events, run_id)
@@ -168,8 +210,18 @@ class Runs(ABC):
             events.append(finished_event(last, info.status, error=error))
         result = stored_result(run_id, events)
         if info.status == "error":
-            raise RunError(error or events[-1].data.get("error") or "The run failed.", result)
+            text = error or events[-1].data.get("error") or "The run failed."
+            raise RunError(text, result) from await self._pause_that_refused(info, text)
         return result
+
+    async def _pause_that_refused(self, info: RunInfo, error: str) -> SessionPaused | None:
+        """The turn ahead of a run may have paused since it was submitted. The journal keeps only the error's text."""
+        if not info.events and (session := info.meta.get("session")):
+            try:
+                await self._in_store(orders.refuse_if_session_is_paused, session)
+            except SessionPaused as paused:
+                return paused if str(paused) in error else None
+        return None
 
     async def _stopped(self, run_id: str, paused: bool) -> RunInfo:
         return await last_of(self._follow(run_id, paused, anyio.sleep))
@@ -290,6 +342,15 @@ class Runs(ABC):
                 f"The {name.lower()} is not open. Use `async with {name}(...) as {name.lower()}:`."
             )
         return await call_store(self._store, partial(work, self._store, *args))
+
+
+def _latest_turn(store: Store, session: str) -> RunInfo | None:
+    unstarted = None
+    for run in (turn.run for turn in turns_of(store, session) if turn.run):
+        if run.events or run.status != "error":
+            return run
+        unstarted = unstarted or run
+    return unstarted
 
 
 async def last_of(states: AsyncIterator[RunInfo]) -> RunInfo:

@@ -1,6 +1,6 @@
 """What holds for a Runner and for the workers' Client alike. The models are scripted."""
 
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -8,18 +8,25 @@ import pytest
 
 from rolecall import (
     SOP,
+    AnswerTaken,
     Approve,
     ConfigError,
+    Failure,
     JournalError,
     Limits,
     Message,
+    NoSuchRun,
+    NotServed,
+    Refuse,
     Role,
     RunContext,
     RunError,
+    RunInfo,
     Runner,
     SessionPaused,
     Step,
     Team,
+    TooLate,
     read_session,
     replay,
     tool,
@@ -28,7 +35,7 @@ from rolecall.guardrails import Redact
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import LIVE_KINDS
 from rolecall.testing import ScriptedLLM, call
-from rolecall.workers import Client, Worker
+from rolecall.workers import Client, Runs, Worker
 from tests.workers import shop
 from tests.workers.conftest import PATIENCE, eventually, said_to
 from tests.workers.shop import calling, traced
@@ -229,3 +236,82 @@ async def test_a_caller_s_deps_are_made_from_their_id(carrying):
     ) as runs:
         ids = [await runs.submit("local", "Where?", caller=caller) for caller in ("ann", None)]
         assert [(await runs.result(run_id)).answer for run_id in ids] == ["ANN", "all"]
+
+
+@tool
+async def wait_for_go() -> str:
+    await eventually(Path("go").exists)
+    return "Waited."
+
+
+async def test_an_unknown_run_and_a_second_answer_have_errors_of_their_own(carrying):
+    flow = SOP("flow", [Step(id="ok", approve="Go on?"), Step(id="work", tool=wait_for_go)])
+    async with carrying({"flow": flow}) as runs:
+        assert isinstance(runs, Runs)
+        with pytest.raises(NoSuchRun):
+            await runs.info("other")
+        run_id = await runs.submit("flow", "Go")
+        async with aclosing(runs.events(run_id)) as events:
+            question = await anext(event.question async for event in events if event.kind == "question")
+        await runs.answer(run_id, question["id"], Approve())  # it is not used while the other step works
+        with pytest.raises(AnswerTaken):
+            await runs.answer(run_id, question["id"], Refuse())
+        Path("go").touch()
+        assert (await runs.result(run_id)).ok
+
+
+async def test_an_answer_after_its_deadline_is_too_late(carrying):
+    flow = SOP("flow", [Step(id="ok", approve="Go on?", timeout=0.05, on_error="continue")])
+    async with carrying({"flow": flow}) as runs:
+        result = await runs.result(run_id := await runs.submit("flow", "Go"))
+        assert isinstance(result.output, Failure) and result.output.timed_out
+        asked = next(event.question for event in result.events if event.kind == "question")
+        with pytest.raises(TooLate):
+            await runs.answer(run_id, asked["id"], Approve())
+
+
+async def test_a_result_has_its_message_and_the_usage_since_a_pause(carrying):
+    async with carrying({"clerk": shop.clerk}) as runs:
+        paused = await runs.result(run_id := await runs.submit("clerk", "Pay"), paused=True)
+        before = await runs.info(run_id)
+        assert not await runs.is_due(before)
+        await runs.answer(run_id, paused.pending[0].id, Approve())
+        assert await runs.is_due(before)
+        result = await runs.result(run_id)
+        assert not await runs.is_due(await runs.info(run_id))
+    assert result.reply == result.messages[-1] and result.reply.content == result.answer
+    later = result.usage_since(before.events).model_calls
+    assert 0 < later == result.usage.model_calls - paused.usage.model_calls < result.usage.model_calls
+
+
+async def test_sessions_are_listed_and_a_refused_turn_does_not_hide_the_paused_one(carrying):
+    @tool(approval=True)
+    def pay() -> str:
+        return "Paid."
+
+    def payer():
+        return Role(tools=[wait_for_go, pay], llm=ScriptedLLM([call("wait_for_go"), call("pay")]))
+
+    async with carrying({"echo": shop.echo, "payer": payer}) as runs:
+        await runs.result(await runs.submit("echo", "a", session="ann"))
+        first, second = [await runs.submit("payer", text, session="bo") for text in "ab"]
+        Path("go").touch()
+        with pytest.raises(RunError) as failed:
+            await runs.result(second)
+        assert isinstance(failed.value.__cause__, SessionPaused)
+        assert failed.value.__cause__.result.run_id == first
+        assert list((await runs.sessions()).items())[:2] == [("bo", 2), ("ann", 1)]
+        latest = await runs.latest_turn("bo")
+        assert isinstance(latest, RunInfo) and (latest.run_id, latest.status) == (first, "paused")
+        assert await runs.latest_turn("cy") is None
+
+
+async def test_a_runner_says_how_it_is_and_how_many_runs_wait():
+    runner = Runner({"echo": shop.echo}, journal="runs.db", grace=3)
+    assert (runner.journal, runner.grace, await runner.is_healthy()) == ("runs.db", 3, False)
+    async with runner:
+        assert await runner.is_healthy() and await runner.backlog() == 0
+        with pytest.raises(NotServed):
+            await runner.submit("other", "Go")
+        await runner.submit("other", "Go", need_worker=False)
+        assert await runner.backlog() == 1
