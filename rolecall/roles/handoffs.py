@@ -1,13 +1,11 @@
-"""Handoffs: a role ends its turn by giving the conversation to another."""
+"""Moves a conversation to another role, when a turn's answer is a handoff. `transfer_tools.py` makes such answers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from rolecall.actions.tool import Tool, tool
 from rolecall.errors import ConfigError, suggest
 from rolecall.limits import StopReason
 from rolecall.messages import Message, name_of
@@ -16,29 +14,12 @@ from rolecall.roles.fields import RoleFields, handoff_names, language_of, summar
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.memory import Memory, is_summarised, remember
 from rolecall.roles.modes.turn import Turn
+from rolecall.roles.transfer_tools import HANDOFF, transfer_tool
 from rolecall.runtime.deliveries import record_message
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.state import Records
 
 R = TypeVar("R", bound=RoleFields)
-HANDOFF = "Handoff"  # the cause of the message that makes one
-_WORDING = {
-    "en": {
-        "tool": "Hand the conversation to {receiver}, who then answers the user in your place. This ends your turn. "
-        "They see what was said in the open, but not your tool results or private messages: "
-        "put what they need of those in `note`.",
-        "summarised": " Nor do they see your summary of the earlier conversation.",
-        "done": "{sender} has handed the conversation to {receiver}, who now answers the user.",
-        "note": " Note from {sender}: {note}",
-    },
-    "zh": {
-        "tool": "把对话转交给{receiver}，由其代替你回答用户。调用后你的本轮结束。"
-        "对方能看到公开的对话，但看不到你的工具结果和私信：需要告知的内容请写在 `note` 里。",
-        "summarised": "对方也看不到你对早先对话的摘要。",
-        "done": "{sender}已把对话转交给{receiver}，现在由{receiver}回答用户。",
-        "note": "{sender}的备注：{note}",
-    },
-}
 
 
 def checked_handoffs(role: RoleFields, given: Any) -> list[Any]:
@@ -93,32 +74,13 @@ def with_handoffs(briefing: Briefing, role: RoleFields, roles: Mapping[str, Role
     for problem in unknown_handoffs(role, roles):
         raise ConfigError(problem)
     names, language = handoff_names(role), language_of(role)
-    has_forgotten = is_summarised(
-        role.rc.memory
-    )  # then a session no longer has the early messages to pass on
+    # Then a session no longer has the early messages to pass on.
+    has_forgotten = is_summarised(role.rc.memory)
     tools = [
-        _transfer_tool(role.name, name, summary_of_role(roles[name]), language, has_forgotten)
+        transfer_tool(role.name, name, summary_of_role(roles[name]), language, has_forgotten)
         for name in names
     ]
     return briefing._replace(tools=(*tools, *briefing.tools), handoffs=tuple(names))
-
-
-@lru_cache(maxsize=1024)  # making a tool's schema takes longer than a turn
-def _transfer_tool(sender: str, receiver: str, summary: str, language: str, has_forgotten: bool) -> Tool:
-    wording = _WORDING[language]
-
-    async def transfer(note: str | None = None) -> str:
-        text = wording["done"] + (wording["note"] if note else "")
-        return text.format(sender=sender, receiver=receiver, note=note)
-
-    return tool(
-        transfer,
-        name=f"transfer_to_{'_'.join(receiver.split())}",
-        description=wording["tool"].format(receiver=summary)
-        + (wording["summarised"] if has_forgotten else ""),
-        idempotent=True,
-        ends_turn=lambda text: Message(str(text), cause_by=HANDOFF, send_to=receiver),
-    )
 
 
 def receiver_of(role: RoleFields, answer: Message) -> str | None:

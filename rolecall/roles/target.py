@@ -16,7 +16,6 @@ from rolecall.roles.actor import input_guards
 from rolecall.roles.context import NO_BRIEFING
 from rolecall.roles.fields import RoleFields, describe_role
 from rolecall.roles.handoffs import (
-    HANDOFF,
     hand_over,
     handoff_group,
     holder_of,
@@ -27,6 +26,7 @@ from rolecall.roles.handoffs import (
 from rolecall.roles.inbox import Delivery
 from rolecall.roles.outgoing import publish_answer
 from rolecall.roles.part import RolePart
+from rolecall.roles.transfer_tools import HANDOFF
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.deliveries import from_outside, record_message, record_put, scope_in
 from rolecall.runtime.scope import current_scope, scope_if_any

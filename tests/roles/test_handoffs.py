@@ -201,6 +201,19 @@ async def test_a_roles_own_code_can_hand_over():
     assert (await run(Router(handoffs=[Role(name="Billing")]), "Pay.", llm=llm)).answer == "Ok."
 
 
+async def test_a_tool_of_your_own_replaces_the_built_in_one_and_survives_a_resume():
+    @tool(idempotent=True, ends_turn=lambda text: Message(text, cause_by="Handoff", send_to="Billing"))
+    def transfer_to_Billing(order: int) -> str:
+        return f"Please look at order {order}."
+
+    def triage():
+        return Role(name="Triage", tools=[transfer_to_Billing], handoffs=[Role(name="Billing")])
+
+    script = {"Triage": lambda _: call("transfer_to_Billing", order=7), "Billing": prompt}
+    result = await assert_resumable(triage, "Charged twice.", llm=ScriptedLLM(script))
+    assert "Charged twice." in result.answer and "Please look at order 7." in result.answer
+
+
 async def test_in_a_team_names_will_do_and_only_the_way_in_wakes():
     roles = [
         Role(name="Billing"),

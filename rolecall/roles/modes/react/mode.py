@@ -16,13 +16,13 @@ from rolecall.llm.text_stream import stream_answer
 from rolecall.messages import Message, json_text, to_message
 from rolecall.model_types import ChatMessage, ModelResponse
 from rolecall.roles.fields import has_tools, may_have_tools
-from rolecall.roles.handoffs import HANDOFF
 from rolecall.roles.modes.by_order import BoundedPolicy, OnlyAction
 from rolecall.roles.modes.policy import InternalAction, LazyAnswer, Policy
 from rolecall.roles.modes.react.dialogue import Dialogue
 from rolecall.roles.modes.react.results import CallTools, Repeats, split_like
 from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
+from rolecall.roles.transfer_tools import HANDOFF
 from rolecall.runtime.scope import current_scope
 from rolecall.values import Shown, shown
 
