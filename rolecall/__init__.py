@@ -65,6 +65,7 @@ __all__ = [
     "Runner",
     "SessionInfo",
     "SessionPaused",
+    "SpeakerContext",
     "Step",
     "StopReason",
     "Team",
@@ -94,7 +95,7 @@ __all__ = [
 _HOMES = {
     "actions": ["Action", "Cache", "FinalAnswer", "Tool", "UserRequirement", "tool"],
     "memory": ["LongTermMemory"],
-    "environment": ["Environment", "GroupChat", "Team"],
+    "environment": ["SpeakerContext", "Environment", "GroupChat", "Team"],
     "errors": [
         "MissingExtra",
         "Blocked",
@@ -156,7 +157,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from rolecall.actions import Action, Cache, FinalAnswer, Tool, UserRequirement, tool
-    from rolecall.environment import Environment, GroupChat, Team
+    from rolecall.environment import Environment, GroupChat, SpeakerContext, Team
     from rolecall.errors import (
         Blocked,
         ConfigError,

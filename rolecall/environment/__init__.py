@@ -2,6 +2,7 @@
 
 from rolecall.environment.environment import Environment
 from rolecall.environment.group_chat import GroupChat
+from rolecall.environment.speaker_context import SpeakerContext
 from rolecall.environment.team import Team
 
-__all__ = ["Environment", "GroupChat", "Team"]
+__all__ = ["Environment", "GroupChat", "SpeakerContext", "Team"]

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import inspect
-import re
-from collections.abc import Awaitable, Callable
-from itertools import chain, takewhile
-from typing import Literal
+from itertools import chain
 
 from rolecall.environment.collaboration import REQUEST, RESPONSE
-from rolecall.environment.coordinator import Coordinator, Until, roster
-from rolecall.environment.prompts import PROMPTS, TeamPrompts
+from rolecall.environment.coordinator import Coordinator, Until
+from rolecall.environment.prompts import TeamPrompts
 from rolecall.environment.router import Router
 from rolecall.environment.routing import Route
-from rolecall.errors import ConfigError, describe, suggest
-from rolecall.llm.replies import split_thinking
-from rolecall.llm.text_stream import ReplyStream
-from rolecall.messages import Message, name_of
-from rolecall.model_types import StandIn
-from rolecall.roles.fields import language_of
+from rolecall.environment.speaker_choice import SpeakerChoice
+from rolecall.environment.speaker_context import SpeakerChooser
+from rolecall.errors import describe
+from rolecall.messages import Message
 from rolecall.roles.inbox import Delivery
-from rolecall.roles.memory import conversation_of
 from rolecall.roles.role import Role
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.spans import rejoin
-from rolecall.text import clip
-
-Choice = Role | str | None
-Speaker = Literal["model", "in_order"] | Callable[[list[Message]], Choice | Awaitable[Choice]]
-_END = "END"
-_TRIES = 2
 
 
 class Moderator(Coordinator):
     def __init__(
-        self, name: str, router: Router, speaker: Speaker, until: Until | None, *, collaborate: bool
+        self, name: str, router: Router, chooser: SpeakerChooser, until: Until | None, *, collaborate: bool
     ) -> None:
         super().__init__(router, until, collaborate=collaborate)
-        self.name, self._speaker = name, speaker
+        self.name, self._chooser = name, chooser
 
     @property
     def introduces_roles(self) -> bool:
@@ -69,7 +56,9 @@ class Moderator(Coordinator):
         router, progress, scope = self.router, self.router.progress, current_scope()
         scope.role = self.name
         try:
-            name = self._called_on() or await self._choose()
+            name = self._called_on() or await SpeakerChoice(router, self.name, self.task_id).made_by(
+                self._chooser
+            )
         except Exception as error:
             scope.note("error", text=describe(error))
             raise
@@ -104,61 +93,3 @@ class Moderator(Coordinator):
         return next(
             chain(woken, (name for m in is_for_one for name in sorted(m.send_to & roles.keys()))), None
         )
-
-    async def _choose(self) -> str | None:
-        if callable(self._speaker):
-            return await self._ask_function(self._speaker)
-        return await self._ask_model() if self._speaker == "model" else self._next_in_order()
-
-    def _next_in_order(self) -> str:
-        names, last = list(self.router.roles), self.router.progress.speaker
-        return names[(names.index(last) + 1) % len(names) if last in names else 0]
-
-    async def _ask_function(
-        self, function: Callable[[list[Message]], Choice | Awaitable[Choice]]
-    ) -> str | None:
-        choice = function([message for message in self.router.history if not message.send_to])
-        choice = await choice if inspect.isawaitable(choice) else choice
-        if choice is None:
-            return None
-        if (name := name_of(choice)) not in (names := self.router.roles):
-            raise ConfigError(
-                f'The speaker function chose "{name}".{suggest(name, names)} Roles here: {", ".join(names)}.'
-            )
-        return name
-
-    async def _ask_model(self) -> str | None:
-        """It has one conversation for the whole chat, so that each prompt extends the one before."""
-        router, roles = self.router, list(self.router.roles.values())
-        prompts, memory = PROMPTS[language_of(roles[0])], router.moderators_memory
-        unseen = takewhile(lambda message: message not in memory, reversed(router.history))
-        memory.add_batch([m for m in unseen if not m.send_to or m.id == self.task_id][::-1])
-        chat, may_end = conversation_of(memory, f"({self.name})"), self.until is None
-        chat.remark(prompts.who_is_next)
-        system = prompts.choose.format(roster(roles)) + (prompts.may_end if may_end else "")
-        choices = [*router.roles, *[_END] * (may_end and bool(router.progress.speaker))]
-        llm = current_scope().llm or next((r.llm for r in roles if not isinstance(r.llm, StandIn)), None)
-        budget = min(filter(None, (role.memory_tokens for role in roles)), default=None)
-        for tries_left in reversed(range(_TRIES)):
-            response = await chat.complete(llm, system, budget=budget, stream=ReplyStream.of_reasoning())
-            reply = split_thinking(response.content)[1]
-            if (choice := read_choice(reply, choices)) or not tries_left:
-                break
-            again = prompts.choose_again.format(", ".join(choices))
-            chat.ask_again(clip(reply, 500), again, "The reply names no single speaker.")
-        choice = choice or self._next_in_order()
-        chat.add({"role": "assistant", "content": choice})
-        return choice if choice in router.roles else None
-
-
-def read_choice(reply: str, choices: list[str]) -> str | None:
-    """The choice that a reply is, or else the only one that it mentions."""
-    bare = reply.strip(" \n\"'`*.。“”「」@")
-    if exact := [choice for choice in choices if choice == bare] or [
-        choice for choice in choices if choice.casefold() == bare.casefold()
-    ]:
-        return exact[0]
-    # Longest first, so that "Senior Editor" is not also read as "Editor". Chinese has no spaces to go by.
-    names = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
-    mentioned = set(re.findall(rf"(?<![A-Za-z0-9_])(?:{names})(?![A-Za-z0-9_])", reply))
-    return mentioned.pop() if len(mentioned) == 1 else None

@@ -1,4 +1,4 @@
-"""What a team says to the models of its roles, and to the one that chooses speakers, by language."""
+"""What a team says to the models of its roles, by language."""
 
 from __future__ import annotations
 
@@ -19,10 +19,6 @@ class TeamPrompts:
     sent: str
     silent: str
     unknown_name: str
-    choose: str
-    may_end: str
-    who_is_next: str
-    choose_again: str
 
 
 PROMPTS = {
@@ -45,12 +41,6 @@ PROMPTS = {
         sent="Sent to {}. Any answer will come as a new message. To wait for it, call stay_silent.",
         silent="Your turn has ended.",
         unknown_name='You have no teammate "{name}", so nothing was sent. Your teammates: {names}.',
-        choose="You lead a group chat that works on the user's task. The members:\n{}\n\n"
-        "A member's message starts with their name, and a message without a name is the user's. "
-        "Each time that you are asked, choose the member who should speak next. Reply with that name alone.",
-        may_end=" When the task is done, or only the user can take it further, reply END.",
-        who_is_next="(Who speaks next?)",
-        choose_again="That is not one of the choices. Reply with exactly one of these: {}",
     ),
     "zh": TeamPrompts(
         teammates="你在一个团队中工作。你的队友：\n{}",
@@ -69,10 +59,5 @@ PROMPTS = {
         sent="已发给{}。如有答复，会作为新消息到来。要等待答复，请调用 stay_silent。",
         silent="你的本轮已结束。",
         unknown_name="没有名为“{name}”的队友，消息未发送。你的队友：{names}。",
-        choose="你主持一个群聊，群聊的目的是完成用户的任务。成员：\n{}\n\n"
-        "成员的消息以其名字开头，没有名字的消息来自用户。每次被问到时，请选出下一位发言的成员，只回复其名字。",
-        may_end="任务已完成，或只有用户才能继续推进时，请回复 END。",
-        who_is_next="（下一位由谁发言？）",
-        choose_again="这不是可选项。请只回复以下之一：{}",
     ),
 }

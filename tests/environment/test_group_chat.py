@@ -2,6 +2,7 @@
 
 import random
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ from rolecall import (
     ReAct,
     Role,
     RunError,
+    SpeakerContext,
     resume,
     run,
     tool,
@@ -153,3 +155,45 @@ async def test_a_task_that_is_addressed_picks_the_first_speaker_and_a_handoff_th
     llm = ScriptedLLM({"Cy": [call("transfer_to_Bo")], "Bo": ["Here."], "GroupChat": ["END"]})
     assert (await GroupChat(roles).run("Go.", send_to="Cy", llm=llm)).answer == "Here."
     assert GroupChat(members(watch=[])).check() == []
+
+
+class Chair:
+    """Asks the model with a prompt of its own, and ends the chat after Bo."""
+
+    async def choose(self, chat: SpeakerContext):
+        if chat.last_speaker == "Bo":
+            return None
+        system = f"{chat.language}\n{chat.roster}"
+        name = await chat.ask(f"After {len(chat.messages)}, who?", system=system)
+        return chat.roles[name] if name in chat.roles else await chat.ask("A name only.", system=system)
+
+
+async def test_a_chooser_of_your_own_has_a_conversation_with_the_model_and_survives_a_resume():
+    def chair(request):
+        replies = {"1, who?": "<think>Hm.</think>Perhaps Cy?", "name only.": "Cy", "2, who?": "Bo"}
+        return next(reply for end, reply in replies.items() if request.messages[-1]["content"].endswith(end))
+
+    def chat():
+        return GroupChat(members("Bo", "Cy"), speaker=Chair())
+
+    script = {"GroupChat": chair, "Bo": lambda _: "Bo's view.", "Cy": lambda _: "Cy's view."}
+    result = await run(chat(), "Go.", llm=(llm := ScriptedLLM(script)))
+    assert [message.content for message in result.messages] == ["Go.", "Cy's view.", "Bo's view."]
+    last = [request for request in llm.requests if request.role == "GroupChat"][-1]
+    assert [message["content"] for message in last.messages] == [
+        "en\n- Bo (Be Bo)\n- Cy (Be Cy)",
+        "Go.\n\nAfter 1, who?",
+        "Perhaps Cy?",
+        "A name only.",
+        "Cy",
+        "Cy: Cy's view.\n\nAfter 2, who?",
+    ]
+    assert (await assert_resumable(chat, "Go.", llm=ScriptedLLM(script))).answer == "Bo's view."
+
+
+@pytest.mark.parametrize(
+    ("speaker", "advice"), [(Chair, r"Add \(\)"), (SimpleNamespace(choose=max), "async")]
+)
+def test_a_chooser_that_cannot_work_is_refused_at_once(speaker, advice):
+    with pytest.raises(ConfigError, match=advice):
+        GroupChat(members(), speaker=speaker)
