@@ -203,7 +203,7 @@ def entry(path: str, thing: griffe.Object, heading: str) -> str:
     if isinstance(thing, griffe.Class):
         parts = class_entry(path, thing)
     elif isinstance(thing, griffe.Function):
-        parts = [f"```py\n{signature(thing, thing.name, wrap=True)}\n```", docstring(thing)]
+        parts = [f"```py\n{signature(thing, path.rpartition('.')[2], wrap=True)}\n```", docstring(thing)]
     else:
         parts = [f"```py\n{declaration(thing.name, thing.annotation, thing.value)}\n```", docstring(thing)]
     return "\n\n".join(filter(None, [f"### `{heading}`", *parts]))
