@@ -224,7 +224,7 @@ class Service:
 
 def _shortened(text: str) -> str:
     """What an error quotes of a client's text: at most 80 characters, on one line."""
-    line = " ".join(text.split())
+    line = " ".join(text[:1000].split())  # it may be as long as the request's body
     return line if len(line) <= 80 else f"{line[:79]}…"
 
 
