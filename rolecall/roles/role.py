@@ -21,7 +21,6 @@ from rolecall.roles.target import RoleTarget, put_in_inbox
 from rolecall.roles.turns import OpenTurn, Tolerated
 from rolecall.runtime.mailbox import deliver_messages
 from rolecall.runtime.options import RunOptions
-from rolecall.runtime.result import reply_of
 from rolecall.runtime.runner import run
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.target import Out, Target
@@ -156,12 +155,12 @@ class Role(RoleSetup[Out]):
         if with_message is None and self.rc.inbox.waking_round() is None:
             return None
         result = await run(self, with_message, **options)
-        if reply_of(result) is None and not result.ok:
+        if result.reply is None and not result.ok:
             why = [e.text for e in result.events if e.kind == "cut_short" and e.reason == "blocked"]
             raise RunError(
                 " ".join([f"{self.name} stopped without an answer: {result.stop.value}.", *why]), result
             )
-        return reply_of(result)
+        return result.reply
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """This role as a tool for another. Each call goes to a fresh clone, inside the caller's run."""

@@ -28,7 +28,7 @@ from rolecall.runtime.event_list import EventList, outline_of
 from rolecall.runtime.hooks import with_hooks
 from rolecall.runtime.lines import first_line
 from rolecall.runtime.mailbox import deliver_last_messages, open_mailbox
-from rolecall.runtime.result import Memories, RunResult, reply_of, stops_of
+from rolecall.runtime.result import Memories, RunResult, stops_of
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope, as_listener, enclosing_scope, scope_if_any
 from rolecall.runtime.sessions.reuse import forget_leftovers, note_leftovers
@@ -244,7 +244,7 @@ async def _finish(run: Run, target: Target, stop: StopReason | None) -> RunResul
     has_written = recorder is not None and recorder.has_written
     if run.replay and (run.replay.read_only or not (run.is_live or has_written)):
         return result  # it never caught up with the journal, which stays as it was
-    pending, reply = list(map(question_to_json, result.pending)), reply_of(result)
+    pending, reply = list(map(question_to_json, result.pending)), result.reply
     early = stop is not None or failure is not None  # work was left, which a resume would do
     data: Data = {"stop": result.stop.value, "reply": reply and reply.id, "pending": pending, "early": early}
     if result.waits:

@@ -186,10 +186,6 @@ def stored_result(run_id: str, events: list[Event]) -> RunResult:
 # What the framework reads from a result, without making it part of RunResult's public API.
 
 
-def reply_of(result: RunResult) -> Message | None:
-    return result._reply
-
-
 def all_events(result: RunResult) -> list[Event]:
     """With those that a resume has set aside."""
     if isinstance(result._all_events, EventList):

@@ -57,6 +57,13 @@ class EventLoop:
         return anyio.from_thread.run_sync(context.run, function, *args, token=self._token)
 
 
+def call_soon_here() -> Callable[[Callable[[], None]], object]:
+    """A function with which any thread can have the running loop call something, without waiting for that."""
+    if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
+        return asyncio.get_running_loop().call_soon_threadsafe
+    return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon  # type: ignore[no-any-return]
+
+
 async def in_thread(function: Callable[[], T]) -> T:
     """A thread cannot be stopped, so on cancellation it is abandoned.
 
@@ -65,11 +72,6 @@ async def in_thread(function: Callable[[], T]) -> T:
     """
     done, is_wanted = anyio.Event(), True
     outcome: list[Any] = []
-    wake: Callable[[Callable[[], None]], object]
-    if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
-        wake = asyncio.get_running_loop().call_soon_threadsafe
-    else:
-        wake = sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
 
     def work() -> None:
         if not is_wanted:
@@ -81,7 +83,7 @@ async def in_thread(function: Callable[[], T]) -> T:
         except BaseException as error:
             outcome.extend((None, error))
 
-    _free_thread().put((partial(contextvars.copy_context().run, work), partial(wake, done.set)))
+    _free_thread().put((partial(contextvars.copy_context().run, work), partial(call_soon_here(), done.set)))
     try:
         await done.wait()
     finally:

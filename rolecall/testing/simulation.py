@@ -10,7 +10,7 @@ from rolecall.limits import StopReason
 from rolecall.messages import Message
 from rolecall.roles import Role
 from rolecall.runtime.options import RunOptions, checked_options
-from rolecall.runtime.result import RunResult, reply_of
+from rolecall.runtime.result import RunResult
 from rolecall.runtime.runner import run
 from rolecall.runtime.target import is_runnable, target_of
 from rolecall.testing.conversations import Conversation, Stop, message_lines, total_usage
@@ -104,7 +104,7 @@ class _Simulation:
 
 def _visible_answer(target: Any, result: RunResult) -> str:
     """A team's answer is its last message, even if that is one role's private word to another."""
-    reply = reply_of(result)
+    reply = result.reply
     if reply is None or (reply.send_to and not isinstance(target, Role)):
         return ""
     return reply.content.strip()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
-import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 
 import anyio
+
+from rolecall.runtime.threads import call_soon_here
 
 
 class Wakeup:
@@ -16,11 +16,7 @@ class Wakeup:
 
     def __init__(self) -> None:
         self._event = anyio.Event()
-        self._call_in_loop: Callable[[Callable[[], None]], object]
-        if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
-            self._call_in_loop = asyncio.get_running_loop().call_soon_threadsafe
-        else:
-            self._call_in_loop = sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
+        self._call_in_loop = call_soon_here()
 
     def set(self) -> None:
         with suppress(RuntimeError):  # the loop has ended
