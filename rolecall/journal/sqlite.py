@@ -23,8 +23,10 @@ from rolecall.journal.sqlite_schema import (
     version_of,
 )
 
+# The limit ends a damaged chain that runs in a circle. A plain UNION would too, but takes twice as long.
 _CHAIN = """WITH RECURSIVE chain AS (
-    SELECT * FROM items WHERE key = ? UNION SELECT items.* FROM items JOIN chain ON items.key = chain.before
+    SELECT * FROM items WHERE key = ? UNION ALL SELECT items.* FROM items JOIN chain ON items.key = chain.before
+    LIMIT (SELECT coalesce(max(rowid), 0) FROM items)
 ) SELECT * FROM chain"""
 _DROP_UNUSED = """DELETE FROM items WHERE key = :key AND NOT EXISTS (SELECT 1 FROM uses WHERE key = :key)
     AND NOT EXISTS (SELECT 1 FROM items WHERE before = :key)"""

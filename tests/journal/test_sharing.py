@@ -51,9 +51,18 @@ def test_a_shared_item_is_stored_once_and_deleted_with_its_last_run(journal, sto
     assert items(journal) == 0
 
 
-def test_a_missing_item_is_reported_as_damage(journal, store):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM items WHERE before IS NULL",
+        "DELETE FROM items",
+        "UPDATE items SET before = key WHERE before IS NULL",
+    ],
+    ids=["one missing", "all missing", "a circle"],
+)
+def test_a_broken_chain_is_reported_as_damage(journal, store, damage):
     store.create("a", {}, with_past(*range(10))).release("finished")
-    sql(journal, "DELETE FROM items WHERE before IS NULL")
+    sql(journal, damage)
     with pytest.raises(JournalError, match=r"damaged.*shares with other runs"):
         store.read("a")
 
