@@ -113,8 +113,8 @@ class Sharer:
         messages = event.data.get("messages", [])
         start = 1 if messages and messages[0].get("role") == "system" else 0
         chats = self._chats.get(_key_of(None, dump(messages[start])), []) if len(messages) > start else []
-        bodies = list(map(dump, messages[start:])) if chats else []
-        longest = max((_common_start(chat, bodies) for chat in chats), key=len, default=[])
+        listing = dump(messages[start:]) if chats else b""
+        longest = max((_common_start(chat, listing) for chat in chats), key=len, default=[])
         if (count := len(longest)) < _FEWEST and not _is_worth_sharing(longest):
             return event, []
         rest = messages[:start] + messages[start + count :]
@@ -123,9 +123,14 @@ class Sharer:
         ]
 
 
-def _common_start(chain: list[Item], bodies: list[bytes]) -> list[Item]:
-    differing = (at for at, (item, body) in enumerate(zip(chain, bodies, strict=False)) if item.body != body)
-    return chain[: next(differing, len(bodies))]
+def _common_start(chain: list[Item], listing: bytes) -> list[Item]:
+    """The items with which a JSON list of objects begins."""
+    at = len(b"[")
+    for count, item in enumerate(chain):
+        if not listing.startswith(item.body, at):
+            return chain[:count]
+        at += len(item.body) + len(b",")
+    return chain
 
 
 def _patches(event: Event) -> Iterator[tuple[str, str, list[Any]]]:
