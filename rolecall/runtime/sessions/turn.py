@@ -40,6 +40,7 @@ class SessionTurn:
         place, store, codec = self.place, self.place.store, self.run.codec
         assert codec
         await call_store(store, place.close_earlier)
+        place.previous = None  # its events hold two more copies of the conversation
         info = await call_store(store, store.info, self.run.id)
         meta = listing_of(self.run.log.events[0], codec) | codec.encode(meta) | (info.meta if info else {})
         await call_store(store, store.set_meta, self.run.id, meta)
