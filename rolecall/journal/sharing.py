@@ -72,14 +72,13 @@ class Sharer:
         self._store = store
         # The conversations in the first checkpoint, by first key.
         self._chats: dict[bytes, list[list[Item]]] = {}
-        self._has_begun = False
+        self._first_checkpoint: int | None = None  # its seq
 
     def split(self, event: Event) -> tuple[Event, list[Link]]:
-        """The event without them, and where they belong in it."""
-        if event.kind == "checkpoint" and not self._has_begun:
-            found = self._split_state(event)
-            self._has_begun = True
-            return found
+        """The event without them, and where they belong in it. After a failed write, an event comes again."""
+        if event.kind == "checkpoint" and self._first_checkpoint in (None, event.seq):
+            self._first_checkpoint, self._chats = event.seq, {}
+            return self._split_state(event)
         if event.kind == "model_call" and self._chats and "base" not in event.data:
             return self._split_prompt(event)
         return event, []
@@ -149,9 +148,8 @@ class Restorer:
 
     def __init__(self, fetch: Callable[[bytes], list[Item]]) -> None:
         self._fetch = fetch
-        self._lists: dict[
-            str, bytes
-        ] = {}  # as JSON, by last key. A conversation is in a checkpoint and a prompt.
+        # As JSON, by last key. A conversation is needed twice: in a checkpoint and in a prompt.
+        self._lists: dict[str, bytes] = {}
 
     def put_back(self, event: Event, links: Sequence[Link]) -> None:
         for path, start, last in links:

@@ -28,7 +28,7 @@ from rolecall.journal.packing import (
 )
 from rolecall.journal.sharing import Item, Restorer, Sharer, compressed
 
-_RECENT = (8, 64)  # items
+_RECENT = (8, 64)  # how many of a chain's last items are offered to the journal, before all of them
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +157,9 @@ class Store:
         name = to_bytes(run_id)
         packer = self._new_packer(name)
         member = Membership(to_bytes(meta["session"]), "forked_from" in meta) if "session" in meta else None
-        run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events), member)
+        run = None
+        if not self.db.find(name):  # packing stores the shared lists, which would stay with the other run
+            run = self.db.insert(name, seal(meta, name), seal({}, name), packer.pack(events), member)
         if run is None:
             raise JournalError(
                 f"{self.db.label} already has a run {_quote(run_id)}. Resume it, or choose another run id."

@@ -9,6 +9,7 @@ import pytest
 from rolecall import Role, fork, replay, resume, run_sync
 from rolecall.errors import JournalError
 from rolecall.journal.connect import open_store
+from rolecall.journal.database import Busy
 from rolecall.journal.events import Event
 from rolecall.testing import ScriptedLLM
 from tests.journal.stores import event, noise
@@ -65,6 +66,26 @@ def test_a_broken_chain_is_reported_as_damage(journal, store, damage):
     sql(journal, damage)
     with pytest.raises(JournalError, match=r"damaged.*shares with other runs"):
         store.read("a")
+
+
+def test_a_write_that_is_tried_again_still_shares_its_past(store, monkeypatch):
+    def locked(*_):
+        raise Busy("Another process is writing.")
+
+    writer = store.create("a", {}, [])
+    with monkeypatch.context() as patch, pytest.raises(Busy):
+        patch.setattr(store.db, "add", locked)
+        writer.append(with_past(*range(10)))
+    writer.append(with_past(*range(10)))
+    assert store.read("a") == with_past(*range(10))
+    assert store.read("a", with_past=False) == with_past()
+
+
+def test_a_run_that_is_refused_for_its_id_leaves_none_of_its_past(journal, store):
+    store.create("a", {}, with_past(*range(10))).release("finished")
+    with pytest.raises(JournalError, match="already has a run"):
+        store.create("a", {}, with_past(*range(20, 30)))
+    assert items(journal) == 10
 
 
 def test_a_late_run_of_a_long_lived_role_replays_and_forks_after_the_others_are_deleted(journal, store):
