@@ -175,7 +175,8 @@ class Codec:
             unset = [name for name in fields if name not in value.model_fields_set]
             fields.update(value.__pydantic_extra__ or {})
         elif dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            names = [field.name for field in dataclasses.fields(value)]
+            fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
             fields.update({name: v for name, v in getattr(value, "__dict__", {}).items() if name[0] != "_"})
         elif isinstance(value, tuple) and hasattr(kind, "_fields"):
             fields = dict(zip(kind._fields, value, strict=True))
@@ -284,15 +285,12 @@ class Codec:
         if issubclass(cls, BaseModel):
             return self._decode_model(cls, body, whole)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            return tuple.__new__(cls, body.values())
-        if not dataclasses.is_dataclass(cls):
-            stand_in = Stored.model_construct(**body)
-            stand_in._label = label
-            return self.missing_class(label, stand_in)
-        instance = object.__new__(cls)  # type: ignore[arg-type]
-        for name, item in body.items():
-            object.__setattr__(instance, name, item)
-        return instance
+            with suppress(KeyError):
+                return _named_tuple(cls, body)
+            return self.missing_class(f"{label} with the fields {', '.join(body)}", _stand_in(label, body))
+        if dataclasses.is_dataclass(cls):
+            return _dataclass(cls, body)
+        return self.missing_class(label, _stand_in(label, body))
 
     def _decode_model(self, cls: type[BaseModel], body: dict[str, Any], whole: dict[str, Any]) -> BaseModel:
         """`model_post_init` has had its effect on the fields. It runs only to make what was not stored."""
@@ -320,6 +318,34 @@ class Codec:
         if label not in self._classes:
             self._classes[label] = loaded_class(label, base)
         return self._classes[label]
+
+
+def _stand_in(label: str, body: dict[str, Any]) -> Stored:
+    stand_in = Stored.model_construct(**body)
+    stand_in._label = label
+    return stand_in
+
+
+def _named_tuple(cls: Any, body: dict[str, Any]) -> Any:
+    """Its class may have changed since it was stored. Raises KeyError for a new field that has no default."""
+    renamed = {new: body[old] for old, new in zip(body, cls._fields, strict=False) if old not in cls._fields}
+    values = getattr(cls, "_field_defaults", {}) | renamed | body
+    return tuple.__new__(cls, [values[name] for name in cls._fields])
+
+
+def _dataclass(cls: Any, body: dict[str, Any]) -> Any:
+    """Its `__init__` is not run. A field that the class has gained since it was stored gets its default."""
+    values = body.copy()
+    for field in dataclasses.fields(cls):
+        if field.name not in body and field.default_factory is not dataclasses.MISSING:
+            values[field.name] = field.default_factory()
+        elif field.default is not dataclasses.MISSING:
+            values.setdefault(field.name, field.default)
+    instance = object.__new__(cls)
+    for name, value in values.items():
+        with suppress(AttributeError):  # the class has no place for a field that it has lost
+            object.__setattr__(instance, name, value)
+    return instance
 
 
 def _has_unstored_state(model: BaseModel, stored: dict[str, Any]) -> bool:

@@ -1,7 +1,8 @@
 """A conversation under changed code, through a session and through `dump_state`. The models are scripted."""
 
 import json
-from dataclasses import dataclass
+from collections import namedtuple
+from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from uuid import UUID, uuid4
 
@@ -121,6 +122,54 @@ async def test_the_fields_of_a_stored_model_follow_the_same_rules(turn, as_datac
     ]:
         with pytest.raises(JournalError, match=f'"{name}"'):
             await turn(desk(orders=(list[order(annotations)], []))())
+
+
+def define(cls):
+    """Put a class in this module, as a deploy would."""
+    cls.__module__ = __name__
+    globals()[cls.__name__] = cls
+    return cls
+
+
+@pytest.mark.parametrize("slots", [False, True])
+async def test_a_stored_dataclass_gains_fields_with_defaults_and_loses_removed_ones(turn, slots):
+    old = define(make_dataclass("Order", ["number", "gone"], slots=slots))
+    await turn(desk({"orders": [old(7, 1)]}, orders=(list, []))())
+    added = [("note", str, "none"), ("lines", list, field(default_factory=list))]
+    new = define(make_dataclass("Order", ["number", *added], slots=slots))
+    await turn(role := desk(orders=(list, []))())
+    assert role.orders == [new(7, "none", [])]
+
+
+async def test_a_dataclass_is_stored_before_all_its_fields_are_set(turn):
+    order = define(make_dataclass("Order", ["number", ("total", int, field(init=False))]))
+    await turn(desk({"orders": [order(7)]}, orders=(list, []))())
+    await turn(role := desk(orders=(list, []))())
+    assert vars(role.orders[0]) == {"number": 7}
+
+
+@pytest.mark.parametrize(
+    ("names", "defaults", "expected"),
+    [
+        ("price count", None, {"price": 30, "count": 2}),
+        ("price", None, {"price": 30}),
+        ("count price note", ["none"], {"count": 2, "price": 30, "note": "none"}),
+        ("amount price", None, {"amount": 2, "price": 30}),
+    ],
+    ids=["reordered", "removed", "added", "renamed"],
+)
+async def test_a_stored_named_tuple_s_values_keep_their_meaning(turn, names, defaults, expected):
+    await turn(desk({"lines": [define(namedtuple("Line", "count price"))(2, 30)]}, lines=(list, []))())
+    define(namedtuple("Line", names, defaults=defaults))
+    await turn(role := desk(lines=(list, []))())
+    assert role.lines[0]._asdict() == expected
+
+
+async def test_a_stored_named_tuple_that_lacks_a_field_is_refused(turn):
+    await turn(desk({"lines": [define(namedtuple("Line", "count price"))(2, 30)]}, lines=(list, []))())
+    define(namedtuple("Line", "count price day"))
+    with pytest.raises(JournalError, match=r'"lines".*Line with the fields count, price'):
+        await turn(desk(lines=(list, []))())
 
 
 async def test_a_field_that_held_a_removed_role_loses_only_that(turn):
