@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -74,9 +75,8 @@ class _Trace:
         self.requests: dict[str, list[dict[str, Any]]] = {}
         self.history: Sequence[Event] = []
         self.begun: dict[str, Event] = {}
-        self.calls: dict[
-            str, list[dict[str, Any]]
-        ] = {}  # by turn: those of its last reply that have not started
+        # By turn: the tool calls of its last reply that have not started.
+        self.calls: dict[str, list[dict[str, Any]]] = {}
         self.scrub = Secrets().scrub
 
     def take(self, event: Event) -> None:
@@ -279,16 +279,23 @@ def _model_facts(event: Event) -> _Attributes:
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:
-    """An OpenAI-shaped message in the conventions' shape. A picture's bytes are left out."""
+    """An OpenAI-shaped message in the conventions' shape. The bytes of pictures and PDFs are left out."""
     content = message.get("content") or []
     if message["role"] == "tool":
         parts = [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": content or ""}]
     else:
         pieces = [{"text": content}] if isinstance(content, str) else content
-        parts = [{"type": "text", "content": piece.get("text", "[image]")} for piece in pieces]
-    for call in message.get("tool_calls", ()):
-        parts.append(_call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"])))
+        parts = [{"type": "text", "content": _text_of(piece)} for piece in pieces]
+    for call in message.get("tool_calls") or ():
+        arguments = call["function"]["arguments"]
+        with suppress(ValueError):  # a hook or a hosted program may have given any text
+            arguments = json.loads(arguments)
+        parts.append(_call(call["id"], call["function"]["name"], arguments))
     return {"role": message["role"], "parts": parts}
+
+
+def _text_of(piece: dict[str, Any]) -> Any:
+    return piece.get("text", "[file]" if "file" in piece else "[image]")
 
 
 def _call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
 
-from rolecall import SOP, Approve, Role, RunError, Step, Team, resume, run, tool
+from rolecall import SOP, Approve, Message, ModelRequest, Role, RunError, Step, Team, resume, run, tool
 from rolecall.cli import main
+from rolecall.hosting import Program, current_host
 from rolecall.model_types import ModelResponse, ToolCall
 from rolecall.otel import Spans
 from rolecall.testing import FakeServer, ScriptedLLM, call
@@ -182,6 +183,25 @@ async def test_a_pause_ends_the_spans_and_a_resume_nests_its_work_as_before(otel
         f"{inner} > execute_tool pay",
     ]
     assert "Pay the bill" in later.named("chat scripted")[0].attributes["gen_ai.input.messages"]
+
+
+async def test_arguments_that_are_not_json_are_shown_as_their_text(otel):
+    unfinished = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": '}}
+    messages = [{"role": "assistant", "content": None, "tool_calls": [unfinished]}]
+
+    async def main(task):
+        return (await current_host().ask(ModelRequest(messages))).content
+
+    await run(Program(main), "Go.", llm=ScriptedLLM(["Ok."]), on_event=otel.listener(content=True))
+    shown = json.loads(otel.named("chat scripted")[0].attributes["gen_ai.input.messages"])
+    assert shown[0]["parts"] == [{"type": "tool_call", "id": "1", "name": "add", "arguments": '{"a": '}]
+
+
+async def test_a_picture_and_a_pdf_are_named_and_left_out(otel):
+    task = Message("Compare.", images=b"GIF89a", files=b"%PDF-1.7")
+    await run(Role(), task, llm=ScriptedLLM(["Ok."]), on_event=otel.listener(content=True))
+    shown = json.loads(otel.named("chat scripted")[0].attributes["gen_ai.input.messages"])
+    assert [part["content"] for part in shown[-1]["parts"]] == ["Compare.", "[image]", "[file]"]
 
 
 async def test_cancelling_ends_every_span(otel):
