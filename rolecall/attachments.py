@@ -137,10 +137,12 @@ def image_url(image: Any) -> str:
     if isinstance(image, os.PathLike):
         import mimetypes
 
-        kind = mimetypes.guess_type(Path(image).name)[0] or ""
+        # The content comes first, since a model's server refuses a picture under the wrong type.
+        content = _read(Path(image))
+        kind = media_type_of(content) or mimetypes.guess_type(Path(image).name)[0] or ""
         if not kind.startswith("image/"):
-            raise ValueError(f"{image} does not have an image's file ending")
-        return data_url(kind, _read(Path(image)))
+            raise ValueError(f"{image} is not an image. A PDF or a text file goes in files=")
+        return data_url(kind, content)
     data = pil_bytes(image) if is_pil_image(image) else image
     if not isinstance(data, bytes | bytearray):
         raise ValueError(f"images takes URLs, Paths, bytes and PIL images, not {type(image).__name__}")

@@ -134,8 +134,16 @@ async def test_images_reach_the_model(actions):
     assert urls == ["data:image/png;base64,cG5n", "https://example.com/a.png"]
 
 
-@pytest.mark.parametrize("image", ["dot.png", Path("missing.png"), Path("notes.txt")])
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.webp", "photo"])
+def test_a_picture_s_type_comes_from_its_content_whatever_its_name(name):
+    Path(name).write_bytes(b"RIFF0000WEBP")
+    assert Message(images=Path(name)).images == ("data:image/webp;base64,UklGRjAwMDBXRUJQ",)
+
+
+@pytest.mark.parametrize("image", ["dot.png", Path("missing.png"), Path("notes.txt"), Path("paper.png")])
 def test_a_bad_image_is_refused_by_name(image):
+    Path("notes.txt").write_bytes(b"Notes.")
+    Path("paper.png").write_bytes(b"%PDF-1.7")
     with pytest.raises(ValidationError, match=str(image)):
         Message("", images=[image])
 
