@@ -76,7 +76,8 @@ def session_infos(store: Store, limit: int | None) -> list[SessionInfo]:
 
 def messages_of(store: Store, session: str) -> list[Message]:
     turns = [_messages_in(store, t.run.run_id) if t.run else t.messages for t in turns_of(store, session)]
-    return [Codec().decode(message) for messages in reversed(turns) for message in messages]
+    decode = Codec().decode
+    return [decode(message) for messages in reversed(turns) for message in messages]
 
 
 def _messages_in(store: Store, run_id: str) -> list[Any]:
