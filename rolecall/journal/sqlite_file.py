@@ -1,4 +1,4 @@
-"""Finding a SQLite journal's file, and saying what is wrong with it."""
+"""Finding or making a SQLite file, and saying what is wrong with it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from rolecall.journal.database import Busy, NoJournal
 FOREIGN = "is not a rolecall journal, or its start is damaged. Choose another path"
 DAMAGED = "is damaged. Restore it from a backup, or choose another path"
 _READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
-_MESSAGES = {
+FAULTS = {
     sqlite3.SQLITE_NOTADB: FOREIGN,
     sqlite3.SQLITE_CORRUPT: DAMAGED,
     sqlite3.SQLITE_CONSTRAINT: DAMAGED,
@@ -29,7 +29,7 @@ _MESSAGES = {
 ERRORS = (sqlite3.Error, OSError, UnicodeDecodeError)
 
 
-def _code(error: Exception) -> int:
+def error_code(error: Exception) -> int:
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
     # Newer versions of SQLite report a file that was cut short as a read that failed.
     return sqlite3.SQLITE_CORRUPT if code == sqlite3.SQLITE_IOERR_SHORT_READ else code & 0xFF
@@ -38,16 +38,30 @@ def _code(error: Exception) -> int:
 def explain(path: str, error: Exception) -> JournalError:
     if isinstance(error, OSError):
         return JournalError(f"The journal {path} cannot be used: {error}. Check the path and its disk.")
-    kind = Busy if _code(error) == sqlite3.SQLITE_BUSY else JournalError
-    return kind(f"The journal {path} {_MESSAGES.get(_code(error), 'failed')}. (SQLite: {error})")
+    kind = Busy if error_code(error) == sqlite3.SQLITE_BUSY else JournalError
+    return kind(f"The journal {path} {FAULTS.get(error_code(error), 'failed')}. (SQLite: {error})")
 
 
 def missing(path: str) -> JournalError:
     return NoJournal(f"There is no journal at {path}. Check the path, or start a run first.")
 
 
+def create_private_file(path: Path) -> None:
+    """With its missing folders, unless it is there. SQLite would let other users read it."""
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir(0o700, exist_ok=True)
+    with suppress(FileExistsError):
+        os.close(os.open(path.resolve(), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def could_be_database(file: os.stat_result) -> bool:
+    """SQLite takes a file of one byte for an empty one, and would overwrite it."""
+    return stat.S_ISREG(file.st_mode) and file.st_size != 1
+
+
 def locate(given: str, create: bool) -> tuple[str, int]:
-    """The journal's real path and inode. The file is made here, as SQLite would let others read it."""
+    """The journal's real path and inode."""
     try:
         path = os.path.realpath(os.path.expanduser(given))
         if given.endswith(("/", os.sep)) or os.path.isdir(path):
@@ -55,17 +69,12 @@ def locate(given: str, create: bool) -> tuple[str, int]:
         if not os.path.exists(path):
             if not create:
                 raise missing(path)
-            for folder in reversed(Path(path).parents):
-                if not folder.exists():
-                    folder.mkdir(0o700, exist_ok=True)
-            with suppress(FileExistsError):
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            create_private_file(Path(path))
         found = os.stat(path)
     except OSError as error:
         raise explain(given, error) from None
     except ValueError as error:
         raise JournalError(f"{given!r} cannot be a journal's path: {error}.") from None
-    # SQLite takes a file of one byte for an empty one, and would overwrite it.
-    if not stat.S_ISREG(found.st_mode) or found.st_size == 1:
+    if not could_be_database(found):
         raise JournalError(f"The journal {path} {FOREIGN}.")
     return path, found.st_ino

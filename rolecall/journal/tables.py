@@ -1,4 +1,4 @@
-"""The same tables in a SQLite file or on Postgres."""
+"""Tables other than the journal's, such as a memory's or a budget's, in a SQLite file or on Postgres."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import stat
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from rolecall.errors import ConfigError, JournalError
 from rolecall.journal.database import too_new
+from rolecall.journal.sqlite_file import DAMAGED, FAULTS, could_be_database, create_private_file, error_code
 
 if TYPE_CHECKING:
     from rolecall.journal.pool import Connection, Pool
@@ -29,15 +30,10 @@ VERSION = 1
 _FORMS = "Give a file's path, sqlite:///{kind}.db or postgresql://user@host/database."
 _FOREIGN = "is not a rolecall {kind}, or its start is damaged. Choose another path"
 _OTHER_KIND = "is a file of other rolecall data, such as a journal. Give the {kind} a file of its own"
-_DAMAGED = "is damaged. Restore it from a backup, or choose another path"
-_READ_ONLY = "cannot be opened for writing. Check the permissions of the file and its folder"
-_FAULTS = {
+_FAULTS = FAULTS | {
     sqlite3.SQLITE_NOTADB: _FOREIGN,
     sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
-    sqlite3.SQLITE_IOERR: "cannot be read or written. The disk may be full, over quota or failing",
-    sqlite3.SQLITE_READONLY: _READ_ONLY,
-    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
-    sqlite3.SQLITE_BUSY: "stays locked by another process. Stop that process, then try again",
+    sqlite3.SQLITE_TOOBIG: "cannot hold a value this large",
 }
 
 
@@ -90,7 +86,7 @@ class SQLite:
         except OSError as error:
             raise JournalError(f"{self.label} cannot be used: {error}. Check the path.") from None
         except sqlite3.Error as error:
-            fault = _FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, _DAMAGED)
+            fault = _FAULTS.get(error_code(error), DAMAGED)
             raise JournalError(f"{self._explain(fault)} (SQLite: {error})") from None
 
     def close(self) -> None:
@@ -100,20 +96,14 @@ class SQLite:
         return f"{self.label} {fault.format(kind=self._tables.kind)}."
 
     def _make_file(self) -> None:
-        """Create the file with private permissions. SQLite would let other users read it."""
-        if not self._path.exists():
-            for folder in reversed(self._path.parents):
-                if not folder.exists():
-                    folder.mkdir(0o700, exist_ok=True)
-            with suppress(FileExistsError), _CREATING:
-                os.close(os.open(self._path.resolve(), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         with _CREATING:
+            if not self._path.exists():
+                create_private_file(self._path)
             found = self._path.stat()
         if stat.S_ISDIR(found.st_mode):
             example = self._path / f"{self._tables.kind}.db"
             raise JournalError(f"{self.label} is a folder. Give a file, such as {example}.")
-        # SQLite takes a file of one byte for an empty one, and would overwrite it.
-        if not stat.S_ISREG(found.st_mode) or found.st_size == 1:
+        if not could_be_database(found):
             raise JournalError(self._explain(_FOREIGN))
 
     def _check_format(self, connection: sqlite3.Connection) -> None:
