@@ -39,7 +39,7 @@ class Clock:
             sleeper.set()
 
     def has_reached(self, due: float | None) -> bool:
-        """For a run that would otherwise have to wait."""
+        """Whether a deadline has come. A clock that skips waits is first moved on to it."""
         if due is not None and self.skips_waits:
             self.move(max(due - self.now(), 0))
             return True
@@ -69,8 +69,10 @@ def time_text(moment: float) -> str:
 
 def length_text(seconds: float) -> str:
     """In the largest unit that fits it exactly."""
-    unit = next((unit for unit in (86400, 3600, 60) if seconds >= unit and seconds % unit == 0), 1)
-    return f"{seconds / unit:g} {_UNITS[unit].split()[0] if unit != 60 else 'min'}"
+    for unit, name in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= unit and seconds % unit == 0:
+            return f"{seconds / unit:g} {name}"
+    return f"{seconds:g} s"
 
 
 def seconds_in(given: object, what: str) -> float:

@@ -62,6 +62,7 @@ def loaded_class(label: str, base: type) -> type | None:
 
 
 def _subclasses(cls: type) -> list[type]:
+    """`cls.__subclasses__()` fails for `type` itself, which is among the subclasses of `object`."""
     return type.__subclasses__(cls)
 
 

@@ -21,14 +21,15 @@ Row = tuple[int, bytes]
 Link = tuple[list[str | int], int, str]
 
 _LIST = b"\xff"  # Starts a piece that lists other pieces. UTF-8 never holds this byte.
-_SHORT = 256
-_FANOUT = 24
-_MIXER = 0x9E3779B97F4A7C15F39CC0605CEDC835
+_SHORT = 256  # bytes. JSON up to this long is not cut into pieces.
+_FANOUT = 24  # the most references in one list
+_MIXER = 0x9E3779B97F4A7C15F39CC0605CEDC835  # multiplying by it makes a hash
+# Over the hashes: a piece has 48 to 448 bytes, and ends where a hash is 0 or 1.
 _PIECE = re.compile(rb".{1,48}[^\x00\x01]{0,400}", re.DOTALL)
-_BLOCK = 64
-_CACHED = 16384
+_BLOCK = 64  # earlier rows that are fetched at once
+_CACHED = 16384  # bytes. A list's joined text is kept for the next event if it is no longer.
 _REMEMBERED = 50_000  # pieces, of about 200 bytes each in memory
-_HEAD = struct.Struct("<II")
+_HEAD = struct.Struct("<II")  # a row's checksum, and its number of new pieces
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
 

@@ -20,7 +20,7 @@ from rolecall.journal.store import Store, Writer
 from rolecall.limits import GRACE
 
 T = TypeVar("T")
-_FROZEN = 1.0  # seconds
+_FROZEN = 1.0  # seconds. A write that takes longer may mean that this process was suspended.
 
 
 async def call_database(job: Callable[[], T], *, remote: bool, deadline: float = math.inf) -> T:
