@@ -24,6 +24,7 @@ from rolecall.runtime.scope import Scope
 from rolecall.runtime.storage import load_events, opened
 from rolecall.runtime.target import Runnable, target_of
 from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.timeouts import cancelled_by
 
 Adjust = Callable[[Run], None]
 Start = Callable[[RunOptions, Adjust], Awaitable[RunResult]]
@@ -67,7 +68,8 @@ class ChildRun:
         try:
             result = await self._work(facts, start, adjust, on_result, is_new=began is None)
         except anyio.get_cancelled_exc_class():
-            self._record("cancelled", {"unfinished": True, "waited": time.monotonic() - since})
+            facts = {"unfinished": True, "waited": time.monotonic() - since}
+            self._record("cancelled", facts | cancelled_by(self._scope, self._key))
             raise
         except RunError as error:
             self._record_end(error.result, {"error": str(error)})

@@ -30,6 +30,7 @@ from rolecall.runtime.lines import parked
 from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended
+from rolecall.runtime.timeouts import cancelled_by
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.log import ReplayLog
@@ -154,6 +155,7 @@ async def _perform(scope: Scope, effect: Effect) -> Data:
     except anyio.get_cancelled_exc_class():
         if not (is_followed and replay and not replay.drained):
             unfinished = {**named, "unfinished": True, "error": "Cancelled; its outcome is unknown."}
+            unfinished |= cancelled_by(scope, key)
             scope.emit(effect.result_kind, key, unfinished | (scope.changes(tentative=True) if named else {}))
         raise
     except Exception as error:
@@ -179,7 +181,8 @@ async def _start_or_drop(scope: Scope, effect: Effect) -> None:
         await _start(scope, effect)
     except anyio.get_cancelled_exc_class():
         if scope.run.is_stored:
-            scope.emit("call_dropped", effect.key, {"unfinished": True, "waited": time.monotonic() - began})
+            dropped = {"unfinished": True, "waited": time.monotonic() - began}
+            scope.emit("call_dropped", effect.key, dropped | cancelled_by(scope, effect.key))
         raise
 
 

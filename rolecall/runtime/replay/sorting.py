@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice, takewhile
 
 from rolecall.journal.events import (
     OUTSIDE,
@@ -50,6 +51,7 @@ class SortedEvents:
                 self.inside[event.key] = []
         for event in events:
             self._add(event)
+        self._add_caught_timeouts(events, abandoned)
         self.ordered = sorted(self._by_key.values(), key=position_of)
         while self.ordered and self.ordered[-1].kind in RESULT_KINDS:  # no later event waits for these calls
             self.ordered.pop()
@@ -74,6 +76,15 @@ class SortedEvents:
             if kind in RESULT_KINDS:
                 self._add_start(event)
             self._by_key.setdefault((kind, key), event)
+
+    def _add_caught_timeouts(self, events: list[Event], abandoned: Collection[str]) -> None:
+        """Code went on from a call that a time limit had stopped. A `time_up` note has that happen again."""
+        last_cancelled = {event.key: at for at, event in enumerate(events) if "unfinished" in event.data}
+        for at in sorted(at for key, at in last_cancelled.items() if key in abandoned):
+            for timer, seconds in events[at].data.get("timers", {}).items():
+                if _was_caught(events[at], timer, islice(events, at, None)):
+                    time_up = events[at]._replace(kind="time_up", data={"seconds": seconds, "stopped": True})
+                    self.notes.setdefault(f"{timer}.up", time_up)
 
     def call_around(self, key: str) -> str | None:
         """The outermost place around a key whose code is skipped, or else runs with a log of its own."""
@@ -106,6 +117,14 @@ class SortedEvents:
             self.inside.pop(start.key, None)
         elif start.kind not in ("model_call", "wait"):
             self.inside.setdefault(start.key, [])
+
+
+def _was_caught(cancelled: Event, timer: str, later: Iterable[Event]) -> bool:
+    """Whether the code around a cancelled call did more than clean up, before any `timed_out` of that timer."""
+    return any(
+        _goes_on(event) and "cleanup" not in event.data and is_under(cancelled.key, _line_of(event))
+        for event in takewhile(lambda event: event.key != timer, later)
+    )
 
 
 def _finished_places(events: list[Event]) -> Iterator[str]:

@@ -1,0 +1,100 @@
+"""Code that a time limit stops may raise something else, or go on. A resume does the same. Models are scripted."""
+
+import anyio
+import pytest
+
+from rolecall import SOP, Action, Limits, Role, Step, Team, replay, run, tool
+from rolecall.testing import ScriptedLLM, assert_resumable
+from tests.runtime.replay.cutting import JOURNAL
+from tests.runtime.replay.pausing import approved, confirm
+from tests.slow import slow_after
+
+pytestmark = pytest.mark.anyio
+CASES = [
+    *((waits_in, "raises") for waits_in in ("a tool", "a sleep", "a model", "two tasks", "a child run")),
+    *((waits_in, "answers") for waits_in in ("a tool", "a model", "two tasks", "a child run")),
+]
+
+
+@tool(idempotent=True)
+async def hang() -> str:
+    """Never end."""
+    await anyio.sleep_forever()
+
+
+async def never_answer(request):
+    await anyio.sleep_forever()
+
+
+class Stubborn(Role):
+    waits_in: str
+    then: str
+
+    async def wait(self):
+        match self.waits_in:
+            case "a tool":
+                await hang.run()
+            case "a sleep":
+                await anyio.sleep_forever()
+            case "a model":
+                await ScriptedLLM(never_answer).aask("Take your time.")
+            case "a child run":
+                await run(Role(name="Child"), "Go.", llm=ScriptedLLM(never_answer), journal="child.db")
+            case "two tasks":
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(hang.run)
+                    tasks.start_soon(anyio.sleep_forever)
+
+    async def _act(self):
+        try:
+            await self.wait()
+        except anyio.get_cancelled_exc_class():
+            if self.then == "raises":
+                raise ValueError("The clean-up failed.") from None
+        return "I gave up."
+
+
+def flow(waits_in, then, *, is_nested=False):
+    role = Stubborn(waits_in=waits_in, then=then, actions=[Action])
+    work = {"role": role, "prompt": "Go."}
+    if is_nested:
+        work = {"sop": SOP("inner", [Step(id="inside", **work)])}
+    slow = Step(id="slow", timeout=0.2, on_error="continue", **work)
+    return SOP("flow", [slow, Step(id="ok", approve="Go on?", needs=["slow"])])
+
+
+def outcome(result):
+    return [(event.step, event.status) for event in result.events if event.kind == "step_finished"]
+
+
+@pytest.mark.parametrize("is_nested", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", slow_after(2, CASES))
+async def test_a_paused_run_goes_on_after_a_step_that_caught_its_timeout(case, is_nested):
+    def build():
+        return flow(*case, is_nested=is_nested)
+
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    assert (await replay(build(), paused.run_id, journal=JOURNAL)).divergence is None
+    done = await approved(build(), paused)
+    assert done.ok and outcome(done) == [*outcome(paused), ("ok", "done")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("waits_in", "then"), CASES)
+async def test_such_a_run_can_be_cut_at_any_event(waits_in, then):
+    assert (await assert_resumable(lambda: flow(waits_in, then), "Go.")).ok
+
+
+async def test_a_role_that_catches_its_own_time_limit_is_stopped_there_again():
+    class Closer(Role):
+        async def _act(self):
+            return await confirm.run()
+
+    def build():
+        first = Stubborn(waits_in="a tool", then="answers", limits=Limits(max_seconds=0.2))
+        return Team([first, Closer(watch=["Stubborn"])])
+
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    assert paused.messages[-1].content == "I gave up."
+    assert (await replay(build(), paused.run_id, journal=JOURNAL)).divergence is None
+    assert (await approved(build(), paused)).ok
