@@ -35,8 +35,8 @@ _CHAIN = """WITH RECURSIVE chain AS (
 # A chain is shortened from its end, up to an item that another run uses or another chain goes on from.
 _DROP_CHAIN = f"""
     SELECT pg_advisory_xact_lock({_LOCK});
-    DELETE FROM rolecall_uses WHERE run = %(run)s AND key = %(last)s
-        AND NOT EXISTS (SELECT 1 FROM rolecall_runs WHERE key = %(run)s);
+    DELETE FROM rolecall_uses WHERE run = %(key)s AND key = %(last)s
+        AND NOT EXISTS (SELECT 1 FROM rolecall_runs WHERE key = %(key)s);
     WITH RECURSIVE unused(key, before) AS (
         SELECT NULL::bytea, %(last)s::bytea
         UNION ALL SELECT item.key, item.before FROM rolecall_items item JOIN unused ON item.key = unused.before
@@ -169,13 +169,13 @@ class Postgres(Database):
         )
 
     def remove(self, run: RunRow) -> bool:
-        self._run(_REMOVE, run=run.id, epoch=run.epoch, owner=run.owner)
-        if self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id):
-            return False
         key = sha256(run.name).digest()
-        for (last,) in self._run("SELECT key FROM rolecall_uses WHERE run = %(run)s", run=key):
-            self._run(_DROP_CHAIN, run=key, last=last)
-        return True
+        used = self._run("SELECT key FROM rolecall_uses WHERE run = %(key)s", key=key)
+        lasts = {f"last{number}": last for number, (last,) in enumerate(used)}
+        # Sent together, they are one transaction, so a crash cannot leave the run's text behind without the run.
+        statements = [_REMOVE, *(_DROP_CHAIN.replace("%(last)s", f"%({name})s") for name in lasts)]
+        self._run(";".join(statements), run=run.id, epoch=run.epoch, owner=run.owner, key=key, **lasts)
+        return not self._run("SELECT 1 FROM rolecall_runs WHERE id = %(run)s", run=run.id)
 
     def put_items(self, name: bytes, items: Sequence[Item]) -> bool:
         keys, befores, bodies = map(list, zip(*items, strict=True))

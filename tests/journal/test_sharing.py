@@ -141,3 +141,17 @@ def test_other_fields_that_grow_from_run_to_run_are_shared_too(journal, store, g
         store.create(str(size), {}, events(size)).release("finished")
     assert 29 <= items(journal) <= 60
     assert all(store.read(str(size)) == events(size) for size in range(10, 30))
+
+
+@pytest.mark.slow
+def test_a_delete_that_fails_halfway_on_postgres_leaves_the_run_whole_for_another_try(postgres_url):
+    refuse = "CREATE RULE refuse AS ON DELETE TO rolecall_items DO ALSO SELECT 1 / 0"
+    with open_store(postgres_url) as store:
+        store.create("a", {}, with_past(*range(10))).release("finished")
+        sql(postgres_url, refuse)
+        with pytest.raises(JournalError):
+            store.delete("a")
+        sql(postgres_url, "DROP RULE refuse ON rolecall_items")
+        assert store.read("a") == with_past(*range(10))
+        store.delete("a")
+    assert items(postgres_url) == 0
