@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from rolecall.errors import JournalError, RunTaken
+from rolecall.errors import ConfigError, JournalError, RunTaken
 from rolecall.journal.database import Busy, Database, Membership, RunRow, held, may_wait
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
@@ -49,8 +49,8 @@ class RunInfo:
     summary: dict[str, Any]
 
 
-class AnswerTaken(JournalError):
-    """A question has a different answer already."""
+class AnswerTaken(JournalError, ConfigError):
+    """A question has a different answer already, whether or not the run has used that yet."""
 
 
 class Writer(ABC):

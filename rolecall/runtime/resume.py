@@ -14,7 +14,7 @@ from rolecall.journal.codec import Codec
 from rolecall.journal.events import Data, Event
 from rolecall.journal.mail import new_signal
 from rolecall.journal.recorder import Recorder, call_store
-from rolecall.journal.store import Writer
+from rolecall.journal.store import AnswerTaken, Writer
 from rolecall.limits import Limits, StopReason
 from rolecall.model_types import Model
 from rolecall.observe.usage import usage_of
@@ -274,7 +274,7 @@ def checked_answers(
     for event in before.events:
         new = checked.get(event.data.get("id", "")) if event.kind == "answer" else None
         if new and (old := answer_from_json(event.data)) != new:
-            raise ConfigError(f'Question "{event.id}" of run {before.run_id} has been answered: {old}.')
+            raise AnswerTaken(f'Question "{event.id}" of run {before.run_id} has been answered: {old}.')
     return checked
 
 

@@ -14,6 +14,7 @@ from anyio.streams.tls import TLSListener
 from pydantic import BaseModel
 
 from rolecall import (
+    AnswerTaken,
     Approve,
     ConfigError,
     JournalError,
@@ -125,7 +126,7 @@ async def test_a_paused_run_holds_no_worker_and_an_answer_wakes_it(site, client)
         await client.answer(ids[0], question, Approve({"amount": 5}))
         assert (await result(client, ids[0], paused=True)).answer == "paid 5"
         await client.answer(ids[0], question, Approve({"amount": 5}))
-        with pytest.raises(ConfigError, match="has been answered"):
+        with pytest.raises(AnswerTaken, match="has been answered"):
             await client.answer(ids[0], question, Approve())
     assert len(traced("pay")) == 1
 
