@@ -12,7 +12,6 @@ from rolecall.errors import ConfigError
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_model
 from rolecall.llm.content import text_of
-from rolecall.llm.run_models import given_model
 from rolecall.llm.text_stream import ReplyStream
 from rolecall.messages import Message
 from rolecall.model_types import ModelRequest, ModelResponse, OnText
@@ -49,7 +48,7 @@ class Host:
     def llm(self) -> LLM | None:
         """The `llm=` of the `Program`, or else of its run. None if neither has one."""
         scope = scope_if_any()
-        return cast(LLM | None, given_model(scope, None)) if scope else None
+        return cast(LLM | None, scope.given_model()) if scope else None
 
     async def ask(
         self, request: ModelRequest, *, llm: LLM | None = None, on_text: OnText | None = None

@@ -23,7 +23,6 @@ from rolecall.hosting.channel import Channel
 from rolecall.hosting.failures import Failures
 from rolecall.hosting.host import Host, HostedTurn, Job, check_turn, checked_message, turn_here
 from rolecall.llm.base import LLM
-from rolecall.llm.run_models import given_model
 from rolecall.messages import Message, names_of, with_new_id
 from rolecall.model_types import OnText
 from rolecall.runtime.context import RunContext
@@ -69,7 +68,7 @@ class RecordingHost(Host):
 
     @property
     def llm(self) -> LLM | None:
-        return cast(LLM | None, given_model(self._root.scope, None))
+        return cast(LLM | None, self._root.scope.given_model())
 
     async def call(self, job: Job[T], *, role: str = "", about: str = "") -> T:
         with self._noting_failure():

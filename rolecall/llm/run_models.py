@@ -6,7 +6,7 @@ import pkgutil
 from dataclasses import dataclass
 from functools import cached_property
 
-from rolecall.model_types import Model, StandIn
+from rolecall.model_types import Model
 from rolecall.runtime.scope import Scope, scope_if_any
 
 # By name, because a provider is built on this package and is slow to import.
@@ -36,17 +36,9 @@ class _RunModels:
 
 
 def model_for(scope: Scope, llm: Model | None) -> Model:
-    """The `given_model`, or else the one in the settings."""
-    model = given_model(scope, llm)
+    """The scope's `given_model`, or else the one in the settings."""
+    model = scope.given_model(llm)
     return scope.run.resources.singleton(_RunModels).default if model is None else model
-
-
-def given_model(scope: Scope, llm: Model | None) -> Model | None:
-    """`llm`, else the role's model, else the run's."""
-    for model in (llm, scope.actor.llm if scope.actor else None, scope.llm):
-        if model is not None and not isinstance(model, StandIn):
-            return model
-    return None
 
 
 def name_of_model(model: Model) -> str:

@@ -19,7 +19,7 @@ from rolecall.errors import describe
 from rolecall.journal.events import LIVE_KINDS, OUTSIDE, Data, Event, EventKind
 from rolecall.limits import Limits
 from rolecall.messages import id_source
-from rolecall.model_types import Model
+from rolecall.model_types import Model, StandIn
 from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
@@ -80,6 +80,13 @@ class Scope:
     def stage_data(self) -> dict[str, str]:
         """Event data that tells a joined run's events from those of the run around it."""
         return {"stage": self.stage} if self.stage else {}
+
+    def given_model(self, llm: Model | None = None) -> Model | None:
+        """`llm`, else the role's model, else the run's."""
+        for model in (llm, self.actor.llm if self.actor else None, self.llm):
+            if model is not None and not isinstance(model, StandIn):
+                return model
+        return None
 
     def next_key(self, series: str = "") -> str:
         """Effects count in the unnamed series; the others can come and go without renaming them."""

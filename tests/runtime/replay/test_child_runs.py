@@ -336,3 +336,10 @@ async def test_a_child_s_failure_that_a_tool_met_again_after_a_crash_does_not_be
         await resume(build(), crashed, journal=JOURNAL)
     bank.is_down = False
     assert (await resume(build(), crashed, journal=JOURNAL)).answer == "Paid." and bank.paid == ["Li"]
+
+
+async def test_a_child_can_be_given_the_model_that_its_role_has_from_the_run():
+    async def job(role):
+        return (await run(Role(name="Child"), "Hello.", llm=role.llm, journal="child.db")).answer
+
+    assert (await run(doing(job), "Go.", llm=ScriptedLLM(["Hi."]), journal=JOURNAL)).answer == "Hi."
