@@ -91,7 +91,8 @@ def text_of(message: ChatMessage) -> str:
 
 
 def tokens_of(message: ChatMessage) -> int:
-    calls = "".join(c["function"]["name"] + c["function"]["arguments"] for c in message.get("tool_calls", ()))
+    functions = (call["function"] for call in message.get("tool_calls") or ())
+    calls = "".join(function["name"] + function["arguments"] for function in functions)
     return 4 + estimate_tokens(text_of(message) + calls) + sum(map(tokens_of_part, attachments_in(message)))
 
 

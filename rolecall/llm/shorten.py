@@ -128,7 +128,7 @@ async def _summary(llm: Model | None, old: list[ChatMessage], target: int) -> st
     lines = []
     for message in old:
         calls = (
-            f"{c['function']['name']}({c['function']['arguments']})" for c in message.get("tool_calls", ())
+            f"{c['function']['name']}({c['function']['arguments']})" for c in message.get("tool_calls") or ()
         )
         lines.append(f"{message['role']}: {' '.join((text_of(message), *calls)).strip()}")
     text = "\n".join(lines)

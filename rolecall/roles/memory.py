@@ -120,7 +120,7 @@ def work_so_far(prompt: Message, memory: Memory, owner: str) -> str:
         return ""
     chat, lines = conversation_of(memory, owner), []
     for message in chat.messages[chat.task_at + 1 :]:
-        calls = (call["function"] for call in message.get("tool_calls", ()))
+        calls = (call["function"] for call in message.get("tool_calls") or ())
         lines += [text_of(message), *(f"{call['name']}({call['arguments']})" for call in calls)]
     return "\n".join(filter(None, lines))
 

@@ -151,7 +151,7 @@ def _texts(value: Any) -> Iterator[str]:
         case Message():
             yield from _texts([value.content, value.instruct_content and json_text(value.instruct_content)])
         case {"role": _, "content": content}:
-            calls = [each["function"]["arguments"] for each in value.get("tool_calls", ())]
+            calls = [each["function"]["arguments"] for each in value.get("tool_calls") or ()]
             yield from _texts([content, calls])
         case Mapping():
             yield from _texts(list(value.values()))

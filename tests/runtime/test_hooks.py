@@ -587,3 +587,15 @@ async def test_hooks_that_each_ask_a_model_do_not_set_each_other_off_without_bou
 async def test_a_role_that_was_blocked_says_why():
     with pytest.raises(RunError, match=r"blocked\. Not here\."):
         await Role(hooks=[hook(on_input=refuse)]).run("Go.")
+
+
+async def test_a_hook_may_add_a_message_as_the_openai_package_dumps_it():
+    example = [{"role": "user", "content": "1+1?"}, {"role": "assistant", "content": "2", "tool_calls": None}]
+
+    class ShowExample(Hook):
+        async def on_model(self, request, context, proceed):
+            return await proceed(replace(request, messages=[*example, *request.messages]))
+
+    llm = ScriptedLLM(["4"])
+    assert (await run(Role(), "2+2?", llm=llm, hooks=[ShowExample()])).answer == "4"
+    assert llm.requests[0].messages[:2] == example

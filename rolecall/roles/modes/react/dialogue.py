@@ -197,7 +197,8 @@ def _in_text(message: ChatMessage, prompts: Prompts) -> ChatMessage:
     if message["role"] == "tool":
         return {"role": "user", "content": joined([prompts.observation, message["content"]])}
     calls = [
-        ToolCall(c["function"]["name"], raw=c["function"]["arguments"]) for c in message.get("tool_calls", ())
+        ToolCall(c["function"]["name"], raw=c["function"]["arguments"])
+        for c in message.get("tool_calls") or ()
     ]
     return assistant_message(_written(message["content"], calls, prompts)) if calls else message
 
