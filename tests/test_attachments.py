@@ -107,12 +107,22 @@ async def forward(role):
         Role,
         lambda: Team([doing(forward), Role(name="Reader", watch="Doer")]),
         lambda: SOP(name="s", steps=[Step(id="read", prompt="Do this: ${input}")]),
+        lambda: SOP(name="s", steps=[Step(id="read", prompt="Do this: ${ input }")]),
+        lambda: SOP(name="s", steps=[Step(id="inner", sop=SOP(steps=[Step(id="read", prompt="${input}")]))]),
         lambda: SOP(name="s", steps=[Step(id="read", action=Action(name="Read", instruction="Read it."))]),
     ],
 )
 async def test_files_reach_the_model_through_any_target_and_any_crash(make):
     llm = ScriptedLLM(lambda r: "Seen." if attachments(r) == PARTS[1:] and "上海" in prompt(r) else "Lost.")
     assert (await assert_resumable(make, task(), llm=llm)).answer == "Seen."
+
+
+@pytest.mark.parametrize("text", ["Write $${input}.", "Sum up ${input_check}."])
+async def test_a_step_that_does_not_refer_to_the_task_gets_none_of_its_files(text):
+    llm = ScriptedLLM(["Ok."] * 2)
+    steps = [Step(id="input_check", prompt="Begin."), Step(id="b", prompt=text, needs="input_check")]
+    await run(SOP(steps=steps), task(), llm=llm)
+    assert isinstance(last(llm), str) and "上海" not in last(llm)
 
 
 async def test_files_stay_in_a_session_and_in_a_dump():

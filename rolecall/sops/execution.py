@@ -13,7 +13,7 @@ from rolecall.graph.references import render
 from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.graph.shape import Node
 from rolecall.limits import StopReason
-from rolecall.messages import Message, output_of, to_message
+from rolecall.messages import Message, attached, output_of, to_message
 from rolecall.roles import Role
 from rolecall.runtime.context import RunContext
 from rolecall.runtime.hooks import hooks_attribute, with_hooks
@@ -170,14 +170,17 @@ class SOPRun:
         return await self._tries.run(node)
 
     async def _nested(self, item: Resolved, values: Values) -> StepResult:
-        given = render(item.step.prompt or ("${item}" if "item" in values else "${input}"), values)
+        prompt = item.step.prompt or ("${item}" if "item" in values else "${input}")
+        given, urls = render(prompt, values), self.work.attachments_in(prompt, values)
         given = given + self.work.feedback(item) if isinstance(given, str) else given
         inner = SOPRun(item.step.sop, self.env, self.host, f"{self.name}/{item.step.id}")
         key, label = current_scope().key, label_of(item, values)
         inner.within, inner.guests = f"{self.within}{label}/", self.guests
         result = None
         try:
-            result = await self._run_inner(inner, to_message("" if given is None else given))
+            result = await self._run_inner(
+                inner, to_message("" if given is None else given, **attached(urls))
+            )
         except Suspended:
             self.shortfalls += inner._shortfalls_so_far()
             raise

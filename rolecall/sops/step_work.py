@@ -157,6 +157,15 @@ class StepWork:
             return f"\n\n这一步正在重做。上一轮中，步骤“{by}”的结果是：\n{why}"
         return f'\n\nThis step is being done again. On the last pass, the step "{by}" gave:\n{why}'
 
+    def attachments_in(self, prompt: str, values: Values) -> list[str]:
+        """The pictures and files of all that a prompt refers to."""
+        paths = references(prompt)
+        reads_task = any(path[0] == "input" for path in paths)
+        return self._attachments([look_up(path, values) for path in paths], with_task=reads_task)
+
+    def _attachments(self, given: list[Any], *, with_task: bool) -> list[str]:
+        return [*(attachments_of(self._task) if with_task else ()), *shown(given).attachments]
+
     async def take_turn(self, item: Resolved, values: Values, exchange: list[Message] | None) -> StepResult:
         step, role = item.step, self._role(item)
         overrides: dict[str, Any] = {"mode": ReAct(), "output": None} if role is self._host else {}
@@ -173,14 +182,13 @@ class StepWork:
             overrides |= {"mode": "by_order", "actions": [action]}
         if step.prompt is not None:
             text = render_text(step.prompt, values)
-            given = [look_up(path, values) for path in references(step.prompt)]
+            urls = self.attachments_in(step.prompt, values)
         else:  # an action is given what it needs as its history, the last of it as the news
             needed = [values.get(other) for other in self._graph.nodes[step.id].needs] or [values["input"]]
             given = [value for value in [*needed, values.get("item")] if value is not None]
             *earlier, text = list(map(json_text, given)) or [""]
             memory.add_batch(Message(each) for each in earlier)
-        reads_task = not self._graph.nodes[step.id].needs if step.prompt is None else "${input" in step.prompt
-        urls = [*(attachments_of(self._task) if reads_task else ()), *shown(given).attachments]
+            urls = self._attachments(given, with_task=not self._graph.nodes[step.id].needs)
         prompt = Message(text + self.feedback(item), **attached(urls))
         stopped = self.knowledge_for(item).stopped
 

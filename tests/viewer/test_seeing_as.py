@@ -41,6 +41,16 @@ def test_seeing_as_a_role_shows_only_what_it_knew_at_that_moment(page, serve):
     expect(page.locator(".why")).to_have_text(result.why("Judge"))
 
 
+def test_a_step_that_refers_to_the_task_with_spaces_knows_it(page, serve):
+    store(
+        SOP("article", [Step(id="draft", role=Role(name="Writer"), prompt="On ${ input }")]),
+        "tea",
+        ["A draft."],
+    )
+    page.goto(serve() + "#run=one&as=Writer")
+    expect(said(page)).to_have_text(["tea", "A draft."])
+
+
 def test_in_an_sop_a_role_knows_a_result_only_if_its_prompt_held_it(page, serve):
     writer, editor, printer = (Role(name=name) for name in ("Writer", "Editor", "Printer"))
     steps = [

@@ -17,6 +17,7 @@ const SPAN_ENDS = {
   answer: "question",
 };
 const HUES = [262, 165, 45, 330, 215, 95, 20, 295, 135, 190];
+const READS_TASK = /(?<!\$)\$\{\s*input[\s.[}]/; // not `$${input}`, which is text, or `${inputs}`, a step
 const REACHED = ["woke", "asked", "joining", "heard"];
 
 export const parentKey = (key) => key.slice(0, Math.max(0, key.lastIndexOf("/")));
@@ -75,7 +76,7 @@ function addressSteps(run) {
     if (kind === "step_started") {
       const step = graphs.get(data.graph)?.get(data.step);
       const needed = (step?.needs ?? []).flatMap((id) => results.get(`${data.graph}\n${id}`) ?? []);
-      if (task && step?.task?.includes("${input") && graphs.size === 1) needed.push(task);
+      if (task && READS_TASK.test(step?.task) && graphs.size === 1) needed.push(task);
       for (const message of step?.role ? needed : []) {
         if (message.from !== step.role && !message.to.some((to) => to.role === step.role))
           message.to.push({ role: step.role, how: "needed", at: event.seq });
