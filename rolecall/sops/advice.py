@@ -17,17 +17,51 @@ def warnings_for(sop: SOPDefinition) -> Iterator[str]:
         item = checked.steps[node.id]
         if item.step.sop is not None:
             yield from (f'In step "{node.id}": {text}' for text in warnings_for(item.step.sop))
-        if not (loops := list(_loops_that_let_through(node, item))):
-            continue
-        if exposed := [
-            f'"{step}"' for step in _unguarded(checked, shape, node) if _acts(checked.steps[step])
-        ]:
-            name, loop = loops[0]
-            mend = "Drop its on_error: continue" if loop.fails else "Give the loop on_max: fail"
+        yield from _approval_warnings(checked, shape, node)
+        yield from _loop_warnings(checked, shape, node)
+
+
+def _approval_warnings(checked: Checked, shape: Shape, node: Node) -> Iterator[str]:
+    if not _ends_in_approval(checked.steps[node.id]):
+        return
+    if not shape.dependents[node.id]:
+        # An approval that comes after all other steps is the SOP's verdict, and has nothing to hold back.
+        before = reachable(shape.needs, [node.id])
+        if others := [f'"{step}"' for step in shape.needs if step not in before]:
             yield (
-                f'Warning: the loop at step "{name}" may run out with {loop.until and loop.until.text} still false, '
-                f"and then {', '.join(exposed)} would go ahead. {mend}, or test for that in a when."
+                f'Warning: no step waits for the approval at "{node.id}", so {", ".join(others)} would go ahead '
+                f"even if the person refuses. Give the steps that must wait needs: [{node.id}]."
             )
+    elif node.continues and not node.loop and (exposed := _exposed(checked, shape, node)):
+        yield (
+            f'Warning: {exposed} would go ahead even if the person refuses at "{node.id}". '
+            "Drop its on_error: continue, or test for that in a when."
+        )
+
+
+def _ends_in_approval(item: Resolved) -> bool:
+    """Whether a step is an approval, or a nested SOP with one that none of its own steps waits for."""
+    if item.step.sop is None:
+        return item.step.approve is not None
+    inner = item.step.sop.__checked__
+    dependents = Shape(inner.nodes).dependents
+    return any(_ends_in_approval(each) for step, each in inner.steps.items() if not dependents[step])
+
+
+def _loop_warnings(checked: Checked, shape: Shape, node: Node) -> Iterator[str]:
+    loops = list(_loops_that_let_through(node, checked.steps[node.id]))
+    if loops and (exposed := _exposed(checked, shape, node)):
+        name, loop = loops[0]
+        mend = "Drop its on_error: continue" if loop.fails else "Give the loop on_max: fail"
+        yield (
+            f'Warning: the loop at step "{name}" may run out with {loop.until and loop.until.text} still false, '
+            f"and then {exposed} would go ahead. {mend}, or test for that in a when."
+        )
+
+
+def _exposed(checked: Checked, shape: Shape, node: Node) -> str:
+    """The tools and approvals that follow a step however it has ended, listed for a message."""
+    return ", ".join(f'"{step}"' for step in _unguarded(checked, shape, node) if _acts(checked.steps[step]))
 
 
 def _loops_that_let_through(node: Node, item: Resolved) -> Iterator[tuple[str, Loop]]:
@@ -51,7 +85,7 @@ def _acts(item: Resolved) -> bool:
 
 
 def _unguarded(checked: Checked, shape: Shape, last: Node) -> Iterator[str]:
-    """The steps after a loop that run however it has ended."""
+    """The steps after a step or its loop that run however it has ended."""
     until = last.loop.until if last.loop else None
     judged = {last.id, *(path[0] for path in (until.references if until else ()))}
     after = reachable(shape.dependents, [last.id]) - {last.id}

@@ -349,6 +349,26 @@ def test_check_warns_of_a_nested_loop_and_of_one_that_may_fail(capsys, audit, ad
     assert main(["check", "flow.yaml"]) == 0 and advice in capsys.readouterr().out
 
 
+PAY = "id: pay, tool: calculate, args: {expression: '1'}"
+
+
+@pytest.mark.parametrize(
+    ("ask", "pay", "advice"),
+    [
+        ("approve: Pay", "", 'no step waits for the approval at "ask", so "pay" would go ahead'),
+        ("sop: {steps: [{id: a, approve: Pay}]}", "", 'no step waits for the approval at "ask"'),
+        ("approve: Pay, on_error: continue", "needs: ask", '"pay" would go ahead even if the person refuses'),
+        ("approve: Pay", "needs: ask", "no faults"),
+        ("approve: Pay, on_error: continue", "when: not ask.failed", "no faults"),
+        ("sop: {steps: [{id: a, approve: Pay}]}", "needs: ask", "no faults"),
+        ("approve: Was it right, needs: pay", "", "no faults"),
+    ],
+)
+def test_check_warns_of_an_approval_that_holds_nothing_back(capsys, ask, pay, advice):
+    Path("flow.yaml").write_text(f"steps: [{{id: ask, {ask}}}, {{{PAY}, {pay}}}]")
+    assert main(["check", "flow.yaml"]) == 0 and advice in capsys.readouterr().out
+
+
 async def test_a_run_that_is_being_undone_gets_no_added_step():
     agency = Agency()
     agency.broken.add("hotel")
