@@ -58,11 +58,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("judge", "A model scores each answer, in place of --scorer.").add_argument
     add("--rubric", metavar="TEXT", help="what a good answer is like")
     add("--rubric-file", metavar="FILE", help="the same, from a text file")
-    add("--judge-model", metavar="NAME", help="default: the eval's model")
-    add("--judge-base-url", metavar="URL", help="default: the eval's server")
+    add("--judge-model", metavar="NAME", help="the model that judges (default: the eval's)")
+    add("--judge-base-url", metavar="URL", help="the judge's server (default: the eval's)")
     add = parser.add_argument_group("data", "For what cannot be told from the file.").add_argument
-    add("--question-column", action="append", metavar="NAME", help="repeat it to join several")
-    add("--answer-column", metavar="NAME")
+    add(
+        "--question-column",
+        action="append",
+        metavar="NAME",
+        help="the column with the tasks; repeat it to join several",
+    )
+    add("--answer-column", metavar="NAME", help="the column with the right answers")
     add("--encoding", metavar="NAME", help="such as gb18030 or cp1252")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark in the answers: . or ,")
     options.add_model(parser)

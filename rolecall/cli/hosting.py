@@ -56,8 +56,12 @@ def add_temporal(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "temporal", "TLS and keys come from the TEMPORAL_* variables."
     ).add_argument
-    add("--address", metavar="HOST:PORT", help="default: $TEMPORAL_ADDRESS, or localhost:7233")
-    add("--namespace", metavar="NAME", help="default: $TEMPORAL_NAMESPACE, or default")
+    add(
+        "--address",
+        metavar="HOST:PORT",
+        help="Temporal's server (default: $TEMPORAL_ADDRESS, or localhost:7233)",
+    )
+    add("--namespace", metavar="NAME", help="Temporal's namespace (default: $TEMPORAL_NAMESPACE, or default)")
     add(
         "--queue", default="rolecall", metavar="NAME", help="keeps pools of workers apart (default: rolecall)"
     )

@@ -26,7 +26,7 @@ _SIDES = ("villagers", "werewolves")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help=", ".join(_SCENARIOS))
     options.add_task(parser)
-    parser.add_argument("--language", choices=("en", "zh"), default="en")
+    parser.add_argument("--language", choices=("en", "zh"), default="en", help="of the prompts (default: en)")
     whole = options.number(int, 0)
 
     add = parser.add_argument_group("werewolf").add_argument

@@ -57,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=options.number(int, 1),
         default=20_000_000,
         metavar="BYTES",
-        help="default: 20,000,000",
+        help="the largest request (default: 20,000,000)",
     )
     add(
         "--max-queue",

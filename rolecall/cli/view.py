@@ -14,7 +14,11 @@ from rolecall.journal.connect import open_store
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_journal(parser)
     parser.add_argument(
-        "--port", type=options.number(int, 0), default=0, metavar="P", help="default: a free one"
+        "--port",
+        type=options.number(int, 0),
+        default=0,
+        metavar="P",
+        help="the port to listen on (default: a free one)",
     )
 
 
