@@ -100,6 +100,16 @@ def test_a_handoff_a_tool_call_and_an_approval_show_and_the_next_turn_remembers(
     expect(page.locator(".outcome")).to_have_text('Approved with { "parcel": "figs" }')
 
 
+def test_a_tool_whose_name_is_like_a_handoffs_shows(page, serve_targets):
+    def transfer_to_savings(yuan: int) -> str:
+        return "Moved."
+
+    llm = ScriptedLLM([call("transfer_to_savings", yuan=5), "Done."])
+    page.goto(serve_targets({"bank": Role(name="Bank", tools=[transfer_to_savings])}, llm) + "#chat=bank")
+    send(page, "Save 5 yuan.")
+    expect(page.locator(".tool-use summary")).to_have_text(["Banktransfer_to_savings(yuan=5)done"])
+
+
 def test_in_a_chat_too_a_card_holds_still_and_a_waiting_turn_is_closed_only_on_purpose(page, serve_targets):
     page.goto(serve_targets({"shop": lambda: shipper("a", "b")}) + "#chat=shop")
     send(page, "Ship both.")

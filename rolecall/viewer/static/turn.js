@@ -58,7 +58,7 @@ export function chatTurn(id) {
       } else if (event.kind === "question") {
         const { question } = event.data;
         items.set(question.id, { key: question.id, draw: () => cardFor(question).node });
-      } else if (event.kind === "tool_call" && !event.data.name.startsWith("transfer_to_")) {
+      } else if (event.kind === "tool_call" && !isHandoff(run, event)) {
         items.set(event.key, { key: `${event.key} ${stateOf(run, span)}`, draw: () => toolItem(run, span) });
       } else if (ONE_LINE_KINDS.includes(event.kind)) {
         const key = event.kind === "wait" ? event.key : event.seq;
@@ -90,6 +90,12 @@ export function chatTurn(id) {
     info: () => info,
     waiting: () => [...cards.values()].filter((card) => card.waits()),
   };
+}
+
+/** A handoff has a line of its own. A user's tool such as `transfer_to_savings` is not one. */
+function isHandoff(run, call) {
+  const receivers = run.profiles.get(call.role)?.handoffs ?? [];
+  return receivers.some((name) => call.data.name === `transfer_to_${name.trim().replace(/\s+/g, "_")}`);
 }
 
 function bubble(kind, byline, text) {
