@@ -24,7 +24,7 @@ from rolecall.roles import Role
 from rolecall.roles.fields import flat_tools
 from rolecall.sops.faults import Fault, Place
 from rolecall.sops.kinds import kind_faults
-from rolecall.sops.names import imported, tools_of, unknown_tool
+from rolecall.sops.names import imported, is_builtin, tools_of, unknown_tool
 from rolecall.sops.outputs import choices_of, field_type, output_type
 from rolecall.sops.role_factory import make_role
 from rolecall.sops.step_tools import argument_faults, find_tool, named_tools, undo_parameter
@@ -91,13 +91,13 @@ class Checker:
             self.fault(str(error), *key)
 
     def check(self, roles: dict[str, Any], tools: list[Any], steps: list[Step], result: Any) -> Checked:
+        self.place, self.label = ("tools",), ""
+        self.out.tools = self._tools(tools)
         for name, role in roles.items():
             self.place, self.label = ("roles", name), f'Role "{name}": '
             with self.catching():
                 self._add_role(name, role)
-        self.place, self.label = ("tools",), ""
-        self.out.tools = self._tools(tools)
-        self.place = ("steps",)
+        self.place, self.label = ("steps",), ""
         if not 0 < len(steps) <= MOST_STEPS:
             self.fault(f"An SOP has from 1 to {MOST_STEPS:,} steps, and this has {len(steps):,}.")
             return self.out
@@ -116,10 +116,13 @@ class Checker:
         self.place, self.label = ("steps", index), f'Step "{step.id}": '
 
     def _tools(self, items: list[Any], *key: str) -> list[Tool | ToolSource]:
+        """A role may name one of the SOP's tools, which is how a saved role gets one that cannot be imported."""
         found: list[Tool | ToolSource] = []
+        given = named_tools(self.out.tools)
         for index, item in enumerate(items):
+            is_given = isinstance(item, str) and item in given and not is_builtin(item)
             with self.catching(*key, index):
-                found += tools_of(item, self.folder)
+                found += [given[item]] if is_given else tools_of(item, self.folder)
         return found
 
     def _add_role(self, name: str, role: Role | RoleSpec) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rolecall.actions import builtin
-from rolecall.actions.tool import Tool, ToolOptions, ToolSource, flatten
+from rolecall.actions.tool import Tool, ToolOptions, ToolSource, flatten, tool
 from rolecall.errors import ConfigError, describe, suggest
 from rolecall.importing import get_attribute, import_module
 
@@ -76,5 +76,10 @@ def name_for(thing: Any) -> str | None:
 
 
 def _has_default_options(made: Tool) -> bool:
-    options = ToolOptions.__annotations__.keys() - {"name", "description"}
-    return made.name == made.function.__name__ and not any(getattr(made, option) for option in options)
+    try:
+        plain = tool(made.function)
+    except ConfigError:  # it needs a name or a schema to be a tool at all
+        return False
+    return all(
+        getattr(made, key) == getattr(plain, key) for key in (*ToolOptions.__annotations__, "parameters")
+    )

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, get_origin
 
 import yaml
 from pydantic_core import to_jsonable_python
 
 from rolecall.actions.action import Action
-from rolecall.actions.tool import Tool, flatten
+from rolecall.actions.tool import Tool, ToolOptions, ToolSource, flatten
 from rolecall.errors import ConfigError
 from rolecall.graph.executor import CONCURRENCY
 from rolecall.graph.references import REFERENCE, map_texts
@@ -25,10 +27,20 @@ from rolecall.roles.part import RolePart
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.runtime.result import RunResult
 from rolecall.sops.definition import SOPDefinition
-from rolecall.sops.names import name_for
-from rolecall.sops.steps import KEYS_OF_VERSION_2, RoleSpec, Step
+from rolecall.sops.names import is_builtin, name_for
+from rolecall.sops.role_factory import make_role
+from rolecall.sops.steps import KEYS_OF_VERSION_2, ROLE_KEYS_OF_VERSION_2, RoleSpec, Step
 
-_TEXTS = ("profile", "goal", "constraints", "system_prompt")
+# The keywords of a role that a file holds as they are.
+_PLAIN_KEYS = (
+    "profile",
+    "goal",
+    "constraints",
+    "system_prompt",
+    "limits",
+    "is_human",
+    *ROLE_KEYS_OF_VERSION_2,
+)
 
 
 def from_plan(
@@ -94,7 +106,7 @@ def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
     names = {item.name for item in given if isinstance(item, Tool)}
     own = [item for item in flat_tools(role) if getattr(item, "name", None) not in names]
     language = getattr(role.mode, "language", "en")
-    spec = _spec(role).model_copy(
+    spec = _spec(role, Role(name=role.name)).model_copy(
         update={"tools": [*own, *given], "language": None if language == "en" else language}
     )
     objects = {
@@ -108,15 +120,51 @@ def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
     return spec
 
 
-def _spec(role: Role) -> RoleSpec:
-    settings: dict[str, Any] = {
-        key: getattr(role, key)
-        for key in (*_TEXTS, "limits", "is_human")
-        if getattr(role, key) and not callable(getattr(role, key))
-    }
+def _spec(role: Role, blank: Role) -> RoleSpec:
+    """The plain settings in which a role differs from a `blank` one, and all of its tools."""
+    own, usual = _setup(role), _setup(blank)
+    settings = {key: own[key] for key in _PLAIN_KEYS if own[key] != usual[key]}
+    if callable(role.system_prompt):
+        settings.pop("system_prompt", None)
     spec = RoleSpec(**settings, tools=flat_tools(role))
     # Not validated, since a permissions function must carry over too, although it cannot be saved.
-    return spec.model_copy(update={"permissions": role.permissions})
+    permissions = role.permissions if own["permissions"] != usual["permissions"] else None
+    return spec.model_copy(update={"permissions": permissions})
+
+
+def _setup(role: Role) -> dict[str, Any]:
+    """Its keywords and own fields, in a form that is equal for two roles that were made alike.
+
+    The mode and the model are left to the caller. What it watches is left out, since an SOP wakes its roles itself.
+    """
+    setup = dict(role.rc.initial_state or RolePart(role).all_state())
+    setup |= {key: _comparable(getattr(role, key)) for key in _PLAIN_KEYS if key != "max_react_loop"}
+    return setup | {
+        "max_react_loop": role.rc.max_react_loop,
+        "permissions": _comparable(role.permissions),
+        "actions": [_comparable(action) for action in role.actions],
+        "tools": [_comparable(item) for item in flat_tools(role)],
+        "output": role.output,
+        "long_term": role.long_term,
+        "hooks": [type(hook) for hook in RoleActor(role).hooks],
+        "handoffs": handoff_names(role),
+    }
+
+
+def _comparable(value: Any) -> Any:
+    """A class may make its tools, Actions and functions anew for each instance."""
+    if isinstance(value, Tool):
+        options = {key: _comparable(getattr(value, key)) for key in ToolOptions.__annotations__}
+        return options | {"function": _comparable(value.function), "cache": value.cache is not None}
+    if isinstance(value, Action):
+        return type(value), {key: _comparable(inner) for key, inner in value if key != "llm"}
+    if isinstance(value, ToolSource):
+        return type(value)
+    if isinstance(value, dict):
+        return {key: _comparable(inner) for key, inner in value.items()}
+    return (
+        getattr(value, "__code__", type(value)) if callable(value) and not isinstance(value, type) else value
+    )
 
 
 class _Dumper(yaml.SafeDumper):
@@ -135,21 +183,26 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(sop: SOPDefinition) -> str:
-    data = {"version": _version_needed(sop), **_document(sop)}
+    document = _document(sop)
+    data = {"version": 2 if _needs_version_2(document) else 1, **document}
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
 
 
-def _version_needed(sop: SOPDefinition) -> int:
-    def needs_2(step: Step) -> bool:
-        has_new_key = any(getattr(step, key) != Step.model_fields[key].default for key in KEYS_OF_VERSION_2)
-        return has_new_key or (step.repeat is not None and step.repeat.on_max == "fail")
-
-    return max(2 if needs_2(step) else _version_needed(step.sop) if step.sop else 1 for step in sop.steps)
+def _needs_version_2(document: dict[str, Any]) -> bool:
+    roles, steps = document.get("roles", {}).values(), document["steps"]
+    return any(key in role for role in roles for key in ROLE_KEYS_OF_VERSION_2) or any(
+        any(key in step for key in KEYS_OF_VERSION_2)
+        or "on_max" in step.get("repeat", ())
+        or ("sop" in step and _needs_version_2(step["sop"]))
+        for step in steps
+    )
 
 
 def _document(sop: SOPDefinition) -> dict[str, Any]:
     if holds_hooks(sop.hooks):
         raise ConfigError(f'The hooks of "{sop.name}" cannot be saved in YAML. Give them to run or SOP.load.')
+    if sop.env is not None:
+        _warn(f'The env of "{sop.name}" is not saved in YAML.')
     roles = {name: _role(name, role) for name, role in {**sop.roles, **sop.__checked__.roles}.items()}
     data = {
         "name": sop.name,
@@ -157,11 +210,17 @@ def _document(sop: SOPDefinition) -> dict[str, Any]:
         "roles": roles,
         "tools": [name for name in map(_tool, _flat(sop.tools)) if _can_be_loaded(name, sop.tools)],
         "steps": [_step(step, sop.__checked__.steps[step.id].role) for step in sop.steps],
-        "result": sop.result,
+        "result": to_jsonable_python(sop.result),
         "max_concurrency": sop.max_concurrency if sop.max_concurrency != CONCURRENCY else None,
         "limits": sop.limits and sop.limits.model_dump(exclude_unset=True),
     }
-    return {key: value for key, value in data.items() if value}
+    # An empty or false result is a result too.
+    return {key: value for key, value in data.items() if value or (key == "result" and value is not None)}
+
+
+def _warn(text: str) -> None:
+    """For what a file leaves out, where the SOP can still be loaded and run."""
+    warnings.warn(text, stacklevel=2)
 
 
 def _flat(items: list[Any]) -> list[Any]:
@@ -180,7 +239,12 @@ def _tool(item: Any) -> str:
         raise ConfigError(
             f"{item!r} cannot be saved in YAML. Put it in a module, and name it as module:name."
         )
-    return name_for(made) or made.name
+    name = name_for(made)
+    if name is None and is_builtin(made.name):
+        _warn(
+            f'The tool "{made.name}" is saved by name, and loads as the built-in one with default settings.'
+        )
+    return name or made.name
 
 
 def _named(thing: Any, what: str) -> str:
@@ -192,9 +256,10 @@ def _named(thing: Any, what: str) -> str:
 
 def _role(name: str, role: Role | RoleSpec) -> dict[str, Any]:
     spec = role if isinstance(role, RoleSpec) else _saved_spec(name, role)
-    if spec._objects.keys() - {"llm"}:
-        raise _unsavable(name)
-    spec = spec.model_copy(update={"model": spec.model or _model_name(spec._objects.get("llm"))})
+    if objects := sorted(spec._objects.keys() - {"llm"}):
+        raise _unsavable(name, objects)
+    if "llm" in spec._objects:
+        spec = spec.model_copy(update={"model": _model_name(name, spec._objects["llm"])})
     if callable(spec.permissions) or any(map(callable, (spec.permissions or {}).values())):
         raise ConfigError(f'Role "{name}" cannot be saved in YAML, since its permissions are a function.')
     data = spec.model_dump(by_alias=True, exclude_none=True, exclude={"cls", "tools", "limits"})
@@ -205,46 +270,57 @@ def _role(name: str, role: Role | RoleSpec) -> dict[str, Any]:
     return data | ({"tools": [_tool(item) for item in _flat(spec.tools)]} if spec.tools else {})
 
 
-def _unsavable(name: str) -> ConfigError:
-    return ConfigError(f'Role "{name}" has set-up that YAML cannot hold. Make it a subclass in a module.')
+def _unsavable(name: str, keys: list[str]) -> ConfigError:
+    return ConfigError(
+        f'Role "{name}" has set-up that YAML cannot hold: {", ".join(keys)}. Make it a subclass in a module.'
+    )
 
 
-def _model_name(llm: Any) -> str | None:
+def _model_name(role: str, llm: Any) -> str | None:
     """A file holds only the name: the server and the key come from the settings where it is run."""
     from rolecall.llm.providers import name_of_client
 
-    return name_of_client(llm)
+    name = name_of_client(llm)
+    saved = "saved only by its name, without its server, key or options" if name else "not saved"
+    _warn(f'The model of role "{role}" is {saved}.')
+    return name
 
 
 def _saved_spec(name: str, role: Role) -> RoleSpec:
-    """What a role has beyond what its class gives it."""
+    """What a role has beyond what its class gives it. A role is made from that, to see that nothing is lost."""
+    cls = type(role)
+    with _calling_class_of(name):
+        blank = cls(name=name)
+    own = _setup(role)
+    spec = _spec(role, blank).model_copy(
+        update=_mode_keys(name, role.mode) if role.mode != blank.mode else {}
+    )
+    if own["tools"] == _setup(blank)["tools"]:
+        spec = spec.model_copy(update={"tools": []})
+    with _calling_class_of(name):
+        made = _setup(make_role(cls, name, spec, spec.tools))
+    if lost := sorted(key for key in own.keys() | made.keys() if own.get(key) != made.get(key)):
+        raise _unsavable(name, lost)
+    model = None if role.llm is blank.llm else _model_name(name, role.llm)
+    return spec.model_copy(update={"cls": None if cls is Role else cls, "model": model})
+
+
+@contextmanager
+def _calling_class_of(name: str) -> Iterator[None]:
     try:
-        blank = type(role)(name=name)
-    except (TypeError, ValueError):
-        raise _unsavable(name) from None
+        yield
+    except (TypeError, ValueError) as error:
+        raise _unsavable(name, ["the arguments that its class needs"]) from error
 
-    def unwritten(each: Role) -> Any:
-        state = each.rc.initial_state or RolePart(each).all_state()
-        actions = [(type(a), a.name, a.instruction) for a in each.actions]
-        data = {key: value for key, value in state.items() if key != "hooks"}
-        hooks = [type(hook) for hook in RoleActor(each).hooks]
-        is_computed, handoffs = callable(each.system_prompt), handoff_names(each)
-        return actions, each.output, each.long_term, is_computed, hooks, handoffs, data
 
-    mode, language = role.mode, getattr(role.mode, "language", None)
+def _mode_keys(name: str, mode: Any) -> dict[str, Any]:
+    if isinstance(mode, str):
+        return {"mode": str(mode)}
     if isinstance(mode, ReAct) and mode == ReAct(language=mode.language, style=mode.style):
-        mode = mode.style
-    elif isinstance(mode, PlanExecute) and mode == PlanExecute(language=mode.language):
-        mode = "plan_and_act"
-    if unwritten(role) != unwritten(blank) or not (isinstance(mode, str) or role.mode == blank.mode):
-        raise _unsavable(name)
-    changes: dict[str, Any] = {} if role.mode == blank.mode else {"mode": str(mode), "language": language}
-    if [getattr(t, "name", t) for t in flat_tools(role)] == [
-        getattr(t, "name", t) for t in flat_tools(blank)
-    ]:
-        changes["tools"] = []
-    cls = None if type(role) is Role else type(role)
-    return _spec(role).model_copy(update={**changes, "cls": cls, "model": _model_name(role.llm)})
+        return {"mode": mode.style, "language": mode.language}
+    if isinstance(mode, PlanExecute) and mode == PlanExecute(language=mode.language):
+        return {"mode": "plan_and_act", "language": mode.language}
+    raise _unsavable(name, ["mode"])
 
 
 def _step(step: Step, role: str | None) -> dict[str, Any]:
@@ -281,7 +357,7 @@ def _output(output: Any, what: str) -> Any:
         return {key: _output(inner, what) for key, inner in output.items()}
     if isinstance(output, list):
         return [inner if isinstance(inner, int | float) else _output(inner, what) for inner in output]
-    if getattr(output, "__origin__", None) is list:
+    if get_origin(output) is list:
         return f"list[{_output(output.__args__[0], what)}]"
     if output in (str, int, float, bool, list, dict):
         return output.__name__

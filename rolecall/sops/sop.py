@@ -56,7 +56,11 @@ class SOP(SOPDefinition):
         return to_yaml(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it as YAML. A tool that cannot be imported is saved by name, for `load(tools=)`."""
+        """Write it as YAML. A tool that cannot be imported is saved by name, for `load(tools=)`.
+
+        Raises `ConfigError` for a role whose set-up a file cannot hold. Warns that `env` is left out, as is all
+        of a role's own model but its name. What a role watches is left out too, since an SOP does not use it.
+        """
         Path(path).write_text(self.to_yaml(), encoding="utf-8")
 
     @classmethod

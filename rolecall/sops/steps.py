@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 KEYS_OF_VERSION_2 = ("wait", "sleep", "fail", "undo", "on_error", "added", "removed")  # and a loop's on_max
+ROLE_KEYS_OF_VERSION_2 = ("desc", "memory_tokens", "max_react_loop")
 MOST_STEPS = 20_000
 KINDS = ("tool", "action", "approve", "sop", "wait", "sleep", "fail")
 TEMPLATES = (
@@ -183,6 +184,7 @@ class RoleSpec(_Strict):
     profile: str | None = None
     goal: str | None = None
     constraints: str | None = None
+    desc: str | None = None
     system_prompt: str | None = None
     tools: Names = []
     mode: Literal["react", "plan_and_act", "by_order", "direct", "cot", "act_only"] | None = None
@@ -191,6 +193,8 @@ class RoleSpec(_Strict):
     permissions: dict[str, Literal["allow", "ask", "deny"]] | None = None
     limits: Limits | None = None
     is_human: bool | None = None
+    memory_tokens: int | None = Field(default=None, gt=0)
+    max_react_loop: int | None = Field(default=None, ge=1)
 
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)  # further keywords, which a file cannot hold
 

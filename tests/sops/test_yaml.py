@@ -5,8 +5,23 @@ import jsonschema
 import pytest
 import yaml
 
-from rolecall import SOP, Approve, ConfigError, Role, Step, run_sync, tool
+from rolecall import (
+    SOP,
+    Action,
+    Approve,
+    ConfigError,
+    Environment,
+    Limits,
+    LongTermMemory,
+    OpenAIChat,
+    Role,
+    Step,
+    run_sync,
+    tool,
+)
+from rolecall.actions.builtin import calculate
 from rolecall.cli import main
+from rolecall.guardrails import Block
 from rolecall.testing import ScriptedLLM
 
 SAMPLE = Path(__file__).parent / "samples" / "v1.yaml"
@@ -182,7 +197,7 @@ def refund() -> str:
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"approval": True}, {"sequential": True}, {"ends_turn": True}],
+    [{}, {"approval": True}, {"sequential": True}, {"ends_turn": True}, {"description": "Pay back."}],
 )
 def test_a_tool_is_saved_as_its_function_only_if_that_gives_the_same_tool(options):
     saved = yaml.safe_load(SOP(steps=[Step(id="a", tool=tool(refund, **options))]).to_yaml())
@@ -202,6 +217,99 @@ def test_a_subclassed_role_is_saved_with_its_permissions_or_not_at_all():
     assert yaml.safe_load(saved())["roles"]["Clerk"]["permissions"] == {"*": "deny"}
     with pytest.raises(ConfigError, match="cannot hold"):
         saved(shop="Paris")
+
+
+def saved_and_loaded(role, **options):
+    SOP(steps=[Step(id="a", role=role, prompt="x")]).save("saved.yaml")
+    return SOP.load("saved.yaml", **options).__checked__.makers[role.name]()
+
+
+KEPT = {
+    "profile": "Seller",
+    "goal": "Sell",
+    "constraints": "No credit",
+    "desc": "You work in Oslo.",
+    "system_prompt": "Sell.",
+    "mode": "cot",
+    "limits": Limits(max_steps=None),
+    "permissions": {"*": "deny"},
+    "is_human": True,
+    "memory_tokens": 500,
+    "max_react_loop": 3,
+}
+REFUSED = {
+    "actions": [Action(name="Sell")],
+    "output": int,
+    "long_term": LongTermMemory("memory.db"),
+    "handoffs": [Role(name="Other")],
+    "hooks": [Block(lambda text: False)],
+    "system_prompt": lambda context: "Sell.",
+    "mode": SOP(steps=[Step(id="a", prompt="x")]),
+}
+
+
+def test_saving_knows_every_field_of_a_role():
+    tested_below, unused_in_an_sop = {"tools", "llm"}, {"watch", "watch_all", "listen"}
+    assert Role.model_fields.keys() - KEPT.keys() - REFUSED.keys() - tested_below - unused_in_an_sop == {
+        "name",
+        "rc",
+    }
+
+
+@pytest.mark.parametrize("key", KEPT)
+@pytest.mark.parametrize("cls", [Role, Clerk])
+def test_a_roles_setting_is_there_after_saving_and_loading(cls, key):
+    role = saved_and_loaded(cls(name="A", **{key: KEPT[key]}))
+    assert getattr(role.rc if key == "max_react_loop" else role, key) == KEPT[key]
+    is_new_key = key in ("desc", "memory_tokens", "max_react_loop")
+    assert Path("saved.yaml").read_text().startswith("version: 2" if is_new_key else "version: 1")
+
+
+@pytest.mark.parametrize("key", REFUSED)
+def test_saving_names_the_setting_that_it_cannot_write(key):
+    with pytest.raises(ConfigError, match=f"cannot hold: .*{key}"):
+        saved_and_loaded(Role(name="A", **{key: REFUSED[key]}))
+
+
+class Refunder(Role):
+    goal: str = "Refund"
+    tools: list = [refund]
+    limits: Limits | None = Limits(max_steps=2)
+
+
+def test_a_role_that_takes_away_what_its_class_gives_does_not_get_it_back():
+    assert saved_and_loaded(Refunder(goal="")).goal == ""
+    for key, value in (("tools", []), ("limits", None)):
+        with pytest.raises(ConfigError, match=f"cannot hold: {key}"):
+            saved_and_loaded(Refunder(**{key: value}))
+
+
+@pytest.mark.parametrize("cls", [Role, Refunder])
+def test_a_roles_tool_with_options_is_saved_by_name_and_given_to_load(cls):
+    careful = tool(refund, description="Pay back.", approval=True)
+    with pytest.raises(ConfigError, match='Unknown tool "refund"'):
+        saved_and_loaded(cls(name="A", tools=[careful]))
+    assert saved_and_loaded(cls(name="A", tools=[careful]), tools=[careful]).tools == [careful]
+
+
+@pytest.mark.parametrize("result", [0, False, "", []])
+def test_an_empty_result_is_saved(result):
+    SOP(steps=[Step(id="a", prompt="x")], result=result).save("saved.yaml")
+    assert SOP.load("saved.yaml").result == result
+
+
+@pytest.mark.parametrize(
+    ("keywords", "warning"),
+    [
+        ({"env": Environment()}, "env"),
+        ({"roles": [Role(name="A", llm=ScriptedLLM())]}, "is not saved"),
+        ({"roles": [Role(name="A", llm=OpenAIChat("small", temperature=0))]}, "only by its name"),
+        ({"roles": [Role(name="A", tools=[tool(calculate, approval=True)])]}, "default settings"),
+    ],
+)
+def test_saving_warns_of_what_it_leaves_out(keywords, warning):
+    with pytest.warns(UserWarning, match=warning):
+        SOP(steps=[Step(id="a", prompt="x")], **keywords).to_yaml()
 
 
 def test_check_exits_with_one_on_faults(capsys):
