@@ -45,13 +45,20 @@ MODULES = [
     *(f"rolecall.scenarios.{name}" for name in SCENARIOS),
     "rolecall.compat.metagpt",
 ]
-INTERNAL_FIELDS = {"router", "function", "signature"}
-# Members that one part of rolecall uses of another, and that are no promise.
-INTERNAL = re.compile(
-    r"rolecall\.Tool\.(adapt_to_tools|among|files_root)\b|.*\.Analyst\.(analysis|no_sandbox)$"
-    r"|.*\.company\.\w+\.(briefing|check_may_change|file_name|in_words|is_no_worse_than|job|own_tools|project|reads"
-    r"|save_document|say|speak|workspace|\w+_files?|run_tests|_act|_observe)\b"
-    r"|.*\.company\.(Engineer|QA)\.run_command"
+# Members that look public and are no promise, each with the reason why it has no underscore.
+INTERNAL = (
+    # Other packages call the function and read its signature. Users have `tool(...)` and `parameters`.
+    r"rolecall\.Tool\.(function|signature)",
+    # The built-in `files` and `python` tools find each other by these, in a role's tools and in an SOP's.
+    r"rolecall\.Tool\.(adapt_to_tools|among|files_root)",
+    # Roles, SOPs and the runtime publish through it.
+    r"rolecall\.Environment\.router",
+    # pydantic allows no underscore on a field. Runs and sessions store `analysis` under this name.
+    r".*\.Analyst\.(analysis|no_sandbox)",
+    # A field too, which the company sets on the clone that it makes for each request.
+    r".*\.company\.\w+\.workspace",
+    # They are effects, which a journal records under the function's name.
+    r".*\.company\.\w+\.(briefing|save_document)",
 )
 FOR_SUBCLASSES = {"_observe", "_think", "_act", "_react", "_watch", "_set_react_mode", "_setting", "_aask"}
 FOR_SUBCLASSES |= {"_set_state"}
@@ -83,7 +90,7 @@ def members(name, cls):
     if parent is not object:
         yield f"{name} is a {parent.__name__}"
     if issubclass(cls, pydantic.BaseModel):
-        own = cls.model_fields.keys() - getattr(parent, "model_fields", {}).keys() - INTERNAL_FIELDS
+        own = cls.model_fields.keys() - getattr(parent, "model_fields", {}).keys()
         yield from (f"{name}.{key}" for key in own)
     elif dataclasses.is_dataclass(cls):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(cls) if field.name[0] != "_")
@@ -117,7 +124,7 @@ def instance_attributes():
         yield from (f"rolecall.{name}.{key}" for key in keys if key in dir(thing))
 
 
-def current():
+def everything():
     lines, seen = set(instance_attributes()), set()
     for module in map(import_module, MODULES):
         for key in module.__all__:
@@ -132,7 +139,17 @@ def current():
         parser = argparse.ArgumentParser()
         import_module(f"rolecall.cli.{module}").configure(parser)
         lines.update([f"$ rolecall {command}", *flags(f"$ rolecall {command}", parser)])
-    return {line for line in lines if not INTERNAL.match(line)}
+    return lines
+
+
+def matching(pattern, lines):
+    """The lines of a member and of its parameters."""
+    return {line for line in lines if re.fullmatch(pattern, line.partition("(")[0])}
+
+
+def current():
+    lines = everything()
+    return lines - matching("|".join(INTERNAL), lines)
 
 
 def pinned():
@@ -157,6 +174,11 @@ def test_a_target_that_stored_runs_name_stays_where_it_is(name):
 
 def test_nothing_becomes_a_promise_by_accident():
     assert sorted(current() - pinned()) == []
+
+
+def test_every_exemption_is_still_needed():
+    lines = everything()
+    assert [pattern for pattern in INTERNAL if not matching(pattern, lines)] == []
 
 
 def test_the_reference_has_every_exported_name():

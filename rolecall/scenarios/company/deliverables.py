@@ -1,6 +1,6 @@
 """What the company's roles hand each other. A document that breaks a rule here is asked for again."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -10,12 +10,10 @@ ProjectPath = Annotated[str, AfterValidator(plain_path)]
 
 
 class Document(BaseModel):
-    file_name: ClassVar[str]
+    """An answer that is also saved as Markdown."""
 
 
 class Requirements(Document):
-    file_name = "requirements.md"
-
     title: str
     summary: str = Field(default="", description="What it is and who it is for, in a sentence or two.")
     requirements: list[str] = Field(min_length=1, description="Each one can be tested.")
@@ -41,8 +39,6 @@ class Call(BaseModel):
 
 
 class Design(Document):
-    file_name = "design.md"
-
     approach: str
     dependencies: list[str] = Field(default=[], description="Packages to install from PyPI or npm.")
     modules: list[Module] = Field(min_length=1)
@@ -63,8 +59,6 @@ class Task(BaseModel):
 
 
 class Tasks(Document):
-    file_name = "tasks.md"
-
     tasks: list[Task] = Field(min_length=1, max_length=30, description="In the order in which to do them.")
 
 
@@ -75,8 +69,6 @@ class Finding(BaseModel):
 
 
 class Review(Document):
-    file_name = "review.md"
-
     summary: str
     findings: list[Finding] = []
 
@@ -85,4 +77,13 @@ class Review(Document):
         return [finding for finding in self.findings if finding.must_fix]
 
 
-DOCUMENTS = tuple(kind.file_name for kind in (Requirements, Design, Tasks, Review))
+FILE_NAMES: dict[type[Document], str] = {
+    Requirements: "requirements.md",
+    Design: "design.md",
+    Tasks: "tasks.md",
+    Review: "review.md",
+}
+
+
+def file_name_of(document: Document) -> str:
+    return next(name for kind, name in FILE_NAMES.items() if isinstance(document, kind))

@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from rolecall import Action, Message, Role, RunContext, RunResult, Tool, ToolError, run
 from rolecall.scenarios.company.branch import OnBranch
-from rolecall.scenarios.company.deliverables import DOCUMENTS, Design, Requirements, Review, Tasks
+from rolecall.scenarios.company.deliverables import FILE_NAMES, Design, Requirements, Review, Tasks
 from rolecall.scenarios.company.gaps import gaps_in
 from rolecall.scenarios.company.markdown import bullets, fenced, one_line, page, section, to_markdown
 from rolecall.scenarios.company.names import is_for_tests
 from rolecall.scenarios.company.prompts import Prompts
 from rolecall.scenarios.company.readme import complete_readme
-from rolecall.scenarios.company.report import Report, TestRun
+from rolecall.scenarios.company.report import Report, TestRun, is_no_worse, report_in_words, tests_in_words
 from rolecall.scenarios.company.request import Delivery, Request
 from rolecall.scenarios.company.roles import QA, Engineer, Reviewer
 from rolecall.scenarios.company.staff import Reader
@@ -125,7 +125,7 @@ class Job:
             last = await self._review(request, progress, response, say.review_again.format(_faults(first)))
             again = section(say.second_review, page(last.summary, _faults(last)))
             text = page(to_markdown(first, say), section(say.response, response), again)
-            await _recorded(self.worker(Reviewer).save_document, Review.file_name, text)
+            await _recorded(self.worker(Reviewer).save_document, FILE_NAMES[Review], text)
         if last.faults:
             progress.warnings.append(say.faults_remain.format(_faults(last)))
         return progress
@@ -136,7 +136,7 @@ class Job:
             return text[:_DIFF_CHARACTERS] + (say.read_the_rest if len(text) > _DIFF_CHARACTERS else "")
 
         say = self.say
-        state = f"{progress.tests.in_words(say)}\n{say.engineer_says.format(said)}{question}"
+        state = f"{tests_in_words(progress.tests, say)}\n{say.engineer_says.format(said)}{question}"
         work = say.review_changes.format(fenced(await _recorded(diff), "diff"), state)
         review = (await self._run(self.worker(Reviewer), request, work, progress)).output
         return review if isinstance(review, Review) else Review(summary="")  # `_run` has warned of it
@@ -159,7 +159,7 @@ class Job:
         warnings += [*progress.warnings, *await _recorded(find_gaps)]
         subject = _brief(one_line(request), 72)
         message = page(
-            subject, request if request != subject else "", "\n".join([*warnings, tests.in_words(say)])
+            subject, request if request != subject else "", "\n".join([*warnings, tests_in_words(tests, say)])
         )
 
         def commit() -> Delivery:
@@ -178,13 +178,13 @@ class Job:
             run_command=design.run.strip(),
             **delivery.model_dump(exclude={"notes"}),
         )
-        return Message(report.in_words(say, delivery.notes), instruct_content=report)
+        return Message(report_in_words(report, say, delivery.notes), instruct_content=report)
 
     async def _repair(self, request: str, progress: Progress, before: TestRun | None) -> None:
         """Tests that had failed before the request are not its to mend."""
         while True:
             tests = progress.tests = await self._test()
-            if tests.status in ("passed", "not run") or tests.is_no_worse_than(before):
+            if tests.status in ("passed", "not run") or is_no_worse(tests, before):
                 return
             if len(progress.repairs) >= self._repairs:
                 return
@@ -227,7 +227,7 @@ class Job:
         return result.output if isinstance(result.output, TestRun) else TestRun(status="not run")
 
     def _changed_code(self) -> list[str]:
-        documents = set(map(self._workspace.document_path, DOCUMENTS))
+        documents = set(map(self._workspace.document_path, FILE_NAMES.values()))
         return [name for name in self._workspace.changes() if name not in documents]
 
 

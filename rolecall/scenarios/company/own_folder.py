@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 
 from rolecall import ConfigError, ToolError
-from rolecall.scenarios.company.deliverables import DOCUMENTS
+from rolecall.scenarios.company.deliverables import FILE_NAMES
 from rolecall.scenarios.company.git import Git, GitError, has_git
 from rolecall.scenarios.company.installing import VENV, home_of
 from rolecall.scenarios.company.prompts import Prompts
@@ -40,7 +40,9 @@ class InOwnFolder(Request):
         """In docs/, unless the user has documents of the same names there."""
         ours = self._record().files
         theirs = [
-            name for name in DOCUMENTS if (self.path / "docs" / name).exists() and f"docs/{name}" not in ours
+            name
+            for name in FILE_NAMES.values()
+            if (self.path / "docs" / name).exists() and f"docs/{name}" not in ours
         ]
         has_moved = any(name.startswith(f"{OTHER_DOCUMENTS}/") for name in ours)
         is_free = self.can_hold("docs") and not (theirs or has_moved)

@@ -21,16 +21,6 @@ class TestRun(BaseModel):
     failures: list[str] = []
     loaded: list[str] = []
 
-    def is_no_worse_than(self, before: "TestRun | None") -> bool:
-        """Whether all that fails now had failed before."""
-        all_named = len(self.failures) == self.failed > 0  # long output may have lost some
-        return bool(
-            before and self.passed and all_named and Counter(self.failures) <= Counter(before.failures)
-        )
-
-    def in_words(self, say: Prompts) -> str:
-        return say.test_status[self.status].format(**dict(self))
-
 
 class Report(BaseModel):
     """`tests` is the last real run. `repairs` has the files that were changed after each failed one.
@@ -54,14 +44,25 @@ class Report(BaseModel):
     def ok(self) -> bool:
         return self.tests.status == "passed"
 
-    def in_words(self, say: Prompts, notes: list[str]) -> str:
-        lines = [*self.warnings, self.tests.in_words(say)]
-        if before := self.tests_before:
-            lines.append(say.before.format(before.in_words(say)))
-            lines += [say.no_worse] if self.tests.is_no_worse_than(before) else []
-        lines += [say.engineer_says.format(self.summary)] if self.summary else []
-        more = f", … ({len(self.files)})" if len(self.files) > 30 else ""
-        lines.append(say.in_folder.format(self.folder, ", ".join(self.files[:30]) + more))
-        lines += [say.repaired.format(", ".join(paths)) for paths in self.repairs if paths]
-        lines += [say.run_it.format(self.run_command)] if self.run_command else []
-        return "\n".join([*lines, *notes] if self.ok else [*lines, *notes, "", self.tests.output])
+
+def is_no_worse(tests: TestRun, before: TestRun | None) -> bool:
+    """Whether all that fails now had failed before."""
+    all_named = len(tests.failures) == tests.failed > 0  # long output may have lost some
+    return bool(before and tests.passed and all_named and Counter(tests.failures) <= Counter(before.failures))
+
+
+def tests_in_words(tests: TestRun, say: Prompts) -> str:
+    return say.test_status[tests.status].format(**dict(tests))
+
+
+def report_in_words(report: Report, say: Prompts, notes: list[str]) -> str:
+    lines = [*report.warnings, tests_in_words(report.tests, say)]
+    if before := report.tests_before:
+        lines.append(say.before.format(tests_in_words(before, say)))
+        lines += [say.no_worse] if is_no_worse(report.tests, before) else []
+    lines += [say.engineer_says.format(report.summary)] if report.summary else []
+    more = f", … ({len(report.files)})" if len(report.files) > 30 else ""
+    lines.append(say.in_folder.format(report.folder, ", ".join(report.files[:30]) + more))
+    lines += [say.repaired.format(", ".join(paths)) for paths in report.repairs if paths]
+    lines += [say.run_it.format(report.run_command)] if report.run_command else []
+    return "\n".join([*lines, *notes] if report.ok else [*lines, *notes, "", report.tests.output])

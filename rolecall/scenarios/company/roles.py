@@ -1,20 +1,18 @@
 """The company's roles. In a Team each wakes on the one before it, and all hear the user's request."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from rolecall import ToolError, UserRequirement
-from rolecall.scenarios.company.deliverables import Design, Requirements, Review, Tasks
+from rolecall.scenarios.company.deliverables import Design, Document, Requirements, Review, Tasks
 from rolecall.scenarios.company.names import is_for_tests, short_path
 from rolecall.scenarios.company.staff import Coder, Reader
-
-_BOTH = (Requirements.file_name, Design.file_name)
 
 
 class ProductManager(Reader):
     """Answers a request with `Requirements`."""
 
-    job = "product"
-    reads = (Requirements.file_name,)
+    _job: ClassVar[str] = "product"
+    _reads: ClassVar[tuple[type[Document], ...]] = (Requirements,)
 
     name: str = "ProductManager"
     output: Any = Requirements
@@ -23,8 +21,7 @@ class ProductManager(Reader):
 class Architect(Reader):
     """Answers with a `Design`."""
 
-    job = "design"
-    reads = _BOTH
+    _job: ClassVar[str] = "design"
 
     name: str = "Architect"
     output: Any = Design
@@ -35,8 +32,7 @@ class Architect(Reader):
 class ProjectManager(Reader):
     """Answers with `Tasks`."""
 
-    job = "tasks"
-    reads = _BOTH
+    _job: ClassVar[str] = "tasks"
 
     name: str = "ProjectManager"
     output: Any = Tasks
@@ -47,8 +43,7 @@ class ProjectManager(Reader):
 class Engineer(Coder):
     """Writes, changes and runs the project's code. In the company it leaves the tests to QA."""
 
-    job = "code"
-    reads = _BOTH
+    _job: ClassVar[str] = "code"
 
     name: str = "Engineer"
     watch: Any = ["ProjectManager"]
@@ -65,8 +60,7 @@ class Engineer(Coder):
 class QA(Coder):
     """Writes and runs the project's tests, and changes no other file."""
 
-    job = "tests"
-    reads = _BOTH
+    _job: ClassVar[str] = "tests"
 
     name: str = "QA"
     watch: Any = ["Engineer"]
@@ -82,8 +76,7 @@ class QA(Coder):
 class Reviewer(Reader):
     """Answers with a `Review` of the code."""
 
-    job = "review"
-    reads = _BOTH
+    _job: ClassVar[str] = "review"
 
     name: str = "Reviewer"
     output: Any = Review

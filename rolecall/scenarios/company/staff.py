@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from rolecall import ConfigError, Limits, Message, ReAct, Role, RunContext, Tool, ToolError, tool
 from rolecall.actions.builtin import sandbox_problem
-from rolecall.scenarios.company.deliverables import DOCUMENTS, Document
+from rolecall.scenarios.company.deliverables import FILE_NAMES, Design, Document, Requirements, file_name_of
 from rolecall.scenarios.company.installing import install_missing
 from rolecall.scenarios.company.markdown import page, to_markdown
 from rolecall.scenarios.company.names import short_path
@@ -28,8 +28,8 @@ class Reader(Role[Any]):
     An answer that is one of the company's documents is also saved as Markdown.
     """
 
-    job: ClassVar[str]  # the key of its goal and instructions in the prompts
-    reads: ClassVar[tuple[str, ...]] = ()  # the documents in its briefing
+    _job: ClassVar[str]  # the key of its goal and instructions in the prompts
+    _reads: ClassVar[tuple[type[Document], ...]] = (Requirements, Design)  # the documents in its briefing
 
     folder: str | Path = "project"
     language: Language = "en"
@@ -41,32 +41,27 @@ class Reader(Role[Any]):
             raise ConfigError(f"The company works in {' or '.join(PROMPTS)}, not {fields['language']!r}.")
         super().__init__(name, **fields)
         self.folder = Path(self.folder).expanduser().resolve()
-        goal, instructions = self.say.jobs[self.job]
+        goal, *instructions = self._own_words()
         self.goal = self.goal or goal
-        self.desc = "\n".join(filter(None, (instructions, self.say.language, self.desc)))
+        self.desc = "\n".join(filter(None, (*instructions, self.desc)))
         if self.mode == "react":
             self.mode = ReAct(language=self.language)
         given = self.tools if isinstance(self.tools, list | tuple) else [self.tools] if self.tools else []
-        self.tools = [*self.own_tools(), *given]
+        self.tools = [*self._own_tools(), *given]
 
     @property
-    def say(self) -> Prompts:
+    def _say(self) -> Prompts:
         return PROMPTS[self.language]
 
     @property
-    def project(self) -> Workspace:
+    def _project(self) -> Workspace:
         return self.workspace or Workspace(path=Path(self.folder))
 
-    def speak(self, language: Language) -> None:
-        """Put the company's own words into another language. The user's stay as they are."""
-        old, new = ([*say.jobs[self.job], say.language] for say in (self.say, PROMPTS[language]))
-        for before, after in zip(old, new, strict=True):
-            self.goal, self.desc = self.goal.replace(before, after), self.desc.replace(before, after)
-        self.language = language
-        if isinstance(self.mode, ReAct):
-            self.mode = replace(self.mode, language=language)
+    def _own_words(self) -> tuple[str, str, str]:
+        """Its goal, its instructions, and the line that says which language to write in."""
+        return *self._say.jobs[self._job], self._say.language
 
-    def own_tools(self) -> list[Tool]:
+    def _own_tools(self) -> list[Tool]:
         return [tool(getattr(self, name), idempotent=True, sequential=True) for name in _READING_TOOLS]
 
     async def _observe(self) -> int:
@@ -81,23 +76,23 @@ class Reader(Role[Any]):
     async def _act(self) -> Any:
         message = await super()._act()
         if message and isinstance(document := message.instruct_content, Document):
-            text = to_markdown(document, self.say)
-            await self.rc.run.effect(self.save_document, document.file_name, text, idempotent=True)
+            text = to_markdown(document, self._say)
+            await self.rc.run.effect(self.save_document, file_name_of(document), text, idempotent=True)
         return message
 
     def save_document(self, file_name: str, text: str) -> None:
-        self.project.save(self.project.document_path(file_name), text.encode(errors="replace"))
+        self._project.save(self._project.document_path(file_name), text.encode(errors="replace"))
 
     def briefing(self) -> tuple[str, bool]:
         """The documents that the role reads and the list of files, and whether there is more than documents."""
-        project, blocks = self.project, []
-        for path in map(project.document_path, self.reads):
+        project, blocks = self._project, []
+        for path in (project.document_path(FILE_NAMES[kind]) for kind in self._reads):
             if text := project.text(path).strip():
-                cut = self.say.read_the_rest if len(text) > _DOCUMENT_CHARACTERS else ""
-                blocks.append(self.say.document.format(path=path, text=text[:_DOCUMENT_CHARACTERS] + cut))
+                cut = self._say.read_the_rest if len(text) > _DOCUMENT_CHARACTERS else ""
+                blocks.append(self._say.document.format(path=path, text=text[:_DOCUMENT_CHARACTERS] + cut))
         names, documents = project.names(), project.document_path("")
-        code = [name for name in names if name.removeprefix(documents) not in DOCUMENTS]
-        listing = self.say.files.format(_listing(names)) if code else self.say.no_files
+        code = [name for name in names if name.removeprefix(documents) not in FILE_NAMES.values()]
+        listing = self._say.files.format(_listing(names)) if code else self._say.no_files
         return page(*blocks, listing).strip().encode(errors="replace").decode(), bool(code)
 
     def read_file(self, path: str, start_line: int = 1) -> str:
@@ -107,15 +102,15 @@ class Reader(Role[Any]):
             path: Relative to the project's folder.
             start_line: The first line to give, to go on with a long file.
         """
-        return str(self.project.file_tool("read_file")(short_path(path), start_line))
+        return str(self._project.file_tool("read_file")(short_path(path), start_line))
 
     def list_files(self, path: str = ".", pattern: str = "*") -> str:
         """List the files in a folder and its subfolders, or only those with names like `pattern`."""
-        return str(self.project.file_tool("list_files")(short_path(path), pattern))
+        return str(self._project.file_tool("list_files")(short_path(path), pattern))
 
     def search_files(self, query: str, path: str = ".", pattern: str = "*") -> str:
         """Find the lines that contain some plain text, in any case. Gives file:line: text."""
-        return str(self.project.file_tool("search_files")(query, short_path(path), pattern))
+        return str(self._project.file_tool("search_files")(query, short_path(path), pattern))
 
 
 class Coder(Reader):
@@ -123,12 +118,12 @@ class Coder(Reader):
 
     test_seconds: float = 60
 
-    def own_tools(self) -> list[Tool]:
+    def _own_tools(self) -> list[Tool]:
         changing = (self.write_file, self.edit_file, self.delete_file)
         problem = sandbox_problem()
         warning = f"The project's code would run with no sandbox, and could reach your files and network: {problem}."
         return [
-            *super().own_tools(),
+            *super()._own_tools(),
             *(tool(method, idempotent=True, sequential=True) for method in changing),
             *(
                 tool(method, approval=warning if problem else False, idempotent=not problem, sequential=True)
@@ -147,7 +142,7 @@ class Coder(Reader):
             content: The whole text of the file.
         """
         self.check_may_change(path)
-        self.project.write(path, content)
+        self._project.write(path, content)
         return f"Saved {path}."
 
     async def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
@@ -160,7 +155,7 @@ class Coder(Reader):
             replace_all: Replace every occurrence.
         """
         self.check_may_change(path)
-        project, effect = self.project, RunContext().effect
+        project, effect = self._project, RunContext().effect
         before = await effect(project.digest, path, idempotent=True)
 
         def edit() -> None:
@@ -173,7 +168,7 @@ class Coder(Reader):
     def delete_file(self, path: str) -> str:
         """Delete one of the project's files."""
         self.check_may_change(path)
-        self.project.delete(path)
+        self._project.delete(path)
         return f"{path} is gone."
 
     async def run_command(self, command: str) -> str:
@@ -181,15 +176,25 @@ class Coder(Reader):
 
         It runs on a copy of the project, so what it writes is lost. It must end by itself.
         """
-        if complaint := await install_missing(self.project):
+        if complaint := await install_missing(self._project):
             raise ToolError(complaint)
-        async with copy_of(self.project, self.test_seconds) as copy:
+        async with copy_of(self._project, self.test_seconds) as copy:
             result = await copy.run_shell(command)
         return f"Exit code {result.exit_code}.\n{result.output}".strip()
 
     async def run_tests(self) -> TestRun:
         """Run all of the project's tests. The declared packages are installed first."""
-        return await run_suites(self.project, self.test_seconds)
+        return await run_suites(self._project, self.test_seconds)
+
+
+def switch_language(role: Reader, language: Language) -> None:
+    """Put the company's own words into another language. The user's stay as they are."""
+    old_words = role._own_words()
+    role.language = language
+    for old, new in zip(old_words, role._own_words(), strict=True):
+        role.goal, role.desc = role.goal.replace(old, new), role.desc.replace(old, new)
+    if isinstance(role.mode, ReAct):
+        role.mode = replace(role.mode, language=language)
 
 
 def _offer_reading(role: Reader, has_code: bool) -> None:
@@ -197,7 +202,7 @@ def _offer_reading(role: Reader, has_code: bool) -> None:
     others = [each for each in role.tools if getattr(each, "name", None) not in _READING_TOOLS]
     is_offered = len(others) < len(role.tools)
     if has_code != is_offered:
-        role.tools = [*Reader.own_tools(role), *others] if has_code else others
+        role.tools = [*Reader._own_tools(role), *others] if has_code else others
 
 
 def _listing(names: list[str]) -> str:

@@ -10,7 +10,7 @@ from rolecall.scenarios.company.folders import request_in
 from rolecall.scenarios.company.job import Job
 from rolecall.scenarios.company.prompts import PROMPTS, Language
 from rolecall.scenarios.company.roles import QA, Architect, Engineer, ProductManager, ProjectManager, Reviewer
-from rolecall.scenarios.company.staff import Coder, Reader
+from rolecall.scenarios.company.staff import Coder, Reader, switch_language
 
 _WRITERS: tuple[type[Reader], ...] = (ProductManager, Architect, ProjectManager)
 _POSTS: tuple[type[Reader], ...] = (*_WRITERS, Engineer, QA, Reviewer)
@@ -47,7 +47,7 @@ class Company(SOP):
         for post in _POSTS:
             role = hired[post] = hired.get(post) or post(folder=self._folder, language=self._language)
             if self._language != "en" and "language" not in role.model_fields_set:
-                role.speak(self._language)
+                switch_language(role, self._language)
             if isinstance(role, Coder) and "test_seconds" not in role.model_fields_set:
                 role.test_seconds = self._test_seconds
         return {post: hired[post] for post in _POSTS}

@@ -183,7 +183,7 @@ async def test_node_packages_are_installed_beside_the_users_own_and_no_script_of
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_requirements_file_from_powershell_is_read(encoding):
     put({"requirements.txt": "flask==3.1\r\nsix\r\n".encode(encoding)})
-    assert python_packages(QA(folder="p").project.text) == ["flask==3.1", "six"]
+    assert python_packages(QA(folder="p")._project.text) == ["flask==3.1", "six"]
 
 
 def test_dependencies_are_read_from_where_projects_keep_them():
