@@ -4,7 +4,7 @@ import { badge, counted, number, usageFigures } from "./format.js";
 import { describeEvent } from "./labels.js";
 import { eventLine, messageCard } from "./lanes.js";
 import { go, link } from "./location.js";
-import { readRun } from "./model.js";
+import { lastRunEvent, readRun } from "./model.js";
 import { pairedCalls, promptRow } from "./prompts.js";
 import { Feed } from "./source.js";
 
@@ -111,7 +111,7 @@ function promptComparison() {
 
 /** What was said and done. A pause and its resume change nothing in that. */
 function storyOf(run) {
-  const end = run.events.findLast((event) => event.kind.startsWith("run_"));
+  const end = lastRunEvent(run);
   const begun = new Set();
   const tells = (event) => {
     if (["question", "wait"].includes(event.kind)) return !begun.has(event.key) && begun.add(event.key);

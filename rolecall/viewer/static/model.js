@@ -210,8 +210,11 @@ export function promptOf(run, call) {
   return promptsOf(run, stored.seq).get(stored);
 }
 
+/** The latest start, resume or end of the run. */
+export const lastRunEvent = (run) => run.events.findLast((event) => event.kind.startsWith("run_"));
+
 export function openQuestions(run) {
-  const last = run.events.findLast((event) => event.kind.startsWith("run_"));
+  const last = lastRunEvent(run);
   if (last.kind === "run_finished") return last.data.pending;
   return run.spans
     .filter((span) => span.type === "question" && stateOf(run, span) === "waiting")

@@ -24,7 +24,7 @@ const LIMITS_BEHIND = {
 };
 
 /** A button that sends one request at a time, and shows in `problem` why it failed. */
-export function sendButton(spec, label, problem, send) {
+function sendButton(spec, label, problem, send) {
   const button = h(spec, { onclick }, label);
 
   async function onclick(click) {

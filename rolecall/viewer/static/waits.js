@@ -1,5 +1,6 @@
 import { h } from "./dom.js";
 import { counted, roleName, when } from "./format.js";
+import { lastRunEvent } from "./model.js";
 
 // What a run waits for, and until when. `now` is the server's time, which an exported page lacks.
 
@@ -30,7 +31,7 @@ export function pausedLine({ status, summary }, now) {
 /** The signals and timers of a paused run. Its questions have cards of their own. */
 export function waitList(run) {
   const { info, now } = run.feed;
-  const end = run.events.findLast((event) => event.kind.startsWith("run_"));
+  const end = lastRunEvent(run);
   const waits = (info.status === "paused" && end.data.waits) || [];
   return h(
     "ul.waits",
@@ -48,7 +49,7 @@ export function openWaits(run) {
     if (event.kind === "question" || event.kind === "wait") open.set(event.key, event);
     else if (event.kind === "answer" || event.kind === "wait_result") open.delete(event.key);
   }
-  const end = run.events.findLast((event) => event.kind.startsWith("run_"));
+  const end = lastRunEvent(run);
   if (end?.kind !== "run_finished") return [...open.values()];
   const { pending, waits = [] } = end.data;
   return [...open.values()].filter(({ kind, data }) =>
