@@ -279,8 +279,12 @@ def test_a_subscriptions_error_is_raised_by_its_runner():
         asyncio.run(main())
 
 
-def test_a_tutorial_is_written_inside_its_folder_whatever_its_title():
-    outline = {"title": "../Git", "directory": [{"Basics": ["init"]}, {"Branches": ["merge"]}]}
+@pytest.mark.parametrize("title", ["../Git", 'What is "Git"?', "Git\0", "版本" * 100], ids=range(4))
+def test_a_tutorial_is_written_inside_its_folder_whatever_its_title(title):
+    outline = {"title": title, "directory": [{"Basics": ["init"]}, {"Branches": ["merge"]}]}
     reply = asyncio.run(TutorialAssistant(llm=ScriptedLLM([outline, "One.", "Two."])).run("git"))
     path = Path(reply.content)
-    assert path.parent.parent == const.TUTORIAL_PATH and path.read_text() == "# ../Git\n\n\nOne.\n\n\nTwo."
+    assert (
+        path.parent.parent == const.TUTORIAL_PATH
+        and path.read_text("utf-8") == f"# {title}\n\n\nOne.\n\n\nTwo."
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -32,10 +33,15 @@ class TutorialAssistant(Role):
         self.set_actions(WriteContent(language=self.language, directory=chapter) for chapter in chapters)
         texts = [await action.run(self.topic) for action in self.actions]
         self.total_content = "\n\n\n".join([f"# {self.main_title}", *texts])
-        name = "".join("_" if letter in "/\\:" else letter for letter in self.main_title)  # a model chose it
+        name = _file_name(self.main_title)
         path = const.TUTORIAL_PATH / f"{datetime.now():%Y-%m-%d_%H-%M-%S}" / f"{name}.md"
         await awrite(path, self.total_content)
         return Message(str(path), role=self.profile)
+
+
+def _file_name(title: str) -> str:
+    """A model chose the title, and the file must be one that any system can hold."""
+    return re.sub(r'[\0-\x1f/\\:*?"<>|]', "_", title)[:60]  # 60 characters are at most 240 bytes
 
 
 def _title_and_chapters(outline: Any) -> tuple[str, list[dict[str, Any]]]:
