@@ -10,6 +10,7 @@ import pytest
 
 from rolecall import ToolError
 from rolecall.actions.builtin import documents, files
+from rolecall.scenarios.company import Engineer
 
 
 @pytest.fixture
@@ -109,6 +110,14 @@ def test_a_write_waits_for_a_reader_to_close_the_file(t, root, monkeypatch):
         t.write_file("a.txt", "new")
         assert reader.closed
     assert t.read_file("a.txt") == "new"
+
+
+def test_the_companys_write_waits_too(root, monkeypatch):
+    engineer = Engineer(folder=root)
+    with (root / "a.txt").open() as reader:
+        monkeypatch.setattr(time, "sleep", lambda seconds: reader.close())
+        engineer.write_file("a.txt", "new")
+    assert (root / "a.txt").read_text() == "new"
 
 
 def test_a_file_that_stays_open_is_left_whole(t, root):

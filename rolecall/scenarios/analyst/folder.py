@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
 
 from rolecall import ConfigError
+from rolecall.utils import replace_file
 
 DATA, FIGURES, FILES, WORK = "data", "figures", "files", ".work"
 
@@ -115,5 +116,5 @@ def keep_files(folder: Path) -> None:
         targets = (folder / FILES / free for free in numbered(name))
         target = next(path for path in targets if not os.path.lexists(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        (folder / WORK / name).rename(target)
+        replace_file(folder / WORK / name, target)
     remove_workspace(folder)

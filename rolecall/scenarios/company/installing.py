@@ -13,6 +13,7 @@ from rolecall.scenarios.company.dependencies import node_packages, python_packag
 from rolecall.scenarios.company.names import STATE, is_python_test
 from rolecall.scenarios.company.programs import find_program, without_keys
 from rolecall.scenarios.company.workspace import Workspace
+from rolecall.utils import replace_file
 
 VENV, NODE_MODULES = ".venv", "node_modules"
 _STAMP = "rolecall-packages.json"  # it marks the folder as the company's, and says what is in it
@@ -106,7 +107,7 @@ def _install(workspace: Workspace, kind: str, approved: list[str], declared: lis
     with TemporaryDirectory(dir=workspace.state_folder()) as folder:
         scratch = Path(folder)
         if home.exists():
-            home.rename(scratch / "old")
+            replace_file(home, scratch / "old")
         try:
             (_pip if kind == VENV else _npm)(workspace, scratch, home, approved)
         except ToolError as error:
@@ -120,7 +121,7 @@ def _move_into_place(folder: Path, home: Path) -> None:
     folder.mkdir(exist_ok=True)
     (folder / _STAMP).write_bytes(b"[]")
     (folder / ".gitignore").write_bytes(b"*\n")
-    folder.rename(home)
+    replace_file(folder, home)
 
 
 def _pip(workspace: Workspace, scratch: Path, home: Path, packages: list[str]) -> None:

@@ -14,6 +14,7 @@ from rolecall import Tool, ToolError
 from rolecall.actions.builtin import files
 from rolecall.scenarios.company.checks import check_file
 from rolecall.scenarios.company.names import NOT_THE_PROJECTS, STATE, holds_keys, plain_path
+from rolecall.utils import replace_file
 
 RECORD = ".company.json"
 _WRITTEN_BY_PROGRAMS = (RECORD, "package-lock.json", "npm-shrinkwrap.json")
@@ -128,7 +129,7 @@ class Workspace(BaseModel):
             draft.write_bytes(data)
             if file.exists():
                 shutil.copymode(file, draft)
-            draft.replace(file)
+            replace_file(draft, file)
 
     def _checked(self, path: str) -> str:
         """A name that a model gave, in its plain form."""
