@@ -16,7 +16,7 @@ from rolecall.llm.calling import call_model
 from rolecall.llm.replies import read_json, split_thinking
 from rolecall.messages import Message, files_of, output_of
 from rolecall.model_types import ModelRequest, ModelResponse
-from rolecall.portability import replace_file
+from rolecall.portability import command_line, replace_file
 from rolecall.redaction import Secrets
 from rolecall.rewriting import map_text
 from rolecall.runtime.lifecycle import in_a_run
@@ -29,6 +29,7 @@ __all__ = [
     "ModelSettings",
     "ask_model",
     "blank_keys",
+    "command_line",
     "decode_text",
     "describe_error",
     "files_of",

@@ -6,7 +6,6 @@ import argparse
 import os
 import secrets
 import shlex
-import subprocess
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -23,9 +22,9 @@ from rolecall.compat.metagpt.bridge.keys import remember_keys, remember_keys_in_
 from rolecall.compat.metagpt.bridge.script import Work, run_script, script_program
 from rolecall.compat.metagpt.bridge.terminal import ask_at_terminal
 from rolecall.compat.metagpt.utils.yaml_model import YamlModel
+from rolecall.utils import command_line
 
 _COMMAND = "python -m rolecall.compat.metagpt"
-_for_shell = subprocess.list2cmdline if os.name == "nt" else shlex.join  # cmd knows only double quotes
 _LIMITS = {"max_cost": float, "max_tokens": int, "max_seconds": float}
 _PATIENCE = 5  # seconds for a program to end once its run has
 _FAILED, _MISUSED, _STOPPED_EARLY, _INTERRUPTED = 1, 2, 3, 130
@@ -121,7 +120,7 @@ def _resume_hint(args: argparse.Namespace, run_id: str) -> str:
         return ""
     journal = "URL" if "://" in args.journal else args.journal  # a URL may hold a password
     words = ["--journal", journal, "--resume", run_id, *map(without_keys, args.command)]
-    return f"\nTo resume it: {_COMMAND} {_for_shell(words)}"
+    return f"\nTo resume it: {_COMMAND} {command_line(words)}"
 
 
 def _say(text: str) -> None:
