@@ -110,7 +110,7 @@ async def _serve(
         runs = _client(args) if args.workers else _runner(args, deps, on_event)
         api = app(runs, names=names, max_body=args.max_body, max_queue=args.max_queue, **access)
         with open_store(journal) as store:
-            launcher = CommandLauncher(store, journal)
+            launcher = CommandLauncher(store, journal, _fork_flags(args))
             any_host = bool(args.allow_host) or access["hosts"] is None
             viewer = ViewerApp(
                 store, wake=launcher.wake, launcher=launcher, runs=runs, names=names, any_host=any_host
@@ -121,6 +121,15 @@ async def _serve(
             stop = runs.stop if isinstance(runs, Runner) else lambda: None
             async with runs, viewer:
                 await listening.serve(api, listener, args.grace, announce, stop)
+
+
+def _fork_flags(args: argparse.Namespace) -> dict[str, list[str]]:
+    """How `rolecall fork` builds each target. It knows no worker's code, and cannot give a run its deps."""
+    if args.workers or args.deps or args.deps_for or args.auth:
+        return {}
+    given = {"model": args.model, "base-url": args.base_url}
+    model = [f"--{flag}={value}" for flag, value in given.items() if value]
+    return {name: [f"--target={spec}", *model] for name, spec in hosting.by_name(args.targets).items()}
 
 
 def _runner(args: argparse.Namespace, deps: Any, on_event: Any) -> Runner:

@@ -96,6 +96,22 @@ async def test_the_viewer_is_mounted_behind_its_own_token(servers):
         assert (await client.http.get("/viewer/")).status_code == 404
 
 
+@pytest.mark.parametrize("flags", [[], ["--deps", "desk.py:TARGETS"]])
+async def test_the_viewer_forks_a_submitted_run_unless_the_fork_would_lack_its_deps(servers, flags):
+    server = servers.start("parrot=desk.py:echo", *flags)
+    token = {"token": re.search(r"token=(\S+)", server.output())[1]}
+    async with client_of(server) as client:
+        await client.result(run_id := await client.submit("parrot"))
+        forked = await client.http.post(
+            "/viewer/api/fork", params=token | {"id": run_id}, json={"at": 0, "message": "Other words"}
+        )
+        if flags:
+            assert forked.status_code == 400 and "rolecall fork" in forked.text
+        else:
+            shown = await client.http.get("/viewer/api/run", params=token | forked.json())
+            assert forked.json()["id"] != run_id and "Other words" in shown.text
+
+
 async def test_two_servers_front_the_same_workers(servers, processes):  # noqa: F811
     flags = ["--workers", "--queue", processes.queue, "--auth", "names.py:caller", "--max-queue", "2"]
     Path("names.py").write_text("def caller(request):\n    return request.headers.get('authorization')\n")
