@@ -26,7 +26,6 @@ from pydantic import (
 from rolecall.attachments import file_url, image_url, is_picture
 from rolecall.errors import ConfigError, describe
 from rolecall.values import HasAttachments, shown
-from rolecall.values import json_text as json_text
 
 USER_REQUIREMENT = "UserRequirement"
 FOLLOW_UP = "FollowUp"  # among the `cause_types` of what the user sends to a run under way

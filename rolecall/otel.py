@@ -12,9 +12,9 @@ from typing import Any
 from rolecall import __version__
 from rolecall.errors import MissingExtra
 from rolecall.journal.events import ATTEMPT_KINDS, Event, is_under, places_around, prompt_of
-from rolecall.messages import json_text
 from rolecall.redaction import Secrets
 from rolecall.runtime.scope import run_of_event
+from rolecall.values import json_text
 
 try:
     from opentelemetry import trace

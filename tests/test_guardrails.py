@@ -40,8 +40,8 @@ from rolecall import (
 )
 from rolecall.guardrails import Block, BlockByModel, Redact
 from rolecall.journal.connect import open_store
-from rolecall.messages import json_text
 from rolecall.testing import ScriptedLLM, assert_resumable, call
+from rolecall.values import json_text
 from tests.kit import add, doing, last, observations, prompt, saying
 from tests.runtime.replay.cutting import JOURNAL, stored
 

@@ -26,7 +26,6 @@ from rolecall.actions.wrappers import bound_values, layers_of
 from rolecall.errors import Blocked, ConfigError, JournalError, ToolError
 from rolecall.journal.events import Data
 from rolecall.limits import StopReason
-from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
 from rolecall.questions import Approve, Refuse, Reply
 from rolecall.runtime.actor import Permissions
@@ -46,7 +45,7 @@ from rolecall.runtime.keys import keys_in
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.verdicts import Decide, recorded_verdict, verdict_after_pause
-from rolecall.values import Shown, raw_json_text
+from rolecall.values import Shown, json_text, raw_json_text
 
 DELEGATE = "__rolecall_delegate__"  # an attribute of the function of a tool that only runs a role
 _EDITS = 3  # tries that a person gets at valid arguments

@@ -13,12 +13,12 @@ from rolecall.actions.calls import ToolResult, failure, run_call
 from rolecall.actions.tool import Tool, ToolSource, flatten, wire_name
 from rolecall.errors import ConfigError, ToolError, suggest
 from rolecall.llm.replies import Toolbox
-from rolecall.messages import json_text
 from rolecall.model_types import ToolCall
 from rolecall.runtime.in_order import InOrder
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.spans import gather
 from rolecall.text import brief
+from rolecall.values import json_text
 
 _NO_PARAMETERS: dict[str, Any] = {"type": "object", "properties": {}}
 

@@ -10,8 +10,8 @@ from typing import Any
 from rolecall.actions.builtin import NAMES, by_name
 from rolecall.cli import options
 from rolecall.cli.execution import run_target
-from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
+from rolecall.journal.recipe import Recipe
 from rolecall.roles import PlanExecute, ReAct, Role
 from rolecall.settings import chosen_settings
 

@@ -18,12 +18,13 @@ from rolecall.cli.ask import add_role, require_model, role_kwargs
 from rolecall.cli.execution import command_for, execute, new_display, print_next_steps, stored_meta, summary
 from rolecall.cli.old_chats import TURN_COMPLETE, adopt_old_chats, chat_session
 from rolecall.cli.stored_runs import absolute, recall_model
-from rolecall.cli.targets import Factory, Recipe
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import complain, emit, say, stdout_to_stderr
 from rolecall.cli.typed_lines import typed_lines
 from rolecall.errors import ConfigError, RolecallError, suggest
 from rolecall.journal.connect import open_store
 from rolecall.journal.database import NoJournal
+from rolecall.journal.recipe import Recipe
 from rolecall.journal.store import RunInfo
 from rolecall.journal.turns import turns_of
 from rolecall.roles.fields import language_of

@@ -19,11 +19,12 @@ from pydantic_core import to_jsonable_python
 from rolecall.cli import options
 from rolecall.cli.display import Display, usage_text
 from rolecall.cli.questions import TerminalPrompter, question_text
-from rolecall.cli.targets import Factory, Recipe
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import complain, emit, emit_json, say, stdout_to_stderr
 from rolecall.cli.tracing import traced
 from rolecall.clock import time_text
 from rolecall.errors import ConfigError, RunError, describe
+from rolecall.journal.recipe import Recipe
 from rolecall.messages import Message
 from rolecall.portability import command_line
 from rolecall.questions import question_to_json

@@ -11,9 +11,9 @@ from typing import Any
 from rolecall.cli import options
 from rolecall.cli.execution import execute, new_display, report
 from rolecall.cli.stored_runs import add_run, read_run, rebuilt, refuse_without_safeguards
-from rolecall.cli.targets import Recipe
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Event, is_under
+from rolecall.journal.recipe import Recipe
 from rolecall.runtime.resume import fork_run
 
 

@@ -17,9 +17,10 @@ from rolecall.actions.mcp.progress import Report, reporting_progress
 from rolecall.actions.tool import wire_name
 from rolecall.cli import options
 from rolecall.cli.execution import command_for, stored_meta
-from rolecall.cli.targets import Factory, Recipe
+from rolecall.cli.targets import Factory
 from rolecall.cli.terminal import complain, say
 from rolecall.errors import ConfigError, MissingExtra, RunError, describe, suggest
+from rolecall.journal.recipe import Recipe
 from rolecall.runtime.options import RunOptions
 from rolecall.runtime.result import RunResult, scrubber_of
 from rolecall.runtime.runner import start

@@ -15,9 +15,9 @@ from rolecall.cli import options
 from rolecall.cli.ask import require_model
 from rolecall.cli.display import Display
 from rolecall.cli.execution import run_target
-from rolecall.cli.targets import Recipe
 from rolecall.cli.terminal import complain, emit_json, emit_table, say
 from rolecall.errors import ConfigError, RunError, suggest
+from rolecall.journal.recipe import Recipe
 from rolecall.messages import Message
 
 _SIDES = ("villagers", "werewolves")

@@ -6,7 +6,7 @@ import argparse
 
 from rolecall.cli import options
 from rolecall.cli.execution import run_target
-from rolecall.cli.targets import Recipe
+from rolecall.journal.recipe import Recipe
 from rolecall.specs import TARGET_HELP
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 from rolecall.cli.terminal import stdout_to_stderr
@@ -14,18 +12,6 @@ from rolecall.errors import ConfigError, describe
 from rolecall.messages import Cause
 from rolecall.runtime.target import is_runnable
 from rolecall.specs import find_spec
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to build a target again in another process. A run's meta holds it as `"recipe"`.
-
-    `factory` is a spec, `kwargs` is JSON without secrets, and relative paths start from `cwd`.
-    """
-
-    factory: str
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    cwd: str = field(default_factory=os.getcwd)
 
 
 class Factory:

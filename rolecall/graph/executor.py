@@ -15,11 +15,11 @@ from rolecall.graph.results import NO_FAILURE, Done, Failed, Failure, StepResult
 from rolecall.graph.shape import Node, Shape
 from rolecall.journal.events import Data
 from rolecall.limits import StopReason
-from rolecall.messages import json_text
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.spans import StepSlots, gather, rejoin
 from rolecall.runtime.tasks import TaskGroup, leaf_error
 from rolecall.text import brief
+from rolecall.values import json_text
 
 CONCURRENCY = 16
 _WAITING_TASKS = 64  # further steps wait in a queue: thousands of idle tasks slow the garbage collector

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from rolecall.errors import RolecallError, suggest
 from rolecall.llm.replies import read_json
-from rolecall.messages import json_text
 from rolecall.text import brief
+from rolecall.values import json_text
 
 Path = tuple[str, ...]
 STEP_ID = re.compile(r"[\w-]+")

@@ -29,10 +29,10 @@ from rolecall.bases import Setup
 from rolecall.errors import JournalError, describe
 from rolecall.journal.class_names import loaded_class, stored_name
 from rolecall.journal.events import Event
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
 from rolecall.redaction import Secrets
 from rolecall.text import without_passwords
-from rolecall.values import plain_data
+from rolecall.values import json_text, plain_data
 
 _AS_TEXT: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (lambda v: base64.b64encode(v).decode(), base64.b64decode),

@@ -14,7 +14,6 @@ from rolecall.llm.prompt_log import PromptLog
 from rolecall.llm.run_models import attach, model_for, name_of_model
 from rolecall.llm.spending import Spending
 from rolecall.llm.text_stream import ReplyStream
-from rolecall.messages import json_text
 from rolecall.model_types import Model, ModelRequest, ModelResponse, ToolCall
 from rolecall.questions import Reply
 from rolecall.runtime.asking import ask_person
@@ -22,6 +21,7 @@ from rolecall.runtime.gate import Effect, pass_gate
 from rolecall.runtime.hook_calls import HookCall, block, hook_call
 from rolecall.runtime.scope import Scope, current_scope, scope_if_any
 from rolecall.text import estimate_tokens, short_hash
+from rolecall.values import json_text
 
 _HOOKS_PROMPT = {"role": "user", "content": "(The prompt of a hook's own call is not stored.)"}
 _IF_ANY = ("cache_read_tokens", "cache_write_tokens", "provider")  # fields of a reply that events may lack

@@ -17,9 +17,9 @@ from rolecall.llm.content import (
 )
 from rolecall.llm.replies import split_thinking
 from rolecall.llm.text_stream import ReplyStream
-from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, Model, ModelRequest
 from rolecall.text import clip, estimate_tokens
+from rolecall.values import json_text
 
 _OLD_OBSERVATION = 200  # characters
 _MOST_SUMMARY_CALLS = 8

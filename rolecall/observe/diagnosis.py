@@ -11,12 +11,12 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from rolecall.journal.events import Event
-from rolecall.messages import json_text
 from rolecall.observe.usage import usage_of
 from rolecall.observe.why.record import RunRecord
 from rolecall.observe.why.report import report
 from rolecall.observe.why.stops import limit_reached, until, waits_of
 from rolecall.text import brief
+from rolecall.values import json_text
 
 _MIN_REPEATS = 3
 

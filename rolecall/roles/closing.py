@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rolecall.journal.events import Event, is_result, outermost_of
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
 from rolecall.observe.why import recipients
 from rolecall.roles.fields import RoleFields, language_of
 from rolecall.runtime.state import Unfinished
 from rolecall.text import clip
+from rolecall.values import json_text
 
 _LONGEST = 2000  # characters of a call's arguments, and of its result
 _WORDING = {

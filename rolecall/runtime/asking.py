@@ -10,7 +10,6 @@ import anyio
 
 from rolecall.clock import LONGEST_WAIT, clock
 from rolecall.journal.events import Data
-from rolecall.messages import json_text
 from rolecall.questions import (
     Answer,
     Question,
@@ -26,6 +25,7 @@ from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.timeouts import TimedOut
 from rolecall.text import short_hash
+from rolecall.values import json_text
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.log import ReplayLog

@@ -20,7 +20,6 @@ from rolecall.journal.events import (
     parent_of,
     places_around,
 )
-from rolecall.messages import json_text
 from rolecall.redaction import BLANK
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
@@ -31,6 +30,7 @@ from rolecall.runtime.run import Run
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended
 from rolecall.runtime.timeouts import cancelled_by
+from rolecall.values import json_text
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.log import ReplayLog

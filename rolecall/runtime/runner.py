@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,6 +13,7 @@ import anyio
 
 from rolecall.errors import ConfigError, RunError
 from rolecall.journal.events import Data, Event, in_force, is_under
+from rolecall.journal.recipe import Recipe
 from rolecall.limits import Limits, StopReason, layered
 from rolecall.messages import Message
 from rolecall.observe.usage import usage_of
@@ -159,7 +160,7 @@ async def start(
     if adjust:
         adjust(run)
     if spec := options.get("spec"):
-        meta = {"recipe": {"factory": spec, "kwargs": {}, "cwd": os.getcwd()}} | (meta or {})
+        meta = {"recipe": asdict(Recipe(spec))} | (meta or {})
     if options.get("session") is None:
         return await _start(run, target, task, options, meta or {}, on_result, writer)
     from rolecall.runtime.sessions.turn import session_turn  # slow to import

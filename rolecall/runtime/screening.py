@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
-from rolecall.messages import Message, files_of, json_text, output_of, with_text
+from rolecall.messages import Message, files_of, output_of, with_text
 from rolecall.model_types import Model, StandIn
 from rolecall.runtime.actor import Guard
 from rolecall.runtime.held_events import HeldEvents, SkipToAnswer
@@ -17,6 +17,7 @@ from rolecall.runtime.hook_calls import HookCall, Record, block, hook_call
 from rolecall.runtime.hooks import hooks_for, with_hooks
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import leaf_error
+from rolecall.values import json_text
 
 
 @runtime_checkable

@@ -14,7 +14,7 @@ from rolecall.graph.references import StepError, as_data, render, render_text
 from rolecall.graph.results import Done, Failed, StepResult, Unrecoverable
 from rolecall.graph.shape import Node
 from rolecall.limits import StopReason
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.tasks import leaf_error
 from rolecall.runtime.timeouts import TimedOut, within
@@ -23,6 +23,7 @@ from rolecall.sops.checks import Resolved
 from rolecall.sops.step_work import StepWork, UnfitResult, Values
 from rolecall.sops.undoing import Undo, Undos
 from rolecall.text import brief
+from rolecall.values import json_text
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 5.0  # seconds
 

@@ -15,7 +15,7 @@ from rolecall.graph.executor import GraphRun
 from rolecall.graph.references import StepError, look_up, references, render, render_text
 from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.llm.asking import output_for
-from rolecall.messages import Message, attached, attachments_of, json_text, output_of
+from rolecall.messages import Message, attached, attachments_of, output_of
 from rolecall.roles import ReAct, Role
 from rolecall.roles.fields import flat_tools, language_of
 from rolecall.roles.memory import copy_of
@@ -26,7 +26,7 @@ from rolecall.runtime.scope import current_scope
 from rolecall.sops.checks import Checked, Resolved
 from rolecall.sops.knowledge import Knowledge
 from rolecall.sops.step_tools import undo_parameter
-from rolecall.values import shown
+from rolecall.values import json_text, shown
 
 Values = Mapping[str, Any]
 

@@ -14,13 +14,14 @@ from rolecall.actions.action import watched_names
 from rolecall.errors import ConfigError, suggest
 from rolecall.journal.events import Event, is_under, prompt_of
 from rolecall.limits import StopReason
-from rolecall.messages import Message, json_text, name_of, names_of
+from rolecall.messages import Message, name_of, names_of
 from rolecall.model_types import ToolCall
 from rolecall.observe.why import explain, no_such_role, recipients, role_names
 from rolecall.runtime.result import RunResult, all_events, memories_of
 from rolecall.testing.scripted import call
 from rolecall.testing.transcripts import call_text, excerpt
 from rolecall.text import printable
+from rolecall.values import json_text
 
 Text = str | re.Pattern[str]
 

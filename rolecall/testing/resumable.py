@@ -19,7 +19,6 @@ from rolecall.journal.mail import Entry, new_signal
 from rolecall.journal.patches import same
 from rolecall.journal.store import Store
 from rolecall.limits import StopReason
-from rolecall.messages import json_text
 from rolecall.questions import Approve
 from rolecall.runtime.options import RunOptions, checked_options
 from rolecall.runtime.replaying import replay_events, stored_state
@@ -36,6 +35,7 @@ from rolecall.testing.outside_calls import outside_calls
 from rolecall.testing.transcripts import call_text
 from rolecall.testing.variables import Variable, packages_of, snapshot
 from rolecall.text import brief
+from rolecall.values import json_text
 
 Variables = dict[str, Variable]
 Effects = dict[str, str]  # a sentence for each side effect, by the variable or the line of code

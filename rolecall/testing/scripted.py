@@ -17,10 +17,11 @@ from pydantic import BaseModel
 from rolecall.errors import ConfigError, RolecallError
 from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_id
-from rolecall.messages import json_text, name_of
+from rolecall.messages import name_of
 from rolecall.model_types import ModelRequest, ModelResponse, OnText, ToolCall
 from rolecall.testing.apis.pieces import words
 from rolecall.text import clip, printable
+from rolecall.values import json_text
 
 _ANY_ROLE = "*"
 _TAKING = threading.Lock()  # one script may serve runs in several threads

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rolecall.journal.events import Event
-from rolecall.messages import USER_REQUIREMENT, json_text
+from rolecall.messages import USER_REQUIREMENT
 from rolecall.runtime.result import RunResult
 from rolecall.text import clip, printable
+from rolecall.values import json_text
 
 
 def transcript(result: RunResult) -> str:

@@ -18,11 +18,11 @@ from rolecall.llm.base import LLM
 from rolecall.llm.calling import call_model
 from rolecall.llm.chat import Chat
 from rolecall.llm.content import text_of
-from rolecall.messages import json_text
 from rolecall.model_types import ModelRequest
 from rolecall.observe.diagnosis import Finding
 from rolecall.runtime.lifecycle import in_a_run
 from rolecall.text import brief, clip, estimate_tokens, fill
+from rolecall.values import json_text
 
 _USUAL_BUDGET, _LARGEST_BUDGET, _SMALLEST_BUDGET = 12_000, 60_000, 300  # tokens
 _SHOWN_KINDS = ("message", "thought", "action", "observation", "note", "unreadable", "cut_short", "error",

@@ -13,7 +13,8 @@ from urllib.parse import unquote, urlsplit
 from mcp import types
 
 from rolecall.attachments import MEDIA_TYPES, PDF, data_url, media_type_of
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
+from rolecall.values import json_text
 
 # A long run of letters in both cases and digits, or a data URL.
 _ENCODED = re.compile(r"(?:(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.{1000})|data:[^,]*;base64,)([A-Za-z0-9+/]+=*)")

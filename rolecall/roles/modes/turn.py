@@ -10,7 +10,7 @@ from rolecall.limits import Limits, StopReason
 from rolecall.llm.asking import answer
 from rolecall.llm.base import LLM
 from rolecall.llm.chat import Chat
-from rolecall.messages import FOLLOW_UP, Message, json_text
+from rolecall.messages import FOLLOW_UP, Message
 from rolecall.questions import Answer, QuestionKind
 from rolecall.roles.context import TurnState
 from rolecall.roles.fields import RoleFields, default_system_prompt, language_of, toolset_of
@@ -21,6 +21,7 @@ from rolecall.runtime.context import RunContext
 from rolecall.runtime.hook_calls import computed_prompt
 from rolecall.runtime.mailbox import decide_to_read, deliver_messages
 from rolecall.runtime.scope import current_scope
+from rolecall.values import json_text
 
 T = TypeVar("T")
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rolecall.journal.events import RESULT_KINDS, Event
-from rolecall.messages import Message, json_text
+from rolecall.messages import Message
 from rolecall.text import brief
+from rolecall.values import json_text
 
 _DEEDS = {
     "turn_started": "starts a turn",

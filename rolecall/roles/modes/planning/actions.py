@@ -8,7 +8,7 @@ from pydantic import SkipValidation
 
 from rolecall.actions.toolset import Toolset
 from rolecall.llm.chat import Chat
-from rolecall.messages import Message, attached, json_text
+from rolecall.messages import Message, attached
 from rolecall.roles.fields import toolset_of
 from rolecall.roles.memory import Memory, conversation_of
 from rolecall.roles.modes.planning.first_prompts import FIRST_PROMPTS
@@ -18,6 +18,7 @@ from rolecall.roles.modes.planning.settings import PlanSettings
 from rolecall.roles.modes.policy import InternalAction
 from rolecall.roles.modes.turn import Turn
 from rolecall.text import clip
+from rolecall.values import json_text
 
 _SHOWN = 8000  # characters of one result in a prompt
 

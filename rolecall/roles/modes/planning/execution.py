@@ -13,7 +13,7 @@ from rolecall.graph.executor import GraphRun
 from rolecall.graph.references import StepError, render_text
 from rolecall.graph.results import Done, Failed, StepResult
 from rolecall.graph.shape import Node, reachable
-from rolecall.messages import Message, attached, attachments_of, json_text, output_of
+from rolecall.messages import Message, attached, attachments_of, output_of
 from rolecall.roles.memory import Memory
 from rolecall.roles.modes.planning.actions import PlanAction
 from rolecall.roles.modes.planning.plan import PlanStep, tag_of
@@ -21,7 +21,7 @@ from rolecall.roles.modes.react.mode import ReAct
 from rolecall.roles.outgoing import publish_quietly
 from rolecall.roles.role import Role
 from rolecall.roles.steps import StepRunner
-from rolecall.values import described
+from rolecall.values import described, json_text
 
 
 class ExecutePlan(PlanAction):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rolecall.llm.replies import json_values
-from rolecall.messages import json_text
 from rolecall.roles.modes.planning.faults import BadPlan, Fault
 from rolecall.roles.modes.planning.plan import Plan, PlanStep
 from rolecall.roles.modes.planning.prompts import NOT_TO_COPY
 from rolecall.roles.modes.planning.reading import Finish, field_of, listed_items
+from rolecall.values import json_text
 
 # A plan that is cut off or is no valid JSON is still a plan, so its keys are looked for in the text.
 _PLAN_KEY = re.compile(

@@ -8,7 +8,7 @@ from typing import Any
 from rolecall.actions.action import Action, FinalAnswer
 from rolecall.errors import ConfigError
 from rolecall.limits import StopReason
-from rolecall.messages import Message, json_text, to_message
+from rolecall.messages import Message, to_message
 from rolecall.roles.fields import RoleFields
 from rolecall.roles.modes.by_order import BoundedPolicy
 from rolecall.roles.modes.planning.actions import PlanAction
@@ -19,6 +19,7 @@ from rolecall.roles.modes.planning.settings import PlanSettings
 from rolecall.roles.modes.policy import Policy
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.outgoing import as_own_message, send
+from rolecall.values import json_text
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_serializer
 
 from rolecall.attachments import label_of
 from rolecall.graph.references import references
-from rolecall.messages import json_text
 from rolecall.text import short_hash
+from rolecall.values import json_text
 
 
 class PlanStep(BaseModel):

@@ -13,9 +13,9 @@ from rolecall.errors import suggest
 from rolecall.graph.references import REFERENCE, STEP_ID, map_texts, path_of
 from rolecall.graph.shape import cycles, describe_cycle
 from rolecall.llm.replies import json_values, read_json, split_thinking
-from rolecall.messages import json_text
 from rolecall.roles.modes.planning.faults import BadPlan, Fault
 from rolecall.roles.modes.planning.plan import PlanStep
+from rolecall.values import json_text
 
 MOST_STEPS = 10_000
 _FINISH = re.compile(

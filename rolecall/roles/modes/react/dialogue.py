@@ -17,7 +17,6 @@ from rolecall.llm.chat import Chat
 from rolecall.llm.content import content_of, joined
 from rolecall.llm.replies import Calls, Final, Reading, Retry, Toolbox, read_native, read_text, split_thinking
 from rolecall.llm.text_stream import ReplyStream
-from rolecall.messages import json_text
 from rolecall.model_types import ChatMessage, ModelResponse, ToolCall, assistant_message
 from rolecall.roles.context import NO_BRIEFING
 from rolecall.roles.modes.react.prompts import PROMPTS, Prompts
@@ -26,7 +25,7 @@ from rolecall.roles.modes.turn import Turn
 from rolecall.runtime.scope import current_scope
 from rolecall.runtime.screening import withholds_answer
 from rolecall.text import clip, fill
-from rolecall.values import Shown
+from rolecall.values import Shown, json_text
 
 
 class Dialogue:

@@ -13,7 +13,7 @@ from rolecall.llm.asking import TRIES, answer
 from rolecall.llm.content import text_of
 from rolecall.llm.replies import Calls, Final, Retry
 from rolecall.llm.text_stream import stream_answer
-from rolecall.messages import Message, json_text, to_message
+from rolecall.messages import Message, to_message
 from rolecall.model_types import ChatMessage, ModelResponse
 from rolecall.roles.fields import has_tools, may_have_tools
 from rolecall.roles.modes.by_order import BoundedPolicy, OnlyAction
@@ -24,7 +24,7 @@ from rolecall.roles.modes.react.settings import ReActSettings
 from rolecall.roles.modes.turn import Turn
 from rolecall.roles.transfer_tools import HANDOFF
 from rolecall.runtime.scope import current_scope
-from rolecall.values import Shown, shown
+from rolecall.values import Shown, json_text, shown
 
 _UNREADABLE_IN_A_ROW = 4
 
