@@ -40,7 +40,7 @@ def add_role(parser: argparse.ArgumentParser) -> None:
     add("--mcp", action="append", metavar="FILE", help="the tools of an mcpServers JSON file (repeatable)")
     add("--mode", choices=_MODES, metavar="M", help=f"{', '.join(_MODES)} (default: react)")
     add("--protocol", choices=("auto", "native", "text"), help="how tools are called (default: auto)")
-    add("--language", choices=("en", "zh"), help="of the prompts (default: en)")
+    add("--language", choices=("en", "zh"), help="the prompts' language (default: en)")
 
 
 def role_kwargs(args: argparse.Namespace) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"long-term memory: a path or Postgres URL (default: {_DEFAULT_MEMORY})",
     )
     add("--no-memory", dest="memory", action="store_const", const="", help="no long-term memory")
-    about = f"summarise the conversation beyond this (default: the role's own, or {_MEMORY_TOKENS})"
+    about = f"summarise the history beyond N tokens (default: the role's own, or {_MEMORY_TOKENS})"
     add("--memory-tokens", type=options.number(int, 100), metavar="N", help=about)
     add_role(parser)
     options.add_model(parser)

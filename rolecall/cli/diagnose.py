@@ -19,7 +19,9 @@ from rolecall.text import printable
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument(
-        "--symptom", metavar="TEXT", help="what went wrong: sends the run to a model, to ask why"
+        "--symptom",
+        metavar="TEXT",
+        help="what went wrong; this sends the run to a model, in a paid call, to ask why",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options.add_model(parser)

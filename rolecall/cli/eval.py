@@ -52,12 +52,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--limit", type=count, metavar="N", help="take the first N items")
     add("--concurrency", type=count, metavar="N", help="items at once (default: 4)")
-    add("--trial", type=count, metavar="N", help="another number measures anew, reusing nothing (default: 1)")
+    add(
+        "--trial", type=count, metavar="N", help="a new number runs and pays for all items again (default: 1)"
+    )
     add("--protocol", choices=("auto", "native", "text"), help="how tools are called, without --target")
-    add("--language", choices=("en", "zh"), help="of the judge's prompts, and without --target the role's")
+    add(
+        "--language",
+        choices=("en", "zh"),
+        help="the language of the judge's prompts, and of the role's without --target",
+    )
     add = parser.add_argument_group("judge", "A model scores each answer, in place of --scorer.").add_argument
     add("--rubric", metavar="TEXT", help="what a good answer is like")
-    add("--rubric-file", metavar="FILE", help="the same, from a text file")
+    add("--rubric-file", metavar="FILE", help="read the rubric from a text file")
     add("--judge-model", metavar="NAME", help="the model that judges (default: the eval's)")
     add("--judge-base-url", metavar="URL", help="the judge's server (default: the eval's)")
     add = parser.add_argument_group("data", "For what cannot be told from the file.").add_argument
@@ -68,7 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the column with the tasks; repeat it to join several",
     )
     add("--answer-column", metavar="NAME", help="the column with the right answers")
-    add("--encoding", metavar="NAME", help="such as gb18030 or cp1252")
+    add("--encoding", metavar="NAME", help="the file's encoding, such as gb18030 or cp1252")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark in the answers: . or ,")
     options.add_model(parser)
     options.add_journal(parser, optional=True)

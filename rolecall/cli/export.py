@@ -15,8 +15,8 @@ from rolecall.journal.reading import require_started
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run(parser, target=True)
     form = parser.add_mutually_exclusive_group()
-    form.add_argument("--html", action="store_true", help="one self-contained page, as `view` shows it")
-    form.add_argument("--test", action="store_true", help="a pytest file that runs today's code on the run")
+    form.add_argument("--html", action="store_true", help="print one HTML page, as `view` shows it")
+    form.add_argument("--test", action="store_true", help="print a pytest file that replays the run")
 
 
 def main(args: argparse.Namespace) -> int:

@@ -22,9 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "the last event to share, by its number in `rolecall show` (default: the task)"
     parser.add_argument("--at", type=options.number(int, 0), metavar="N", help=about)
     edit = parser.add_mutually_exclusive_group()
-    edit.add_argument("--message", metavar="TEXT", help="in place of the message at N")
+    edit.add_argument("--message", metavar="TEXT", help="replace the message at event N")
     edit.add_argument(
-        "--result", metavar="VALUE", help="in place of the tool's result at N: JSON, or else text"
+        "--result", metavar="VALUE", help="replace the tool's result at event N: JSON, or else text"
     )
     options.add_model(parser)
     options.add_limits(parser)

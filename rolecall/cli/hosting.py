@@ -63,7 +63,10 @@ def add_temporal(parser: argparse.ArgumentParser) -> None:
     )
     add("--namespace", metavar="NAME", help="Temporal's namespace (default: $TEMPORAL_NAMESPACE, or default)")
     add(
-        "--queue", default="rolecall", metavar="NAME", help="keeps pools of workers apart (default: rolecall)"
+        "--queue",
+        default="rolecall",
+        metavar="NAME",
+        help="the task queue, which keeps pools of workers apart (default: rolecall)",
     )
 
 

@@ -43,10 +43,15 @@ _SCHEMA = {
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", help=TARGET_HELP)
-    add("--name", help="of the tool (default: the target's)")
+    add("--name", help="the tool's name (default: the target's)")
     add("--description", metavar="TEXT", help="what the tool is for (default: from the target)")
     add("--http", action="store_true", help=f"serve streamable HTTP on {_HOST}, in place of stdio")
-    add("--port", type=options.number(int, 0), default=8765, help="0 picks a free one (default: 8765)")
+    add(
+        "--port",
+        type=options.number(int, 0),
+        default=8765,
+        help="the port for --http; 0 picks a free one (default: 8765)",
+    )
     options.add_model(parser)
     options.add_journal(parser, optional=True)
     options.add_limits(parser)

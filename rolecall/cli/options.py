@@ -57,7 +57,7 @@ _LIMITS = {
     "max_tool_calls": (number(int, 0), "tool calls in the run"),
     "max_seconds": (number(float, 0.001), "seconds of running time"),
     "max_tokens": (number(int, 0), "tokens in the run, in and out"),
-    "max_cost": (number(float, 0), "US dollars"),
+    "max_cost": (number(float, 0), "US dollars for the run; a model with no known price is not counted"),
 }
 
 
@@ -127,7 +127,9 @@ def add_journal(parser: argparse.ArgumentParser, *, optional: bool = False) -> N
     either = group.add_mutually_exclusive_group()
     either.add_argument("--journal", metavar="J", help=about)
     if optional:
-        either.add_argument("--no-journal", action="store_true", help="store nothing")
+        either.add_argument(
+            "--no-journal", action="store_true", help="store nothing, so the run cannot be resumed"
+        )
 
 
 def journal_of(args: argparse.Namespace) -> str:
@@ -163,7 +165,9 @@ def add_output(parser: argparse.ArgumentParser, *, json: bool = True) -> None:
     if json:
         group.add_argument("--json", action="store_true", help="print the result as one JSON object")
     group.add_argument("-q", "--quiet", action="store_true", help="leave out the live view and the usage")
-    group.add_argument("--log-json", action="store_true", help="JSON lines on stderr, in place of the view")
+    group.add_argument(
+        "--log-json", action="store_true", help="log JSON lines on stderr, in place of the live view"
+    )
     group.add_argument("--otel", action="store_true", help="send spans to an OpenTelemetry collector")
 
 

@@ -26,7 +26,9 @@ _SIDES = ("villagers", "werewolves")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help=", ".join(_SCENARIOS))
     options.add_task(parser)
-    parser.add_argument("--language", choices=("en", "zh"), default="en", help="of the prompts (default: en)")
+    parser.add_argument(
+        "--language", choices=("en", "zh"), default="en", help="the prompts' language (default: en)"
+    )
     whole = options.number(int, 0)
 
     add = parser.add_argument_group("werewolf").add_argument
@@ -36,19 +38,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seats", metavar="KINDS", help=about)
     add("--human", type=int, choices=range(1, 8), metavar="SEAT", help="take this seat yourself, 1 to 7")
 
-    about = "a new folder or a git repository for the company (default: project); the analyst's (analysis)"
+    about = (
+        "the company's new folder or git repository (default: project), or the analyst's (default: analysis)"
+    )
     parser.add_argument_group("company and analyst").add_argument("--folder", metavar="DIR", help=about)
 
     add = parser.add_argument_group("analyst").add_argument
     add("--data", action="append", metavar="PATH", help="a file or folder to analyse; repeatable")
-    about = "after which a cell is interrupted (default: 120)"
+    about = "seconds after which a cell is interrupted (default: 120)"
     add("--cell-seconds", type=options.number(int, 1), metavar="N", help=about)
 
     add = parser.add_argument_group("company").add_argument
-    add("--repairs", type=whole, metavar="N", help="times that failing tests go back (default: 3)")
+    add("--repairs", type=whole, metavar="N", help="tries at mending failing tests (default: 3)")
 
     add = parser.add_argument_group("debate").add_argument
-    add("--side", action="append", metavar="NAME[=POSITION]", help="two or more (default: For, Against)")
+    add(
+        "--side",
+        action="append",
+        metavar="NAME[=POSITION]",
+        help="a side; give two or more (default: For, Against)",
+    )
     add("--rounds", type=options.number(int, 1), metavar="N", help="speeches of each side (default: 2)")
 
     add = parser.add_argument_group("research").add_argument

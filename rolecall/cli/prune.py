@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("runs", nargs="*", metavar="RUN", help="a run's id, or the start of one")
     parser.add_argument(
-        "--older-than", type=_age, metavar="AGE", help="untouched for this long: 90m, 12h, 30d, 2w"
+        "--older-than", type=_age, metavar="AGE", help="only runs untouched for this long: 90m, 12h, 30d, 2w"
     )
     add_status(parser)
     parser.add_argument("-n", "--dry-run", action="store_true", help="list the runs, and delete nothing")

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=options.number(int, 0),
         default=20,
         metavar="N",
-        help="the newest N; 0 is all (default: 20)",
+        help="list the newest N; 0 is all (default: 20)",
     )
     add_status(parser)
     parser.add_argument("--json", action="store_true", help="print a JSON list")

@@ -28,13 +28,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     hosting.add_hosting(parser, 500, "of all targets")
     about = "With ROLECALL_API_KEY set, clients must send it as a bearer token."
     add = parser.add_argument_group("server", about).add_argument
-    add("--host", default="127.0.0.1", help="any but loopback needs a key or --auth (default: 127.0.0.1)")
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; any but loopback needs a key or --auth (default: 127.0.0.1)",
+    )
     add(
         "--port",
         type=options.number(int, 0),
         default=8000,
         metavar="P",
-        help="0 is a free one (default: 8000)",
+        help="the port to listen on; 0 picks a free one (default: 8000)",
     )
     add("--auth", metavar="SPEC", help="file.py:name of a function from a request to its caller")
     add(
@@ -44,13 +48,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["tools", "errors", "everything"],
         help="let clients see more than answers and public messages (repeatable)",
     )
-    add("--allow-host", action="append", metavar="NAME", help="a further name to answer under (repeatable)")
+    add(
+        "--allow-host",
+        action="append",
+        metavar="NAME",
+        help="a further host name to answer under (repeatable)",
+    )
     add(
         "--allow-origin",
         action="append",
         default=[],
         metavar="URL",
-        help="a site whose pages may call (repeatable)",
+        help="a site whose pages may call the server (repeatable)",
     )
     add(
         "--max-body",
@@ -66,7 +75,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="runs that may wait (default: 1,000)",
     )
-    add("--viewer", action=argparse.BooleanOptionalAction, help="at /viewer/ (default: only on loopback)")
+    add(
+        "--viewer",
+        action=argparse.BooleanOptionalAction,
+        help="serve the viewer at /viewer/ (default: only on loopback)",
+    )
     add("--workers", action="store_true", help="hand the runs to Temporal workers, which serve these names")
 
 

@@ -23,8 +23,8 @@ from rolecall.text import brief, printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("session", nargs="?", help="print this one's messages")
-    add("--delete", action="store_true", help="delete it, with all its runs and their text")
+    add("session", nargs="?", help="the id of a session whose messages to print")
+    add("--delete", action="store_true", help="delete that session, with all its runs and their text")
     about = "list the latest N; 0 is all (default: 20)"
     add("-n", "--limit", type=options.number(int, 0), default=20, metavar="N", help=about)
     add("--json", action="store_true", help="print a JSON list")

@@ -17,7 +17,7 @@ from rolecall.text import printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("--full", action="store_true", help="cut no long text")
+    parser.add_argument("--full", action="store_true", help="print long texts in full")
     parser.add_argument("--as", dest="seen_by", metavar="ROLE", help="only what this role did and could read")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
