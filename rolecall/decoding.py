@@ -56,7 +56,11 @@ def decode(data: bytes, expected: Sequence[str] = (), errors: str = "replace", *
 
 
 def decode_text(data: bytes, encoding: str | None = None, *, file: str = "") -> str:
-    """A file's text, as the built-in tools read it. With the `file`'s name, an unsure guess gives a warning."""
+    """Decode a file's bytes as the built-in tools do.
+
+    `encoding` is for a file that is not Unicode. Without it, it is guessed. If you give the `file`'s name, an
+    unsure guess gives a warning.
+    """
     return decode(data, expected_encodings(encoding), file=file)
 
 

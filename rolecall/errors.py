@@ -73,7 +73,7 @@ class JournalError(RolecallError):
 
 
 class RunTaken(JournalError):
-    """Another process owns the run."""
+    """The run cannot be resumed, changed or deleted now, because a live process is working on it."""
 
 
 class Diverged(JournalError):
@@ -106,7 +106,7 @@ def setup_fault(error: ModelError) -> ModelError:
 
 
 def describe(error: BaseException) -> str:
-    """One line for an error: ours explain themselves, others need their type."""
+    """Describe an error for a person. The name of its type comes first, unless it is one of rolecall's own."""
     if isinstance(error, RolecallError):
         return str(error)
     return f"{type(error).__name__}: {without_passwords(str(error))}" if str(error) else type(error).__name__
@@ -120,7 +120,10 @@ def first_message(error: BaseException) -> str:
 
 
 def suggest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """` Did you mean "x"?` for a near miss, else nothing."""
+    """Return ` Did you mean "x"?` if `name` is close to one of the `known`, and otherwise "".
+
+    `cutoff` is how alike they must be, from 0 to 1.
+    """
     from difflib import get_close_matches
 
     close = get_close_matches(name, list(known), n=1, cutoff=cutoff)

@@ -35,12 +35,18 @@ class Limits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     max_steps: int | None = Field(default=10, ge=1)
+    """The most model replies in one ReAct turn, or Actions in one turn of a mode of your own."""
     max_repeats: int | None = Field(default=3, ge=1)
+    """How often the same call may give the same result before the turn ends. A value below 3 acts as 3."""
     max_rounds: int | None = Field(default=100, ge=1)
+    """The longest chain of messages in a team, counted from the user's message."""
     max_tool_calls: int | None = Field(default=None, ge=0)
     max_seconds: float | None = Field(default=None, gt=0)
+    """The most running time."""
     max_tokens: int | None = Field(default=None, ge=0)
+    """The most input and output tokens together."""
     max_cost: float | None = Field(default=None, ge=0)
+    """The most US dollars. It does not count a model whose price is unknown, so set `max_tokens` for one."""
 
 
 def layered(*layers: Limits | None) -> Limits:

@@ -265,13 +265,13 @@ def with_text(message: Message, text: str) -> Message:
 
 
 def output_of(message: Message) -> Any:
-    """The typed result in a message, else its text."""
+    """The typed value that a message carries, or its text if it has none."""
     typed = message.instruct_content
     return message.content if typed is None else typed.value if isinstance(typed, Value) else typed
 
 
 def files_of(message: Message) -> tuple[str, ...]:
-    """Its attached files. A subclass may have a field `files` of its own, which means something else."""
+    """The files attached to a message, as data URLs. A subclass's own field named `files` does not count."""
     return message.files if _has_files(type(message)) else ()
 
 

@@ -44,6 +44,7 @@ class Spans:
     """
 
     wants_text = False
+    """It does not need replies piece by piece, so it does not make a model stream."""
 
     def __init__(
         self,

@@ -18,7 +18,11 @@ _PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.6)  # seconds
 
 
 def replace_file(draft: str | os.PathLike[str], target: str | os.PathLike[str]) -> None:
-    """`os.replace`. Windows refuses it while a reader or a virus scanner has either file open, so wait a second."""
+    """Move `draft` over `target`, as `os.replace` does.
+
+    Windows refuses that while a reader or a virus scanner has either file open, so there it retries for a
+    second.
+    """
     for pause in _PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
             return os.replace(draft, target)
@@ -32,7 +36,7 @@ def sqlite_uri(path: str | os.PathLike[str], mode: str) -> str:
 
 
 def command_line(words: Iterable[str]) -> str:
-    """A command for the user to paste into this system's shell."""
+    """Quote and join words into a command that the user can paste into this system's shell."""
     return " ".join(map(_windows_word, words)) if sys.platform == "win32" else shlex.join(words)
 
 

@@ -45,9 +45,10 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Approve:
-    """Go ahead, with the arguments in `args` changed. For an interrupted tool: run it again.
+    """The answer "yes" to a `Question`: the tool call, step or plan goes ahead. An interrupted call runs again.
 
-    With `replace`, the tool gets `args` and no others, so an argument can be left out.
+    `args` changes some of the call's arguments, and the others stay. With `replace`, the tool gets `args` and
+    no others, so an argument can be left out.
     """
 
     args: dict[str, Any] | None = None
@@ -64,14 +65,22 @@ class Approve:
 
 @dataclass(frozen=True, slots=True)
 class Refuse:
-    """Do not. The model sees the reason. For an interrupted tool: it failed."""
+    """The answer "no" to a `Question`: the tool call, step or plan does not go ahead.
+
+    For a tool call or a plan, the model is shown the `reason`. A call that a crash interrupted is not run
+    again, and counts as failed.
+    """
 
     reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A person's own words. For a tool call: take this as its result."""
+    """An answer to a `Question` in a person's own words.
+
+    For a human role, `text` is its message. For a tool call, the tool does not run, and `text` is taken as its
+    result. For a step or a plan, "yes" approves, and other text refuses.
+    """
 
     text: str
 
@@ -92,7 +101,7 @@ def question_to_json(question: Question) -> dict[str, Any]:
 
 
 class TooLate(ConfigError):
-    """A question's time has run out."""
+    """An answer came after its question's `due` time. Resume the run without that answer."""
 
 
 def refuse_if_late(question: Question) -> None:

@@ -165,7 +165,7 @@ def _default_url(provider: str) -> str:
 
 
 def setting(name: str) -> str:
-    """One value, from the environment and then `.env`; "" if unset."""
+    """Read a variable from the environment, or else from `.env`. It is "" if neither sets it."""
     return _first(None, (name,), _Dotenv())[0]
 
 

@@ -17,7 +17,7 @@ _NAMED_PASSWORD = re.compile(
 
 
 def printable(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Escape the control characters in a text, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -59,7 +59,7 @@ class ModelSettings:
 
 
 def model_settings() -> ModelSettings:
-    """What a run without `llm=` would use."""
+    """The model's name, URL and key that a run without `llm=` would use."""
     found = chosen_settings()
     return ModelSettings(found.model and found.full_name, found.base_url, found.api_key)
 

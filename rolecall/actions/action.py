@@ -19,12 +19,18 @@ T = TypeVar("T")
 
 
 class Action(Cause, Setup, BaseModel):
-    """Subclass it and write `async def run`, with any signature; or use it bare, with an `instruction`."""
+    """One thing that a role can do, such as writing a draft.
+
+    Subclass it and write `async def run`, with any signature. Or make one with only an `instruction`, which the
+    role's model then follows.
+    """
 
     model_config = ConfigDict(extra="allow", arbitrary_types_allowed=True, defer_build=True)
 
     name: str = ""
+    """The `cause_by` of its messages, which other roles can watch. It defaults to the class's name."""
     desc: str = ""
+    """What a model is told when it chooses among Actions. It defaults to `instruction`, or else the docstring."""
     instruction: str = ""
     llm: LLM = Field(default=INHERITED, exclude=True, repr=False)
 
@@ -81,7 +87,10 @@ class Action(Cause, Setup, BaseModel):
     async def _aask(
         self, prompt: str | Message, system_msgs: Sequence[str] | None = None, *, output: Any = None
     ) -> Any:
-        """Ask this action's model, else its role's. The system prompt defaults to the role's."""
+        """Ask this Action's model, or else its role's, and return the reply as text or as an instance of `output`.
+
+        `system_msgs` replaces the role's system prompt. Raises `OutputError` if no reply fits `output`.
+        """
         scope = scope_if_any()
         if system_msgs is None and scope and scope.actor:
             system_msgs = [await scope.actor.system_prompt()]

@@ -18,9 +18,10 @@ from rolecall.errors import ConfigError
 
 
 class Cache:
-    """For `@tool(cache=Cache(ttl=60))`: the `size` results last used, each for `ttl` seconds.
+    """Keeps a tool's results, so that a call with the same arguments is not run again.
 
-    It lasts as long as the tool object. Identical calls at the same time run once, and errors are not kept.
+    Use it as `@tool(cache=Cache(ttl=60))`. It keeps the `size` results last used, each for `ttl` seconds, and
+    lasts as long as the tool object. Identical calls at the same time run once, and errors are not kept.
     """
 
     def __init__(self, ttl: float | None = None, size: int = 1024) -> None:

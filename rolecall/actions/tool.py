@@ -68,7 +68,10 @@ class Tool(Action, PassesCallsOn, StaticGeneric[P, R]):
     def from_schema(
         cls, schema: dict[str, Any], function: Callable[..., Any], **options: Unpack[ToolOptions]
     ) -> Tool:
-        """A tool from `{"name", "description", "parameters"}`. The function takes keywords."""
+        """Make a tool from a dict with "name", "description" and "parameters", which is a JSON Schema.
+
+        `function` gets the arguments as keywords. The options are those of `tool`.
+        """
         from rolecall.actions.schemas import SchemaSignature
 
         signature = SchemaSignature(schema, options.get("name"))
@@ -120,7 +123,10 @@ class Tool(Action, PassesCallsOn, StaticGeneric[P, R]):
         return self
 
     async def run(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Call it within the run's limits and permissions, and on its record. A failure is raised."""
+        """Call the tool under the run's limits, hooks and permissions, and record the call. A failure is raised.
+
+        Calling the tool itself, as in `my_tool(...)`, runs only its function.
+        """
         named = dict(zip(self.signature.names, args, strict=False))
         if len(named) < len(args) or named.keys() & kwargs.keys():
             raise TypeError(f"{self.name} takes ({', '.join(self.signature.names)}).")
@@ -146,11 +152,14 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a tool of a sync or async function. Its schema comes from the annotations and the docstring.
 
-    `timeout` is in seconds for each try, and `retries` the number of further tries, with backoff.
-    `fallback` is called with the same arguments if they all fail. With `approval` (True, or the reason)
-    a person is asked first. An `idempotent` tool is safe to repeat when its outcome is unknown.
-    With `ends_turn`, its result is the role's answer, with no further model call. A function there makes the
-    answer from the result, and None is silence. The `sequential` calls of one reply run in the order written.
+    `timeout` is in seconds for each try, and `retries` the number of further tries, with backoff. `fallback` is
+    called with the same arguments if they all fail. `cache` reuses the results of earlier calls. With
+    `approval` (True, or the reason) a person is asked first. An `idempotent` tool is safe to repeat when its
+    outcome is unknown, as after a crash.
+
+    With `ends_turn=True`, its result is the role's answer, with no further model call. `ends_turn` may also be
+    a function that makes the answer from the result, or returns None for silence. The `sequential` calls of one
+    reply run one at a time, in the order written.
     """
     if function is None:
         return lambda function: tool(function, **options)

@@ -90,10 +90,11 @@ class Environment(Stateful):
 
     @property
     def is_idle(self) -> bool:
+        """Whether no role is taking a turn, or has a message that would wake it."""
         return self.router.is_idle
 
     def add_roles(self, roles: Iterable[Role]) -> None:
-        """Add all of the roles, or none. Those in their `handoffs` come with them."""
+        """Add these roles, and those in their `handoffs`. If two share a name, raise `ConfigError` and add none."""
         new: dict[str, Role] = {}
         for role in roles:
             if not isinstance(role, Role):
@@ -144,7 +145,7 @@ class Environment(Stateful):
             router.send(message)
 
     async def run(self, **options: Unpack[RunOptions]) -> RunResult:
-        """Let the roles work on what has been published, until all is quiet."""
+        """Let the roles work on what has been published, until none has anything left to do."""
         return await run(TeamTarget("Team", Coordinator(router_of(self))), **options)
 
     def __rolecall_part__(self) -> Part[Any]:

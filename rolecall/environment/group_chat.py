@@ -21,7 +21,9 @@ Speaker = Literal["model", "in_order"] | SpeakerFunction | SpeakerChooser
 
 
 class GroupChat(Team):
-    """`speaker` is `"model"`, `"in_order"`, or a function from the messages so far to a role, a name or None.
+    """A team in which every role hears every public message, and one role speaks at a time.
+
+    `speaker` is `"model"`, `"in_order"`, or a function from the messages so far to a role, a name or None.
     It may also be an object whose async method `choose` gives the same from a `SpeakerContext`.
 
     The chat ends at `until`, when no speaker is chosen, when all have been silent in a row, or at

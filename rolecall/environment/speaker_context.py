@@ -42,7 +42,7 @@ class SpeakerContext(Protocol):
 
     @property
     def language(self) -> str:
-        """That of the first role's prompts: "en" or "zh"."""
+        """The language of the first role's prompts: "en" or "zh"."""
         ...
 
     async def ask(self, prompt: str, *, system: str) -> str:

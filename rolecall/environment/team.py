@@ -43,13 +43,14 @@ def _task_may_come_first(method: Callable[..., Awaitable[RunResult]]) -> Callabl
 
 
 class Team(Setup):
-    """Roles that work together.
+    """Roles that work together by sending each other messages.
 
-    `investment` is `max_cost` in US dollars. The answer is the last message of a role, or the last from
-    `result`, a role or a cause. With `on_error="continue"`, a role's failure ends only its turn.
+    The answer is the last message that any role sent. If `result` names a role or an Action, it is the last
+    message from that one. `investment` is the most that a run may cost, in US dollars. With
+    `on_error="continue"`, a role's failure ends only its turn. `env` is an `Environment` of your own.
 
-    With `collaborate`, each role is told the task and its teammates, and its model can send them messages,
-    stay silent, and finish. `until` ends the run at the first message for which it is true.
+    With `collaborate`, each role is told the task and its teammates, and its model can send them messages, stay
+    silent, and finish. `until` is a function of a message, and the run ends at the first for which it is true.
     """
 
     hooks: Sequence[Hook] = ()
@@ -89,6 +90,7 @@ class Team(Setup):
         return self.env.roles
 
     def hire(self, roles: Iterable[Role]) -> None:
+        """Add roles to the team. Raises `ConfigError` if two would have the same name."""
         self.env.add_roles([roles] if isinstance(roles, Role) else roles)
 
     def invest(self, investment: float) -> None:
@@ -96,7 +98,7 @@ class Team(Setup):
         self.investment = investment
 
     def run_project(self, idea: str | Message, send_to: Any = None) -> None:
-        """Set the task of the next run."""
+        """Set the task of the next run, without starting it. `send_to` addresses it to those roles only."""
         self.__project = _addressed(idea, send_to)
 
     @overload
@@ -121,7 +123,11 @@ class Team(Setup):
         send_to: Any = None,
         **options: Unpack[RunOptions],
     ) -> RunResult:
-        """Run until all is quiet. `n_round` sets `max_rounds`; a task may also come first, in its place."""
+        """Run the team on the task `idea`, until no role has anything left to do.
+
+        `n_round` sets `max_rounds`. The task may also come first, as in `team.run("task")`. `send_to` addresses
+        it to those roles only. The other keywords are those of `run`.
+        """
         if isinstance(n_round, str | Message):
             n_round, idea = None, n_round
         if n_round is not None:
@@ -130,7 +136,7 @@ class Team(Setup):
         return await run(self, task and _addressed(task, send_to), **options)
 
     def check(self) -> list[Finding]:
-        """Faults in the wiring, found without a model call. A run does not enforce them."""
+        """Find faults in who watches whom, without a model call. A run starts even if there are some."""
         from rolecall.environment.wiring import check  # it imports planning, which is slow
 
         return check(self.__rolecall_coordinator__(), self.result, self.__project)
@@ -150,7 +156,7 @@ class Team(Setup):
         return dump_state(self.__rolecall_target__())
 
     def load_state(self, data: Mapping[str, Any] | str | bytes) -> None:
-        """Go on from what `dump_state` gave, or from its JSON text. This replaces any past of its own."""
+        """Restore what `dump_state` returned, given as a dict or as JSON text. This replaces the team's own past."""
         from rolecall.runtime.sessions.dumps import load_state
 
         load_state(self.__rolecall_target__(), data)

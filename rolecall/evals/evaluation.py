@@ -69,15 +69,19 @@ async def evaluate(
     on_question: Callable[[Question], Any] | None = None,
     on_progress: Callable[[int, int], Any] | None = None,
 ) -> Report:
-    """Score a target on a file of tasks, or on a list of dicts, in each of the modes.
+    """Score a target on a file of tasks, or on a list of dicts, in each of the `modes`.
 
-    `limits` hold for each item, and `limit` takes the first items only. With a `journal`, the same call
-    goes on where an earlier one stopped, and another `trial` measures anew. `language` and `protocol`
-    are for the plain role that stands in for a missing `target`. `on_progress` takes (done, total).
-    With a `Judge` as `scorer`, the scores are model-judged and the data needs no answers.
+    Without a `target`, a plain role with this `language` and `protocol` is run in five modes, unless you name
+    some. Each item is run, and paid for, once in each mode. `limits` hold for each item, and `limit` takes the
+    first items only. With a `journal`, the same call goes on where an earlier one stopped, and another `trial`
+    measures anew. `on_progress` takes (done, total).
 
-    A failed item scores 0. Raises `ConfigError` for bad data or settings, and `ModelError` if the
-    server or the judge cannot be used at all.
+    `scorer` is "auto", "exact", "f1", "number", "tests", a function or a `Judge`. With a `Judge`, the scores
+    are model-judged and the data needs no answers. `question_column`, `answer_column`, `encoding` and `decimal`
+    (the decimal mark) say what cannot be told from the file.
+
+    A failed item scores 0. Raises `ConfigError` for bad data or settings, and `ModelError` if the server or the
+    judge cannot be used at all.
     """
     require("limit", limit, int, above=0)
     require("concurrency", concurrency, int, above=0, optional=False)

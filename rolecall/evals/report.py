@@ -28,9 +28,10 @@ _AFTER_A_BREAK = re.compile(r"(?<=[;\t])(?=[=+\-@])")
 
 @dataclass(frozen=True)
 class ItemResult:
-    """One item in one mode. `error` says why it failed, and `remark` is the scorer's.
+    """The result of one item in one mode. `error` says why it failed, and `remark` is the scorer's comment.
 
-    With a `judge_model`, the score is model-judged. What the judge used is in no other field than its own.
+    With a `judge_model`, the score is model-judged. The judge's calls, tokens and cost are counted only in the
+    `judge_` fields.
     """
 
     id: str
@@ -65,10 +66,11 @@ class ItemResult:
 
 @dataclass(frozen=True)
 class ModeSummary:
-    """`accuracy` is the mean score of all the items, the `failed` among them. The counts are totals.
+    """One mode's results over all the items. The counts are totals.
 
-    `interval` is Wilson's, at 95%. `cost` is None unless every call had a known price. What a judge used
-    is counted apart.
+    `accuracy` is the mean score, with the `failed` items included, and `interval` is its 95% Wilson interval.
+    `cost` is None unless every call had a known price. What a judge used is counted only in the `judge_`
+    fields.
     """
 
     items: int
@@ -90,7 +92,10 @@ class ModeSummary:
 
 @dataclass(frozen=True)
 class Report:
-    """`results` has each item in each mode. `reused` of them had finished in an earlier eval."""
+    """What `evaluate` returns. `modes` has a summary for each mode, and `results` has each item in each mode.
+
+    `reused` is how many of the results came from an earlier eval, and were not run again.
+    """
 
     data: str
     scorer: str

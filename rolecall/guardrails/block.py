@@ -26,7 +26,7 @@ _Place = Literal["input", "output", "tool", "tool_result"]
 
 
 class Block(Hook):
-    """Blocks what `check(text)` or `check(text, context)` is true of. It may be async.
+    """Blocks a text for which `check(text)` or `check(text, context)` returns true. `check` may be async.
 
     `on` is one or several of "input", "output", "tool" (a call, before it runs) and "tool_result".
     """
@@ -120,9 +120,10 @@ _WORDINGS = {
 
 
 class BlockByModel(Block):
-    """Blocks what a model finds to break a written `rule`, and whatever it gives no clear verdict on.
+    """Asks a model whether a text breaks a written `rule`, and blocks it if so, or if the verdict is unclear.
 
-    `llm` defaults to the role's model. No reason quotes the model or the text, since reasons are stored.
+    Each check costs a model call. `llm` defaults to the role's model, and `on` is as in `Block`. The `reason`
+    never quotes the model or the text, since reasons are stored.
     """
 
     def __init__(

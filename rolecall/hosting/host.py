@@ -34,7 +34,7 @@ turn_here: ContextVar[HostedTurn | None] = ContextVar("rolecall_hosted_turn", de
 
 
 class Host:
-    """What a program asks of the run around it. Get it from `current_host`.
+    """How the code inside a `Program` calls models and records its work in the run. Get it from `current_host`.
 
     Outside a `Program` each call is a small run of its own, and turns and messages are not recorded.
     """
@@ -87,12 +87,12 @@ class Host:
         return await in_a_run(as_role)
 
     def read_line(self, prompt: object = "") -> str:
-        """`input`, whose answer is recorded. It blocks the program's event loop, as `input` does."""
+        """Read a line as `input` does, and record it. Like `input`, it blocks the program's event loop."""
         return input(prompt)
 
     @contextmanager
     def turn(self, role: str, news: Sequence[Message] = ()) -> Iterator[HostedTurn]:
-        """Around one turn of a role that has read `news`. Use it inside an asyncio task."""
+        """Record the block as one turn of a role that has read `news`. Use it inside an asyncio task."""
         check_turn(role, news)
         token = turn_here.set(turn := HostedTurn(role))
         try:
@@ -113,11 +113,14 @@ class Host:
         return None
 
     def note_failure(self, error: Exception) -> None:
-        """The program has swallowed an error. It goes on, and at its end the run fails, so that it can be resumed."""
+        """Report an error that the program caught. The program goes on, and the run then fails and can be resumed."""
 
     @contextmanager
     def in_every_thread(self) -> Iterator[None]:
-        """For a program that has the process to itself. Threads that it starts find this host too."""
+        """Make `current_host` return this host in every thread, until the block ends.
+
+        Use it only for a program that has the process to itself.
+        """
         before, hosts.of_process = hosts.of_process, self
         try:
             yield

@@ -38,10 +38,11 @@ _RESULTS = frozenset(RESULT_KINDS.values())
 
 
 class Event(NamedTuple):
-    """An immutable record. What is particular to a kind is in `data`, and also reads as an attribute.
+    """An immutable record of one thing that happened in a run, such as a message or a model call.
 
-    `seq` counts from 0 within a run and `time` is in seconds since the epoch. `key` is the place in
-    the run, such as `Writer#2/0`: the first effect of Writer's second turn.
+    The fields that belong to its `kind` are in `data`, and can also be read as attributes, as in `event.text`.
+    `seq` counts from 0 within a run, and `time` is in seconds since the epoch. `key` is the place in the run,
+    such as `Writer#2/0`: the first call in Writer's second turn.
     """
 
     seq: int

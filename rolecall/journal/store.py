@@ -33,11 +33,12 @@ _RECENT = (8, 64)  # how many of a chain's last items are offered to the journal
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
-    """One run in a listing.
+    """What a journal knows of one run, without reading its events.
 
-    `status` is `running` while a live process owns the run, `crashed` when its owner died, and else the
-    stop reason that it was released with. `meta` is fixed when the run starts; `summary` is the
-    latest one written.
+    `status` is `queued` while a submitted run waits to start, `running` while a live process has the run,
+    `crashed` if that process died, and otherwise the run's stop reason. `started` and `updated` are in seconds
+    since the epoch, and `events` is the number of its events. `meta` is fixed when the run starts, and
+    `summary` is the latest one written.
     """
 
     run_id: str
@@ -50,7 +51,7 @@ class RunInfo:
 
 
 class AnswerTaken(JournalError, ConfigError):
-    """A question has a different answer already, whether or not the run has used that yet."""
+    """A question was given a second, different answer. The first stands, even if the run has not used it yet."""
 
 
 class Writer(ABC):

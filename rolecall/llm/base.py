@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class LLM(Setup, SecretHolder, ABC):
-    """A model. Subclass it and write `complete`; limits, hooks, events and replay come from the run.
+    """The base class of models. Subclass it and write `complete`. The run adds limits, hooks, events and replay.
 
     Override `secret_values` to name the keys that it holds.
     """

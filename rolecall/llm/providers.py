@@ -20,9 +20,10 @@ _CLIENTS: dict[str, type[Client]] = {
 
 
 def model_named(name: str | None = None, **options: Any) -> Client:
-    """The client for a name such as "anthropic:claude-sonnet-5-6", or for the model in the settings.
+    """Make the client for a name such as "anthropic:claude-sonnet-5-6". `options` are those of `OpenAIChat`.
 
-    A name without a provider starts on chat completions, and moves if the server asks for the Responses API.
+    Without a name, it takes the model that the environment or `.env` sets. A name without a provider starts on
+    chat completions, and moves if the server asks for the Responses API.
     """
     provider, model = choose_provider(name)
     client = _CLIENTS[provider or "openai-chat"](model, **options)

@@ -118,9 +118,13 @@ class RoleContext(Anchor):
     def __init__(self, max_react_loop: int = 1) -> None:
         super().__init__()
         self.todo: Action | MaybeNone = None
+        """The Action that `_think` chose and `_act` runs, or None."""
         self.news: list[Message] = []
+        """The messages that woke the role for this turn."""
         self.env: RoleEnvironment | MaybeNone = None
+        """The `Environment` that the role is in, or None."""
         self.max_react_loop = max_react_loop
+        """How many Actions a turn may run. The model's tool calls do not count."""
         self._memory = Memory()
 
         # The rest is the framework's.
@@ -176,6 +180,7 @@ class RoleContext(Anchor):
 
     @property
     def history(self) -> list[Message]:
+        """A new list of all the messages in `memory`."""
         return self.memory.get()
 
     @property

@@ -15,7 +15,7 @@ from rolecall.runtime.state import Records
 
 
 class Memory:
-    """Messages in the order in which they were learned, each once."""
+    """A role's messages, in the order in which it learned of them. It holds each message once."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.clear()
@@ -40,7 +40,7 @@ class Memory:
             self.add(message)
 
     def get(self, k: int = 0) -> list[Message]:
-        """The last `k` messages, or all of them. The list is the caller's own."""
+        """A new list of the last `k` messages, or of all of them if `k` is 0."""
         return self._messages[-k:]
 
     def get_by_action(self, action: Any) -> list[Message]:

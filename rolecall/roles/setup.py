@@ -154,6 +154,7 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
                 note_if_given(self, value)
 
     def set_actions(self, actions: Sequence[Action | type[Action]]) -> None:
+        """Replace its Actions with these classes or instances. Raises `ConfigError` for anything else."""
         if not isinstance(actions, list | tuple):
             raise ConfigError(f"{self.name}'s set_actions takes a list of Actions, not {actions!r}.")
         made = [
@@ -169,7 +170,10 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 
     @optional_name
     def _set_state(self, state: int) -> None:
-        """Make `actions[state]` the todo, or with -1 leave none. A role that works in order goes on after it."""
+        """Set `rc.todo` to `actions[state]`, or to None if `state` is -1.
+
+        With `mode="by_order"`, the role then goes on with the Action after that one.
+        """
         if state >= len(self.actions):
             raise IndexError(
                 f"{self.name} has no state {state}: it has {len(self.actions)} Actions, counted from 0."
@@ -185,15 +189,17 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
             self.rc.action_position.kept_todo = value
 
     def _watch(self, causes: Any) -> None:
-        """Wake on these, in place of what the role watched before."""
+        """Wake on the messages of these Actions or roles, in place of what the role watched before."""
         self.watch = causes
 
     def _set_react_mode(self, react_mode: str | Mode, max_react_loop: int = 1) -> None:
+        """Set its `mode`, and how many Actions a turn may run."""
         mode_of(react_mode)
         self.mode, self.rc.max_react_loop = react_mode, max_react_loop
 
     @property
     def _setting(self) -> str:
+        """Its name and profile, as in "Alice(Writer)", or its name alone if it has no profile."""
         return f"{self.name}({self.profile})" if self.profile else self.name
 
     def clone(self) -> Self:

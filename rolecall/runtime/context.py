@@ -25,9 +25,10 @@ Deps = TypeVar("Deps", covariant=True, default=Any)
 
 
 class RunContext(Setup, Generic[Deps]):
-    """`rc.run` in a role, the `context` of a hook, and a parameter of this type in a tool.
+    """Gives your code access to the run that it is in.
 
-    Code that takes its time, chance and side effects from here does the same when a run is resumed.
+    It is `rc.run` in a role and `context` in a hook. A tool gets it through a parameter of this type. Take the
+    time, random numbers and side effects from here, and a resumed run gets the same values again.
     """
 
     def __init__(self) -> None:
@@ -56,7 +57,7 @@ class RunContext(Setup, Generic[Deps]):
         return cast(Deps, self._run.deps)
 
     def now(self) -> datetime:
-        """The time in UTC, recorded."""
+        """The current time in UTC. It is recorded, so a resumed run gets the same time at this point."""
         scope, now = self._scope(), as_datetime(clock.now())
 
         def record() -> datetime:
@@ -73,7 +74,7 @@ class RunContext(Setup, Generic[Deps]):
         return scope.random
 
     async def sleep(self, seconds: float | timedelta | date | str) -> None:
-        """A timer that outlives the process, for a length of time or until a date.
+        """Wait for a number of seconds, for a length such as "2d", or until a date. The timer survives a restart.
 
         A stored run pauses for a long one, and `result.due` says until when.
         """
@@ -91,7 +92,11 @@ class RunContext(Setup, Generic[Deps]):
         return await waits.wait_for(name, timeout, output)
 
     def changed(self, label: str) -> bool:
-        """False in a run that had passed this point before this call was added to the code, and else True."""
+        """Whether this run should take the code that you added under this `label`.
+
+        It is False in a run that had passed this point before the call was added, and True in any other. So
+        `if context.changed("label"):` lets older runs resume on the old path.
+        """
         scope = self._scope()
         return self._run.loop.call(follows_new_code, scope, label, lambda: has_gone_on(scope))
 

@@ -24,30 +24,36 @@ class ProceedToModel(Protocol):
 
 
 class Hook(Setup):
-    """Override any of the four methods, and pass an instance in `hooks=` to a run, Team, SOP or Role.
+    """Code that checks or changes a run's inputs, model calls, tool calls and answers.
 
-    Raise `Blocked` to stop what a method was given. A resumed run does not call the hooks of a finished
-    call again.
+    Override any of the four methods, and pass an instance in `hooks=` to a run, Team, SOP or Role. Raise
+    `Blocked` to stop what a method was given. A resumed run does not call the hooks of a finished call again.
     """
 
     async def on_input(self, message: Message, context: RunContext) -> Message:
-        """A message from outside, before it is stored."""
+        """Called with a message from outside, before it is stored. Return it, or a message to use in its place."""
         return message
 
     async def on_model(
         self, request: ModelRequest, context: RunContext, proceed: ProceedToModel
     ) -> ModelResponse:
-        """Around a model call. `proceed(request, llm=other)` sends it to another model."""
+        """Called around each model call. Return `await proceed(request)`, or a response of your own.
+
+        `proceed(request, llm=other)` sends the request to another model.
+        """
         return await proceed(request)
 
     async def on_tool(
         self, call: ToolCall, context: RunContext, proceed: Callable[[ToolCall], Awaitable[Any]]
     ) -> Any:
-        """Around a tool call and its permission check. `proceed` gives the tool's value, or raises its error."""
+        """Called around each tool call and its permission check. What it returns is the call's result.
+
+        `await proceed(call)` returns the tool's value, or raises its error.
+        """
         return await proceed(call)
 
     async def on_output(self, message: Message, context: RunContext) -> Message:
-        """A turn's answer, before it is published."""
+        """Called with a turn's answer, before it is published. Return it, or a message to use in its place."""
         return message
 
 

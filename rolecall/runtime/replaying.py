@@ -32,7 +32,7 @@ async def replay(
     deps: Any = None,
     hooks: Sequence[Hook] | None = None,
 ) -> RunResult[Out]:
-    """Run the code again on the recorded results, with no model or tool call and nothing written.
+    """Check today's code against a stored run. It calls no model or tool, and writes nothing.
 
     Returns the recorded result. If the code now does something else, `stop` is `error`, and
     `divergence` says where it first does.

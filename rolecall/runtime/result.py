@@ -22,7 +22,7 @@ from rolecall.runtime.target import Out
 
 @dataclass(frozen=True, slots=True)
 class Thought:
-    """What a model reasoned before it acted, or what the framework did on its own."""
+    """An entry of `RunResult.trace`: what a model reasoned before it acted, or what rolecall did on its own."""
 
     role: str
     text: str
@@ -31,7 +31,7 @@ class Thought:
 
 @dataclass(frozen=True, slots=True)
 class ActionStep:
-    """A tool or Action that a role chose."""
+    """An entry of `RunResult.trace`: a tool or Action that a role chose, with its arguments."""
 
     role: str
     name: str
@@ -41,7 +41,7 @@ class ActionStep:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """What a tool or Action gave, in full. `error` says that `text` describes a failure."""
+    """An entry of `RunResult.trace`: the whole result of a tool or Action. With `error`, `text` is a failure."""
 
     role: str
     name: str
@@ -58,10 +58,7 @@ class Memories(list[tuple[str, list[Any], int]]):
 
 
 class RunResult(Generic[Out]):
-    """The outcome of a run, however it ended. `output` is the answer as a typed value.
-
-    `stop` says why it ended. A paused run has its `Question`s in `pending`, and its `Wait`s in `waits`.
-    """
+    """The outcome of a run, however it ended. `run`, `resume` and `fork` return one, so you need not make it."""
 
     def __init__(
         self,
@@ -75,17 +72,24 @@ class RunResult(Generic[Out]):
     ) -> None:
         self.run_id = run_id
         self.stop = stop
+        """Why the run ended, as a `StopReason`."""
         self.pending = pending or []
+        """The `Question`s that a paused run needs answers to."""
         self.waits = waits or []
+        """A `Wait` for each signal or timer that a paused run waits for."""
         self.output: Out | None = None if reply is None else output_of(reply)
+        """The answer as a typed value, or its text if it has no type. It is None if there is no answer."""
         self.answer: str | None = None if reply is None else reply.content
+        """The answer as text, or None if there is no answer."""
         self.divergence: Diverged | None = None  # set by `replay`
+        """After `replay`, the first place where the code differs from the record. Otherwise it is None."""
         self._reply, self._all_events, self._stage = reply, events, stage
         self._memories = Memories()
         self._secrets: Callable[[], Secrets] = Secrets
 
     @property
     def ok(self) -> bool:
+        """Whether `stop` is `finished`. It is False for a paused run too."""
         return self.stop is StopReason.finished
 
     @property
@@ -123,20 +127,22 @@ class RunResult(Generic[Out]):
 
     @property
     def not_undone(self) -> list[str]:
-        """Those that it has not, since an undo failed or is still waiting."""
+        """The steps that a failed SOP has yet to undo, because an undo failed or is still waiting."""
         return [step for step, is_done in _undos(self.events) if not is_done]
 
     @cached_property
     def usage(self) -> Usage:
+        """The calls, tokens, cost and time of the whole run."""
         events = self._all_events
         return events.usage() if isinstance(events, EventList) else usage_of(events)
 
     def usage_since(self, seq: int) -> Usage:
-        """What the run has used from that event on, such as since a pause."""
+        """What the run has used from the event with this `seq` on, such as since a pause."""
         return usage_of(all_events(self)[seq:])
 
     @cached_property
     def trace(self) -> list[TraceStep]:
+        """What the roles thought and did, in order, as `Thought`, `ActionStep` and `Observation` values."""
         steps: list[TraceStep] = []
         for event in self.events:
             match event.kind:

@@ -77,14 +77,19 @@ async def resume(
     hooks: Sequence[Hook] | None = None,
     budget: Budget | Sequence[Budget] | None = None,
 ) -> RunResult[Out]:
-    """Go on after a crash, a limit, an error or a pause, with a freshly built target.
+    """Continue a stored run after a crash, a limit, an error or a pause. Pass a freshly built target.
 
-    No call that had finished is made again. Limits and usage carry over, and `limits` raises them. A
-    finished run returns its result. Raises `RunTaken` if another process has the run, and `Diverged`,
-    with nothing changed, if the code no longer does what was recorded. With `reworded`, recorded replies
-    and answers stand although their prompts and questions have changed, as one with today's date does.
+    No call that had finished is made again, and a finished run just returns its result. Limits and usage carry
+    over, and `limits` raises the limits. `deps` are never stored, so pass them again.
+
+    `answers` maps a question's id to an `Approve`, a `Refuse` or a `Reply`, or to True, False or a text.
     `signals` gives outside events by name, for the waits that the run is at or has yet to reach. With
-    `stored_definition`, a run of a YAML SOP goes on with the files as they were when it began.
+    `reworded`, recorded replies and answers stand although their prompts and questions have changed, as one
+    with today's date does. With `stored_definition`, a run of a YAML SOP goes on with the files as they were
+    when it began.
+
+    Raises `RunTaken` if another process has the run, and `Diverged`, with nothing changed, if the code no
+    longer does what was recorded.
     """
     options = RunOptions(
         llm=llm,
@@ -192,10 +197,10 @@ async def fork(
     hooks: Sequence[Hook] | None = None,
     budget: Budget | Sequence[Budget] | None = None,
 ) -> RunResult[Out]:
-    """Start a new run that shares the events up to and including seq `at`, and goes its own way from there.
+    """Start a new run from a point in a stored one. It shares the events up to the one whose `seq` is `at`.
 
-    `message` replaces the text of the message at `at`, and `result` the result of the tool call there.
-    Calls after that point are really made, tools included.
+    That event is shared too. If it is a message, `message` replaces its text. If it is a tool call, `result`
+    replaces its result. Calls after that point are really made and paid for, tools included.
     """
     options = RunOptions(
         llm=llm,

@@ -53,19 +53,25 @@ if TYPE_CHECKING:
 async def run(
     target: Runnable[Out], task: str | Message | None = None, **options: Unpack[RunOptions]
 ) -> RunResult[Out]:
-    """Run a Role, Team or SOP on a task.
+    """Run a Role, Team or SOP on a task, and return its `RunResult`.
 
-    `llm` serves every role without a model of its own, and `limits` overrides the target's. `journal`,
-    a SQLite path or a Postgres URL, makes the run durable. Called inside a run, it joins that run,
-    unless it is given a `journal` or `run_id` of its own. The caller's permissions and hooks hold either way.
+    `llm` serves every role without a model of its own, and `limits` overrides the target's. `budget` is a cap
+    that several runs share. `deps` is any object of yours, which tools and hooks read as `context.deps`.
+    `on_event` is called with each `Event`. `on_question` is called with each `Question`, and returns its
+    answer. A question that nobody answers pauses the run.
+
+    `journal`, a SQLite path or a Postgres URL, stores the run, so that `resume` can continue it by its
+    `run_id`. A run that starts inside another joins that one, unless it has a `journal` or `run_id` of its own.
+    The outer run's permissions and hooks hold either way.
 
     With `session`, the run is the next turn of the conversation that the journal has under that id. While a
     turn is paused this raises `SessionPaused`, unless `interrupt` closes that turn.
 
-    `spec`, such as "roles.py:team", is stored with the run. It tells the command line and the viewer how to build
-    the target again, so that they can resume or fork the run without `--target`.
+    `spec`, such as "roles.py:team", is stored with the run. It tells the command line and the viewer how to
+    build the target again, so that they can resume or fork the run without `--target`.
 
-    Raises `RunError` if a role's code raises or the model fails for good.
+    Raises `RunError` if a role's code raises or the model fails for good. Reaching a limit raises nothing, so
+    check the result's `ok` or `stop`.
     """
     return await (join if would_join(options) else start_separate_run)(target, task, options)
 
@@ -73,7 +79,7 @@ async def run(
 def run_sync(
     target: Runnable[Out], task: str | Message | None = None, **options: Unpack[RunOptions]
 ) -> RunResult[Out]:
-    """`run`, for code that is not async."""
+    """Do what `run` does, from code that is not async. Raises `ConfigError` inside a running event loop."""
     if is_in_a_loop():
         raise ConfigError("run_sync would block the event loop that is running here. Use `await run(...)`.")
     if (scope := scope_if_any()) and (would_join(options) or _stored_parent()):

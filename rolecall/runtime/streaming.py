@@ -53,7 +53,12 @@ class EventStream(Generic[Out]):
 async def stream(
     target: Runnable[Out], task: str | Message | None = None, **options: Unpack[RunOptions]
 ) -> AsyncIterator[EventStream[Out]]:
-    """Run a target and yield its events, text deltas among them. Leaving the block early cancels the run."""
+    """Run a target, and give its events as they happen, including each piece of a reply as it is written.
+
+    Write `async with stream(role, task) as events`, and loop over `events` with `async for`. Afterwards,
+    `events.result` is the `RunResult`. Leaving the block early cancels the run. The keywords are those of
+    `run`.
+    """
     send, receive = anyio.create_memory_object_stream[Event](math.inf)
     events = EventStream[Out](receive)
 

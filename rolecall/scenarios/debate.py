@@ -79,7 +79,7 @@ def _debate(history: list[Message]) -> list[Message]:
 def make_team(
     sides: Sequence[str] | Mapping[str, str] = (), rounds: int = 2, language: Literal["en", "zh"] = "en"
 ) -> Team:
-    """A debate on the motion that it is run on. The result's `output` is a `Verdict`.
+    """Make a team that debates the motion that it is run on. The result's `output` is a `Verdict`.
 
     `sides` are names, or a dict of names and positions. Each speaks `rounds` times, in this order.
     """

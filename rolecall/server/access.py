@@ -22,7 +22,10 @@ LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 @dataclass(frozen=True)
 class Caller:
-    """What an `auth=` function gives. Runs and conversations belong to the `id`, and its runs get the `deps`."""
+    """Who sent a request, as an `auth=` function returns it.
+
+    Runs and conversations belong to the `id`, and this caller's runs get the `deps`.
+    """
 
     id: str
     deps: Any = None

@@ -36,12 +36,15 @@ def app(
     max_body: int = MAX_BODY,
     max_queue: int = 1000,
 ) -> FastAPI:
-    """An ASGI application over a `Runner` or the workers' `Client`. Its lifespan opens that, unless it is open.
+    """Make an ASGI application that serves the runs of a `Runner` or of the workers' `Client`.
 
-    It answers only on loopback, unless it has a `key`, or an `auth` function that gives each request's `Caller`.
-    Clients get answers and public messages, and with `show` also "tools", "errors" or "everything". `names` are
-    the targets to offer. `hosts` are further names that it answers under, and `origins` those whose pages may
-    call it. `max_queue` bounds the runs that wait for workers; a Runner has its own.
+    It opens `runs` at start-up, unless that is open already. It answers only on loopback, unless it has a
+    `key`, or an `auth` function that gives each request's `Caller`. `hosts` are further host names that it
+    answers under, and `origins` are the sites whose pages may call it.
+
+    `names` are the targets to offer. Clients get answers and public messages, and with `show` also "tools",
+    "errors" or "everything". `max_body` is the largest request, in bytes. `max_queue` bounds the runs that wait
+    for workers. A Runner has its own such bound.
     """
     if not isinstance(runs, Runs):
         raise ConfigError(f"app() takes a Runner or the workers' Client, not {type(runs).__name__}.")

@@ -25,10 +25,14 @@ S = TypeVar("S", bound=SOPDefinition)
 
 
 class SOP(SOPDefinition):
-    """Steps that start as soon as what they need exists. Run it, or make it a role's `mode`.
+    """A standard operating procedure: a workflow whose steps each start as soon as those that they need are done.
 
-    `roles` takes Roles, or a dict from names to Roles or to their keywords; a role given as keywords is
-    made afresh for each run. `tools` are for steps to name. Raises `ConfigError` with every fault.
+    Run it, or make it a role's `mode`. `result` is its answer, such as "${draft}", and defaults to the result
+    of the last step that has one. `roles` takes Roles, or a dict from names to Roles or to their keywords. A
+    role given as keywords is made afresh for each run. Steps can use the `tools` by name, and `max_concurrency`
+    steps run at once.
+
+    Raises a `ConfigError` that lists every fault in the steps.
     """
 
     @classmethod
@@ -51,6 +55,7 @@ class SOP(SOPDefinition):
         return sop
 
     def to_yaml(self) -> str:
+        """Return the YAML text that `save` would write."""
         from rolecall.sops.saving import to_yaml
 
         return to_yaml(self)
@@ -65,18 +70,20 @@ class SOP(SOPDefinition):
 
     @classmethod
     def from_plan(cls, plan: Plan | RunResult, *, name: str = "plan", tools: Iterable[Any] = ()) -> SOP:
-        """The steps of a plan, or of a run's last plan, to run again with no planner."""
+        """Make an SOP from a plan, or from a run's last plan, to run its steps again with no planner."""
         from rolecall.sops.saving import from_plan
 
         steps, result, roles = from_plan(plan, list(tools))
         return SOP(name, steps, result, roles=roles)
 
     def to_mermaid(self) -> str:
+        """Return a diagram of its steps, as Mermaid text."""
         from rolecall.sops.diagrams import sop_diagram
 
         return sop_diagram(self)
 
     async def run(self, task: str | Message = "", **options: Unpack[RunOptions]) -> RunResult:
+        """Run the steps, with the task as `${input}`. The keywords are those of `run`."""
         return await run(self, task, **options)
 
     def clone(self) -> Self:

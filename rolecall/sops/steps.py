@@ -87,10 +87,12 @@ class Repeat(_Strict):
 
     back_to: Id | None = None
     until: Expression | None = None
+    """The condition that ends the loop."""
     max: int = Field(ge=1)
     on_max: Literal["continue", "fail"] = Field(
         default="continue", description="What a loop that runs out does."
     )
+    """Whether the SOP goes on or the step fails, if `until` is still false after `max` passes."""
 
 
 class Step(_Strict):

@@ -29,10 +29,10 @@ Text = str | re.Pattern[str]
 def assert_tools_called(
     result: RunResult, *calls: Any, role: Any = None, ordered: bool = True, others: bool = False
 ) -> None:
-    """These tools ran, in this order, and no others. A call that was denied or invalid did not run.
+    """Assert that these tools ran, in this order, and no others. A denied or invalid call did not run.
 
-    Each is a tool, its name, or `call(tool, **args)`, which also checks the arguments that it names.
-    `role` keeps to one role's calls, and `others=True` allows further calls among them.
+    Each is a tool, its name, or `call(tool, **args)`, which also checks the arguments that it names. `role`
+    looks only at one role's calls. `ordered=False` allows any order, and `others=True` allows further calls.
     """
     __tracebackhide__ = True
     name = _known(result, role)
@@ -58,9 +58,10 @@ def assert_message_sent(
     cause_by: Any = None,
     times: int | None = None,
 ) -> Message | None:
-    """A message that fits all that is given was sent, or exactly `times` were. Returns the first.
+    """Assert that a message which fits all the given conditions was sent, and return the first such message.
 
-    `send_to` fits a message that reached each of those roles, whether addressed to them or not.
+    `containing` is a text or a compiled pattern. `send_to` fits a message that reached each of those roles,
+    whether addressed to them or not. With `times`, exactly that many must fit.
     """
     __tracebackhide__ = True
     sender, causes = _known(result, sent_from, ""), set(watched_names(cause_by))
@@ -85,7 +86,7 @@ def assert_message_sent(
 
 
 def assert_stopped(result: RunResult, reason: StopReason | str, *, role: Any = None) -> None:
-    """The run stopped for this reason. With `role`, that role was first cut short for it."""
+    """Assert that the run stopped for this reason. With `role`, check that role's entry in `result.stops`."""
     __tracebackhide__ = True
     name, reasons = _known(result, role), [each.value for each in StopReason]
     if reason not in reasons:
@@ -100,7 +101,7 @@ def assert_stopped(result: RunResult, reason: StopReason | str, *, role: Any = N
 
 
 def assert_never_saw(result: RunResult, role: Any, text: Text) -> None:
-    """The text, or pattern, was in none of the role's prompts, messages, tool results or memories."""
+    """Assert that a text or pattern was in none of the role's prompts, messages, tool results or memories."""
     __tracebackhide__ = True
     name, pattern = str(_known(result, name_of(role))), _pattern(text)
     if pattern.search(""):

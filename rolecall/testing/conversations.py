@@ -16,9 +16,11 @@ Stop = Literal["satisfied", "gave_up", "max_turns", "paused", "cut_short"]
 
 @dataclass(frozen=True)
 class Conversation:
-    """`messages` has two for each of the `turns`: the user's, and the answer, which is empty if none came.
+    """What `simulate` returns: a simulated user's conversation with the target.
 
-    `reason` explains `stop`. `usage` is the target's, and `user_usage` the simulated user's.
+    `stop` is "satisfied", "gave_up", "max_turns", "paused" or "cut_short", and `reason` explains it. `messages`
+    has two for each of the `turns`: the user's, and the answer, which is empty if none came. `usage` is the
+    target's, and `user_usage` the simulated user's.
     """
 
     stop: Stop

@@ -29,7 +29,7 @@ Work = str | RunResult | Conversation
 
 @dataclass(frozen=True)
 class Verdict:
-    """A model-judged `score` from 0 to 1. `usage` is the judge's own."""
+    """What a `Judge` decided: a model-judged `score` from 0 to 1, and its `reason`. `usage` is the judge's own."""
 
     score: float
     reason: str
@@ -64,7 +64,10 @@ class Judge:
 async def assert_judged(
     work: Work, judge: Judge | str, *, at_least: float = 0.7, task: str = "", reference: str = ""
 ) -> Verdict:
-    """The judge, or one with this rubric, gives the work `at_least` this score. Returns its verdict."""
+    """Assert that a model gives the work a score of `at_least`, from 0 to 1, and return its verdict.
+
+    `judge` is a `Judge`, or the rubric for one. The other arguments are those of `Judge.score`.
+    """
     __tracebackhide__ = True
     if isinstance(at_least, bool) or not isinstance(at_least, int | float) or not 0 <= at_least <= 1:
         raise ConfigError(f"at_least= takes a number from 0 to 1, and got {at_least!r}.")

@@ -31,9 +31,11 @@ class MovableClock:
 
 @contextmanager
 def time_travel(*, skip_waits: bool = False) -> Iterator[MovableClock]:
-    """A clock for the whole process, which is put back at the end of the block.
+    """Give a test a clock that it can move forward, with `advance(days=2)` or `advance_to(result.due)`.
 
-    With `skip_waits`, each sleep passes at once, and so does a deadline whose signal or answer is not there.
+    It moves rolecall's timers, deadlines and `context.now()` in the whole process, and is put back at the end
+    of the block. With `skip_waits`, each sleep passes at once, and so does a deadline whose signal or answer is
+    not there.
     """
     ahead, skips_waits = clock.ahead, clock.skips_waits
     clock.skips_waits = skip_waits

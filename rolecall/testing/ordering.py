@@ -45,11 +45,12 @@ async def explore(
     seeds: int | Iterable[int] = 100,
     **options: Unpack[RunOptions],
 ) -> None:
-    """Run a fresh team for each seed, and raise `OrderingBug` for the first that fails or breaks `check`.
+    """Look for bugs that depend on the order in which concurrent roles finish, by running a team in many orders.
 
-    `seeds` is how many, or which. `check(result)` or `check(result, team)` asserts or returns False. It
-    and `make_team` may be async. Scripts are rewound for each seed, and `llm=` may be a function that
-    makes one. The other keywords are those of `run`.
+    Each seed gets a fresh team from `make_team`. Raises `OrderingBug` for the first whose run fails or breaks
+    `check`. `seeds` is how many, or which. `check(result)` or `check(result, team)` asserts or returns False.
+    It and `make_team` may be async. Scripts are rewound for each seed, and `llm=` may be a function that makes
+    one. The other keywords are those of `run`.
     """
     __tracebackhide__ = True
     chosen = list(range(seeds) if isinstance(seeds, int) else seeds)

@@ -35,12 +35,12 @@ class ScriptError(RolecallError, AssertionError):
 
 
 def call(tool: Any, /, **args: Any) -> ToolCall:
-    """A native tool call, as a scripted reply."""
+    """Make a tool call, as a reply in a script or as an expected call for `assert_tools_called`."""
     return ToolCall(getattr(tool, "__name__", None) or name_of(tool), args)
 
 
 class ScriptedLLM(LLM):
-    """Replies from a script: a list, or a dict of lists by role name (`"*"` for any other role).
+    """A model for tests that replies from a script: a list, or a dict of lists by role name (`"*"` for any other).
 
     A reply is a string, a `call(...)`, a list of calls, a dict or pydantic model (sent as JSON), a
     `ModelResponse`, an exception to raise, or a function of the request that returns one of these.

@@ -69,7 +69,9 @@ class ServerRequest(ModelRequest):
 
 
 class FakeServer:
-    """Serves a script, written as for `ScriptedLLM`, inside a `with` or `async with` block.
+    """A local HTTP model server for tests, which replies from a script written as for `ScriptedLLM`.
+
+    It serves inside a `with` or `async with` block.
 
     `latency` is the seconds before each reply. `faults` is the share of requests that fail, drawn
     from `seed`, or a dict of shares by kind of `Fault`. A fault uses up no reply. The server has a

@@ -24,7 +24,7 @@ _ENDING = re.compile(rf"^{_MARK}[:：]?|{_MARK}[.。]?\Z", re.IGNORECASE | re.MU
 
 @dataclass(frozen=True)
 class SimulatedUser:
-    """Who talks to the target in `simulate`. It keeps no state, so one can serve many conversations.
+    """A person, played by a model, who talks to the target in `simulate`. One can serve many conversations.
 
     `goal` says what the person wants and knows, and `persona` how they behave. Without `llm`, it uses the
     model given to `simulate`. `name` is its role in scripts and recordings.

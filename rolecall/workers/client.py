@@ -22,9 +22,11 @@ _WAIT_FOR_WORKER = 10.0  # seconds, as one may just be starting
 
 
 class Client(Runs, anyio.AsyncContextManagerMixin):
-    """Use it in `async with`. Any client on the same journal can follow, answer or cancel any run.
+    """Submits runs to `Worker`s through Temporal, and follows them. Use it in `async with`.
 
-    `takeover` is the seconds of a worker's silence after which the runs submitted here go to another.
+    Any client on the same journal can follow, answer or cancel any run. `address` and `namespace` are
+    Temporal's, and `queue` must be the workers' own. If a worker is silent for `takeover` seconds, the runs
+    submitted here go to another.
     """
 
     def __init__(

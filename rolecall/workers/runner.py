@@ -32,11 +32,12 @@ from rolecall.workers.targets import Targets, check_capacity
 
 
 class Runner(Runs, anyio.AsyncContextManagerMixin):
-    """Carries runs in this process, inside `async with`. It has the methods of the workers' `Client`.
+    """Carries out submitted runs in this process, with no Temporal server. Use it in `async with`.
 
-    On entering it takes up the runs that an earlier Runner left, and it wakes those whose time has come.
-    `concurrency` runs work at once, and `max_queue` more may wait. On leaving, calls under way get `grace`
-    seconds to finish. The other keywords are those of a `Worker`.
+    It has the methods of the workers' `Client`. On entering, it takes up the runs that an earlier Runner left,
+    and it wakes paused runs when their time comes. `concurrency` runs work at once, and `max_queue` more may
+    wait. On leaving, calls under way get `grace` seconds to finish. `targets` and the other keywords are those
+    of a `Worker`.
     """
 
     def __init__(
@@ -69,11 +70,12 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
 
     @property
     def names(self) -> list[str]:
+        """The names of its targets."""
         return list(self._targets.names)
 
     @property
     def grace(self) -> float:
-        """The seconds that calls under way get to finish, once it has begun to leave."""
+        """The seconds that calls under way get to finish when it shuts down."""
         return self._grace
 
     @property
@@ -100,7 +102,7 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
             self._store = self._dispatcher = None
 
     def stop(self) -> None:
-        """Begin to leave. Calls under way finish, and whoever follows a run that they end still gets its result."""
+        """Begin to shut down. Calls under way finish, and if they end a run, whoever follows it gets its result."""
         if self._dispatcher and self.is_open:
             self._dispatcher.leave()
             self._feeds.wake_all()
@@ -125,7 +127,11 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
         caller: str | None = None,
         deps: Any = None,
     ) -> str:
-        """As the `Client`'s, and `deps` are this run's own. Raises `QueueFull` if too many runs wait."""
+        """Queue a run of the target `name`, and return its id, as `Client.submit` does.
+
+        `deps` are for this run alone. Raises `NotServed` for an unknown name, and `QueueFull` if too many runs
+        wait.
+        """
         submission = self._submission(name, task, run_id, limits, session, interrupt, history, caller)
         if deps is not None:
             submission.meta["own_deps"] = True
@@ -178,7 +184,10 @@ class Runner(Runs, anyio.AsyncContextManagerMixin):
             return await last_of(self._follow(run_id, paused, follower.wait))
 
     async def events(self, run_id: str, start: int = 0, *, paused: bool = False) -> AsyncGenerator[Event]:
-        """As the `Client`'s, and with the replies as they are written. One that is under way comes from its start."""
+        """Yield the run's events as `Client.events` does, and also each reply's pieces as they are written.
+
+        A reply that is already under way is given from its start.
+        """
         codec = Codec()
         with self._feeds.following(run_id, wants_events=True) as follower:
             async with aclosing(self._follow(run_id, paused, follower.wait)) as states:

@@ -56,7 +56,7 @@ class Submission:
 
 
 class Runs(ABC):
-    """Code that is written against these methods works on a `Runner` and on the workers' `Client`.
+    """The methods that `Runner` and the workers' `Client` share. Code written against them works on both.
 
     Use it in annotations and with `isinstance`. It is not for subclassing.
     """
@@ -66,7 +66,7 @@ class Runs(ABC):
 
     @property
     def journal(self) -> Journal:
-        """As it was given, for functions such as `read_session`. A URL may hold a password."""
+        """The journal's path or URL as it was given, for functions such as `read_session`. It may hold a password."""
         return self._journal
 
     @property
@@ -259,7 +259,10 @@ class Runs(ABC):
         """A run has work to do, and nobody has taken it up for a while."""
 
     async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
-        """Answer a question that the run has asked, whether or not it has paused yet."""
+        """Answer a question that the run has asked, whether or not it has paused yet.
+
+        Raises `AnswerTaken` if it has a different answer already, and `TooLate` if its deadline has passed.
+        """
         info = await self.info(run_id)
         if info.status == "cancelled":
             raise ConfigError(f"Run {run_id} was cancelled. To go on, use resume(answers=...).")

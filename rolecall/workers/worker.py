@@ -91,7 +91,10 @@ class Worker(anyio.AsyncContextManagerMixin):
         self._loop_alive_at = 0.0
 
     async def serve(self) -> None:
-        """Work until SIGTERM or SIGINT, and then hand over. A second signal ends the grace period."""
+        """Work until SIGTERM or SIGINT, and then leave the unfinished runs to other workers.
+
+        Calls under way get `grace` seconds to finish, and a second signal ends that wait.
+        """
         if sys.platform == "win32":  # it has Ctrl-C only, which cancels
             async with self:
                 await anyio.sleep_forever()

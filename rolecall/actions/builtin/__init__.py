@@ -64,6 +64,7 @@ NAMES = (
     "files",
     "documents",
 )
+"""The names that `by_name` takes."""
 
 # No module has the name of an export: importing it would replace that export.
 _EXPORTS = {
@@ -96,7 +97,10 @@ if not TYPE_CHECKING:  # A type checker that saw it would accept any misspelt na
 
 
 def by_name(spec: str, base: Path | None = None) -> list[Tool]:
-    """The tools that `calculate`, `files:./work` or `files(./work)` names. Paths are relative to `base`."""
+    """Return the built-in tools for a text such as `calculate`, `files:./work` or `files(./work)`.
+
+    Paths are relative to `base`. Raises `ConfigError` for an unknown name, or if a path is needed and missing.
+    """
     match = re.fullmatch(r"(\w+)\s*(?:[:：](.*)|\((.*)\))?", spec.strip(), re.DOTALL)
     if not match or match[1] not in NAMES:
         name = re.split(r"[:：(\s]", spec.strip())[0]

@@ -126,9 +126,10 @@ def _closed(workspace: Path) -> Iterator[Path]:
 
 
 def open_journals(names: Sequence[str]) -> set[str]:
-    """Of the names in one folder, those that belong to a journal in which a process has runs.
+    """Given the file names in one folder, return those of the journals that a process is using.
 
-    They are told by the owner's lock file. To open and close a journal would drop SQLite's locks on it.
+    Do not open these files: closing one would drop SQLite's locks on it. They are recognised by the name of the
+    lock file beside them.
     """
     found: set[str] = set()
     for name in names:

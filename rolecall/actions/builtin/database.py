@@ -33,7 +33,10 @@ def sql(
     max_chars: int = 20_000,
     timeout: float = 10,
 ) -> list[Tool]:
-    """`sql_schema` and `sql_query` on a SQLite file, which they cannot change."""
+    """Make the tools `sql_schema` and `sql_query`, which read a SQLite file and cannot change it.
+
+    Raises `ConfigError` if the file is missing or is not a database.
+    """
     path = Path(database).expanduser().resolve()
     if not path.is_file():
         raise ConfigError(f"There is no database at {path}. Give the path of a SQLite file.")

@@ -10,9 +10,9 @@ def clip(text: str, limit: int) -> str:
 
 
 def page(text: str, offset: int, limit: int) -> str:
-    """For a tool with an `offset` parameter: `limit` characters from there, and how to get the next ones.
+    """Return `limit` characters of a text from `offset`, with a note that tells a model how to get the rest.
 
-    Raises `ToolError` if the offset is outside the text.
+    It is for a tool that has an `offset` parameter. Raises `ToolError` if the offset is outside the text.
     """
     if offset < 0 or (offset and offset >= len(text)):
         raise ToolError(f"offset {offset} is outside the text, which has {len(text)} characters.")

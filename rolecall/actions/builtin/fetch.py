@@ -52,7 +52,11 @@ def make_fetch_url(
     max_chars: int = 12_000,
     timeout: float = 20,
 ) -> Tool:
-    """A `fetch_url` tool. `allow_private` is True, or the hosts and networks to allow though not public."""
+    """Make a `fetch_url` tool, which reads a web page as text.
+
+    It refuses addresses that are not public. `allow_private` lists the hosts and networks to allow even so, or
+    is True for all. It downloads up to `max_bytes` of a page, and returns `max_chars` characters at a time.
+    """
 
     @tool(idempotent=True, retries=1)
     async def fetch_url(url: str, offset: int = 0) -> str:
@@ -183,3 +187,4 @@ def _codec(label: str) -> str | None:
 
 
 fetch_url = make_fetch_url()
+"""A tool that reads a public web page as text."""

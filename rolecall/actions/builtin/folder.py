@@ -32,9 +32,11 @@ def files(
     max_results: int = 200,
     encoding: str | None = None,
 ) -> list[Tool]:
-    """`read_file`, `write_file`, `edit_file`, `list_files` and `search_files`, confined to `root`.
+    """Make the tools `read_file`, `write_file`, `edit_file`, `list_files` and `search_files`, confined to `root`.
 
-    `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
+    `read_only` leaves out the two that write. `max_chars` bounds one read, and `max_results` one listing or
+    search. `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
+    Raises `ConfigError` if `root` is not a folder.
     """
     expected = expected_encodings(encoding)
     top = Path(root).expanduser().resolve()

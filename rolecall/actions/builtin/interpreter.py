@@ -53,9 +53,10 @@ def make_python(
     max_output_bytes: int = 20_000,
     max_processes: int = 128,
 ) -> Tool:
-    """A `python` tool. Files stay in `workspace`.
+    """Make a `python` tool, which runs a program in a sandbox. With no sandbox, each call needs a person's approval.
 
-    Without one, it works in the folder of any `files` tools that it is given with, or else in an empty one.
+    The program's files stay in `workspace`. Without one, it works in the folder of any `files` tools that it is
+    given with, or else in an empty one.
     """
     kept = None if workspace is None else Path(workspace).expanduser().resolve()
     if kept and kept.exists() and not kept.is_dir():
@@ -131,3 +132,4 @@ def _description(place: Workspace) -> str:
 
 
 python = make_python()
+"""A tool that runs a Python program in a sandbox, or with a person's approval where there is none."""

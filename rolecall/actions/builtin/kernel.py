@@ -61,7 +61,9 @@ class CellResult(BaseModel):
 
 
 class Kernel:
-    """Use it with `async with`, or call `start` and `close`. It runs one cell at a time.
+    """A Jupyter kernel in a sandbox. It runs one cell at a time, and keeps its variables between cells.
+
+    Use it with `async with`, or call `start` and `close`. It needs the `analyst` extra.
 
     It can change only `workspace`, which it sees at `seen_at`. Each of the `inputs` is a folder that appears
     there under that name, read-only. The other keywords are those of `run_sandboxed`.
@@ -102,7 +104,7 @@ class Kernel:
         return self._process is not None and self._process.poll() is None
 
     async def start(self) -> None:
-        """Raises ConfigError if there is no sandbox and one is required, or if the kernel does not come up."""
+        """Start the kernel. Raises `ConfigError` if it does not come up, or if a required sandbox is missing."""
         if not self._workspace.is_dir():
             raise ConfigError(f"The workspace {self._workspace} is not a folder.")
         problem = await anyio.to_thread.run_sync(sandbox_problem)

@@ -91,7 +91,10 @@ class _Forecast(BaseModel):
 def make_weather(
     *, base_url: str | None = None, geocoding_url: str | None = None, timeout: float = 15
 ) -> Tool:
-    """A `weather` tool. A `base_url` serves place names too, unless there is a `geocoding_url`."""
+    """Make a `weather` tool, which asks Open-Meteo.
+
+    `base_url` is a server of your own. Place names are looked up there too, unless there is a `geocoding_url`.
+    """
 
     @tool(idempotent=True, retries=RETRIES)
     async def weather(location: str, days: int = 3) -> dict[str, Any]:
@@ -158,3 +161,4 @@ def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
 
 
 weather = make_weather()
+"""A tool that gives a place's weather and forecast, from Open-Meteo."""

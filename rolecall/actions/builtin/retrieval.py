@@ -15,7 +15,7 @@ from rolecall.errors import ConfigError, ToolError
 
 
 def documents(path: str | Path, *, max_results: int = 5, encoding: str | None = None) -> list[Tool]:
-    """`search_documents` over a folder of text and Markdown, one such file, or a JSON Lines corpus.
+    """Make the tool `search_documents`, for a folder of text and Markdown, one such file, or a JSON Lines corpus.
 
     `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.
     """

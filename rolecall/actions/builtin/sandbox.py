@@ -33,7 +33,10 @@ _FLOOD_BYTES = 64 * 2**20
 
 @dataclass(frozen=True)
 class SandboxResult:
-    """`output` is stdout and stderr together. `exit_code` is not 0 if a cap stopped the program."""
+    """How a program of `run_sandboxed` ended.
+
+    `output` is stdout and stderr together. `exit_code` is not 0 if a limit stopped the program.
+    """
 
     exit_code: int
     output: str

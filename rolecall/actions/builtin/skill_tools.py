@@ -23,7 +23,9 @@ _CATALOGUE = (
 def skills(
     folder: str | Path, *more: str | Path, max_chars: int = 16_000, encoding: str | None = None
 ) -> list[Tool]:
-    """`load_skill` and `read_skill_file`, for the skills in or under these folders.
+    """Make the tools `load_skill` and `read_skill_file`, for the skills in or under these folders.
+
+    A skill is a folder with a SKILL.md file. Raises `ConfigError` if there is none.
 
     Of two skills with one name, the first is used. A skill that cannot be read is left out, with a warning.
     `encoding` is that of the files that are not Unicode. Without it, it is guessed for each file.

@@ -41,7 +41,7 @@ def make_web_search(
     max_chars: int = 1000,
     timeout: float = 20,
 ) -> Tool:
-    """A `web_search` tool. An `api_key` implies Tavily, and a `base_url` alone SearXNG."""
+    """Make a `web_search` tool. Without a `provider`, an `api_key` implies Tavily, and a `base_url` alone SearXNG."""
     if provider not in ("searxng", "tavily", None):
         raise ConfigError(f'The provider must be "searxng" or "tavily", not "{provider}".')
 
@@ -95,3 +95,4 @@ def _endpoint(base: str) -> str:
 
 
 web_search = make_web_search()
+"""A tool that searches the web. It needs SEARXNG_URL or TAVILY_API_KEY to be set."""

@@ -46,9 +46,10 @@ def make_search_wiki(
     max_chars: int = 1500,
     timeout: float = 15,
 ) -> Tool:
-    """A `search_wiki` tool. `base_url` is a wiki's api.php, and may contain `{language}`.
+    """Make a `search_wiki` tool, which searches Wikipedia or another MediaWiki.
 
-    `contact` is your email address or web page. Wikimedia allows few requests without one.
+    `base_url` is the wiki's api.php, and may contain `{language}`. `contact` is your email address or web page.
+    Wikimedia allows few requests without one.
     """
     _checked_contact(contact)
     if language and not _LANGUAGE.fullmatch(language.lower()):
@@ -108,3 +109,4 @@ def _checked_contact(contact: str | None) -> str:
 
 
 search_wiki = make_search_wiki()
+"""A tool that searches Wikipedia, and returns the openings of the best articles."""

@@ -33,9 +33,11 @@ def mcp_servers(
     timeout: float | None = 120,
     start_timeout: float | None = 60,
 ) -> list[MCPServer]:
-    """The enabled servers in a file, or those in `names`.
+    """Read an `mcpServers` JSON file, and return its enabled servers, or only those in `names`.
 
-    Each tool's name starts with its server's, as in `files_read`, so that two servers cannot clash.
+    With `prefix`, each tool's name starts with its server's, as in `files_read`, so that two servers cannot
+    clash. The other keywords are those of `MCPServer`. Raises `ConfigError` for a faulty file or an unknown
+    name.
     """
     file = Path(path).expanduser().absolute()
     entries = _entries(file)

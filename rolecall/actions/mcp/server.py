@@ -29,12 +29,16 @@ Word = str | os.PathLike[str]
 
 
 class MCPServer(ToolSource):
-    """An MCP server, by its command (stdio) or its URL (streamable HTTP, or the older SSE with `sse`).
+    """The tools of an MCP server, for `tools=[...]`. Give its command (stdio) or its URL (streamable HTTP).
 
-    Each run connects at first need and disconnects at its end. Inside `async with server:`, all runs share
-    one connection, and so the server's state. `only`, `exclude` and a list in `approval` name tools as the
-    server does, before `prefix` is added. `timeout` is the seconds for one call. `sequential` keeps a reply's
-    calls in order. By default that is so if the server marks one of the tools as not read-only.
+    `args`, `env` and `cwd` are for a command. `headers` is for a URL, and so is `sse`, which selects the older
+    SSE transport. Each run connects at first need and disconnects at its end. Inside `async with server:`, all
+    runs share one connection, and so the server's state.
+
+    `only` and `exclude` choose among its tools, and `approval` makes all or some of them ask a person first.
+    These name tools as the server does, before `prefix` is added. `timeout` is the seconds for one call, and
+    `start_timeout` for connecting. `sequential` keeps a reply's calls in order. By default that is so if the
+    server marks one of the tools as not read-only.
     """
 
     def __init__(

@@ -107,14 +107,19 @@ def _without_stop_piece(content: str, stops: Sequence[str]) -> str:
 class OpenAIChat(Client):
     """A model on any OpenAI-compatible server, through chat completions.
 
-    `model`, `base_url` and `api_key` default to the environment and then `.env`, read at first use.
-    `api_key` may be a function, plain or async, which is called before each request.
-    `timeout` is the longest wait, in seconds, for a reply or for the next piece of a stream.
-    `fallback` takes models of the same server by name, or other `LLM`s. `prices` is US dollars for
-    a million input and output tokens, and optionally for cache reads and cache writes.
-    `stream=None` streams when somebody listens.
-    `http_client` is passed to the SDK in place of our own connections, and is never closed here.
-    With `as_written`, neighbouring messages of one role are not merged, and none is added at the end.
+    `model`, `base_url` and `api_key` default to the environment and then `.env`, read at first use. `api_key`
+    may be a function, plain or async, which is called before each request.
+
+    `timeout` is the longest wait, in seconds, for a reply or for the next piece of a stream. A temporary fault
+    is retried `max_retries` times, the first after up to `backoff` seconds. `fallback` lists what to ask if the
+    model still fails: models of the same server by name, or other `LLM`s. `max_concurrency` bounds the requests
+    at once.
+
+    `prices` is US dollars for a million input and output tokens, and optionally for cache reads and cache
+    writes. `max_tokens` caps each reply, and `context_window` is the model's window in tokens. `stream=None`
+    streams when somebody listens. `extra_body` and `headers` are added to every request. `http_client` is
+    passed to the SDK in place of rolecall's own connections, and is never closed here. With `as_written`,
+    neighbouring messages of one role are not merged, and none is added at the end.
     """
 
     _wire = ChatFormat()

@@ -56,7 +56,7 @@ _NEXT_TAG = (
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """The text of the `<think>` blocks, and the rest, both stripped.
+    """Split a model's reply into the text of its `<think>` blocks and the rest. Both come back stripped.
 
     A block that never closes runs to the end. A closing tag alone ends a block that the chat template opened.
     """

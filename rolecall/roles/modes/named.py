@@ -21,7 +21,7 @@ _PLANNING = "rolecall.roles.modes.planning.mode:PlanExecute"
 
 
 class RoleReactMode(StrEnum):
-    """The modes that have a name."""
+    """The modes that `Role(mode=...)` takes by name. A member and its text mean the same."""
 
     REACT = "react"
     BY_ORDER = "by_order"

@@ -13,14 +13,17 @@ from rolecall.messages import Message
 
 
 class Policy(ABC):
-    """One turn's decisions."""
+    """Decides what a role does next, during one turn. Subclass it, and return an instance from `Mode.policy`."""
 
     @abstractmethod
     async def next(self) -> Action | None:
-        """The next todo. A `FinalAnswer` ends the turn with its answer, and None with the last result."""
+        """Return the next Action to run, or end the turn.
+
+        A `FinalAnswer` ends it with that answer, and None ends it with the last Action's result.
+        """
 
     def acted(self, todo: Action, message: Message | None) -> None:  # noqa: B027
-        """Learn what `_act` made of a todo, which an overridden `_think` may have chosen."""
+        """Called after each Action, with its result. An overridden `_think` may have chosen that Action."""
 
     def may_act(self, actions_run: int) -> bool:
         """Whether the turn goes on after so many Actions."""

@@ -34,7 +34,7 @@ class Mode(Protocol):
 
 
 class Turn:
-    """A role's turn: its news, conversation, tools and model.
+    """What a `Policy` works with: the role's new messages, conversation, tools and model during one turn.
 
     Every call made through it is recorded, so a policy resumes after a crash with no code of its own.
     """
@@ -75,7 +75,7 @@ class Turn:
         return await toolset_of(self.role, with_actions=with_actions)
 
     async def system_prompt(self) -> str:
-        """The role's own and what its team tells it, before a mode adds its instructions."""
+        """The role's system prompt and what its team tells it, without the instructions that a mode adds."""
         prompt = self.role.system_prompt
         if callable(prompt):
             prompt = await computed_prompt(current_scope(), prompt)
@@ -115,7 +115,7 @@ class Turn:
         return messages
 
     async def recall(self) -> None:
-        """Put what long-term memory has on the news into the conversation, ahead of the news."""
+        """Add the long-term memories that match `news` to the conversation, ahead of those messages."""
         role, state = self.role, self._state
         if role.long_term and self.news and not state.has_recalled:
             from rolecall.memory.long_term import notes_for  # it imports the databases, which is slow
@@ -149,7 +149,7 @@ class Turn:
         return reply
 
     async def ask_person(self, kind: QuestionKind, text: str, args: dict[str, Any] | None = None) -> Answer:
-        """If nobody can answer now, the run pauses."""
+        """Put a `Question` to a person, and return the answer. If nobody can answer now, the run pauses."""
         return await ask_person(kind, text, args=args)
 
     def note(self, kind: EventKind, /, **data: Any) -> None:

@@ -44,7 +44,10 @@ async def read_session(session: str, *, journal: Journal) -> list[Message]:
 
 
 async def delete_session(session: str, *, journal: Journal) -> bool:
-    """Delete a session with all its text. False if there is none. Raises `RunTaken` during one of its turns."""
+    """Delete a session with all its text, and return whether there was one.
+
+    Raises `RunTaken` while one of its turns is running.
+    """
     return await _in_store(journal, lambda store: delete(store, checked_session(session)), False)
 
 

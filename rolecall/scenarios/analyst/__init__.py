@@ -17,5 +17,5 @@ def make_team(
     language: Literal["en", "zh"] = "en",
     **options: Any,
 ) -> Team:
-    """Answers the question that it is run on. The result's `output` is a `Report`. `options` go to `Analyst`."""
+    """Make a team of one `Analyst`, which gets these arguments. Run it on a question, and `output` is a `Report`."""
     return Team([Analyst(data=data, folder=folder, language=language, **options)], name="analyst")

@@ -21,10 +21,11 @@ from rolecall.scenarios.analyst.workbench import Workbench, current_workbench
 
 
 class Analyst(Role[Report]):
-    """Answers questions about `data`, which is a file, a folder or a list of them, or nothing.
+    """A role that answers questions by running code on `data`: a file, a folder, a list of them, or nothing.
 
-    Each answer gets a new folder inside `folder`, and its message holds a `Report`. Variables last from
-    turn to turn. `timeout` is in seconds for each cell. `tools` are offered beside its own.
+    Each answer gets a new folder inside `folder`, and its message holds a `Report`. Variables last from turn to
+    turn. `timeout` is in seconds for each cell. With `show_figures`, the model is sent the figures that it
+    draws. `tools` are offered beside its own.
     """
 
     name: str = "Analyst"

@@ -35,7 +35,7 @@ def make_team(
     *,
     roles: Iterable[Role] = (),
 ) -> SOP:
-    """Builds what it is run on, in `folder`. The result's `output` is a `Report`.
+    """Make the company. Run it on a request, which it builds in `folder`. The result's `output` is a `Report`.
 
     If the company made `folder` before, or it is in a git repository, the task is a change request. Any
     other folder must be empty or missing. Failing tests go back to the engineer at most `repairs` times.

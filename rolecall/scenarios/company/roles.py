@@ -9,7 +9,7 @@ from rolecall.scenarios.company.staff import Coder, Reader
 
 
 class ProductManager(Reader):
-    """Answers a request with `Requirements`."""
+    """The role that turns a request into `Requirements`."""
 
     _job: ClassVar[str] = "product"
     _reads: ClassVar[tuple[type[Document], ...]] = (Requirements,)
@@ -19,7 +19,7 @@ class ProductManager(Reader):
 
 
 class Architect(Reader):
-    """Answers with a `Design`."""
+    """The role that designs the project. It answers with a `Design`."""
 
     _job: ClassVar[str] = "design"
 
@@ -30,7 +30,7 @@ class Architect(Reader):
 
 
 class ProjectManager(Reader):
-    """Answers with `Tasks`."""
+    """The role that divides the work. It answers with `Tasks`."""
 
     _job: ClassVar[str] = "tasks"
 
@@ -74,7 +74,7 @@ class QA(Coder):
 
 
 class Reviewer(Reader):
-    """Answers with a `Review` of the code."""
+    """The role that reviews the code. It answers with a `Review`."""
 
     _job: ClassVar[str] = "review"
 

@@ -117,6 +117,7 @@ class Coder(Reader):
     """A role that can also change the project and run it. With no sandbox, each run needs a person's approval."""
 
     test_seconds: float = 60
+    """The seconds allowed for one run of the tests or of a command."""
 
     def _own_tools(self) -> list[Tool]:
         changing = (self.write_file, self.edit_file, self.delete_file)

@@ -44,6 +44,7 @@ class Report(BaseModel):
 
     @property
     def ok(self) -> bool:
+        """Whether it has citations, and all of them hold."""
         return bool(self.citations) and not any(citation.problem for citation in self.citations)
 
 
@@ -106,7 +107,7 @@ def make_team(
     rewrites: int = 2,
     language: Literal["en", "zh"] = "en",
 ) -> Team:
-    """Researches the question that it is run on. The result's `output` is a `Report`.
+    """Make a team that researches the question that it is run on. The result's `output` is a `Report`.
 
     It searches `documents` and uses `tools`; with neither, the web. A draft with a bad citation goes back
     to the writer at most `rewrites` times.

@@ -15,7 +15,7 @@ __all__ = ["Outcome", "make_team"]
 def make_team(
     seed: int | None = None, seats: str | Sequence[str | LLM] = "rules", language: Language = "en"
 ) -> Team:
-    """A table that plays one game when it is run, on any task. The result's `output` is an `Outcome`.
+    """Make a team that plays one game when it is run, on any task. The result's `output` is an `Outcome`.
 
     `seats` is "rules" or "model" for all seven, or a list of seven: "rules", "model" (the run's), "human",
     or a model for that seat. `seed` fixes the deal and the play of the rule-based seats.

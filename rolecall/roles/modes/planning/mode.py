@@ -24,11 +24,12 @@ from rolecall.values import json_text
 
 @dataclass(frozen=True)
 class PlanExecute(PlanSettings):
-    """Plan first, then run each step as a tool call or a ReAct turn.
+    """A mode in which the model plans first, and each step then runs as a tool call or a ReAct turn.
 
-    `replan` says when the replanner is asked. With `approval`, a person sees each new plan first.
-    `react` is the mode of the steps' turns. The prompts may hold `{tools}` and `{task}`, and the
-    replanner's also `{progress}`.
+    `replan` says when the model reviews the plan: "when_needed" is after a failed step and when the steps run
+    out, and "each_step" is after every batch of steps. The plan may change `max_replans` times, and
+    `max_concurrency` steps run at once. With `approval`, a person sees each new plan first. `react` is the mode
+    of the steps' turns. The prompts may hold `{tools}` and `{task}`, and the replanner's also `{progress}`.
     """
 
     def policy(self, turn: Turn) -> Policy:

@@ -39,13 +39,19 @@ class _Member(Role[Out], PlanTeamMember):
 
 
 class Planner(_Member[Out]):
-    """Turns the user's task into a `Plan` for the team's executors."""
+    """Turns the user's task into a `Plan` for the team's executors.
+
+    It takes the keywords of `Role` and of `PlanExecute`, as do `Executor` and `Replanner`.
+    """
 
     __plan_action__ = MakePlan
 
 
 class Executor(_Member[Out]):
-    """Runs a plan's steps with its tools. Of several, the first leads, and each does the steps that name it."""
+    """Runs the steps of a `Planner`'s plan with its tools.
+
+    If a team has several, the first one directs the work, and each does the steps that name it.
+    """
 
     watch: Any = Field(default=(MakePlan, Replan), repr=False)
     __plan_action__ = ExecutePlan
@@ -57,7 +63,7 @@ class Executor(_Member[Out]):
 
 
 class Replanner(_Member[Out]):
-    """Reads the results, and gives the answer or the steps that remain."""
+    """Reads the results of a plan's steps, and gives either the answer or the steps that remain."""
 
     watch: Any = Field(default=(ExecutePlan,), repr=False)
     __plan_action__ = Replan

@@ -31,11 +31,12 @@ _UNREADABLE_IN_A_ROW = 4
 
 @dataclass(frozen=True)
 class ReAct(ReActSettings):
-    """How a role reasons with its model.
+    """The default mode: the model reasons, calls tools and reads their results until it has an answer.
 
     `protocol="auto"` uses native tool calls, and text if the server rejects them. `prompt` replaces the
-    instructions, and may hold `{tools}` and `{tool_names}`. `style` picks a baseline. A tool's result
-    is cut to `max_observation` characters in the prompt, and kept whole in the journal.
+    instructions, and may hold `{tools}` and `{tool_names}`. `examples` are added to the system prompt. `style`
+    may be "direct", "cot" or "act_only", which are simpler modes to compare with. A tool's result is cut to
+    `max_observation` characters in the prompt, and kept whole in the journal.
     """
 
     def policy(self, turn: Turn) -> Policy:
