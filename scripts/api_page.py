@@ -4,6 +4,7 @@ griffe takes the signatures from the source's text, so the page is the same on e
 Which modules and members are public is decided in one place, tests/test_contract.py.
 """
 
+import ast
 import re
 import textwrap
 from collections import defaultdict
@@ -153,9 +154,18 @@ def signature(function: griffe.Function, name: str, *, wrap: bool) -> str:
 
 def docstring(thing: griffe.Object | griffe.Alias) -> str:
     """Docstrings are Markdown already, but for a `<` outside code, which would start an HTML tag."""
-    pieces = re.split(r"(`[^`]*`)", thing.docstring.value if thing.docstring else "")
+    pieces = re.split(r"(`[^`]*`)", thing.docstring.value if thing.docstring else field_description(thing))
     pieces[::2] = [piece.replace("<", "&lt;") for piece in pieces[::2]]
     return "".join(pieces)
+
+
+def field_description(thing: griffe.Object | griffe.Alias) -> str:
+    """The `description` in a field's `Field(...)`."""
+    call = thing.value if thing.is_attribute else None
+    for argument in call.arguments if isinstance(call, griffe.ExprCall) else ():
+        if isinstance(argument, griffe.ExprKeyword) and argument.name == "description":
+            return str(ast.literal_eval(argument.value)) if isinstance(argument.value, str) else ""
+    return ""
 
 
 def is_field(member: griffe.Object) -> bool:
@@ -181,7 +191,7 @@ def member_list(path: str, cls: griffe.Class, keywords: Container[str] = ()) -> 
     public = [
         member
         for name, member in members.items()
-        if is_public(f"{path}.{name}") and (member.docstring or name not in keywords or not is_field(member))
+        if is_public(f"{path}.{name}") and (docstring(member) or name not in keywords or not is_field(member))
     ]
     public.sort(key=lambda member: member.is_function)
     return "\n".join(map(member_item, public)).strip()
