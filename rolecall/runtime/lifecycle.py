@@ -20,7 +20,7 @@ from rolecall.journal.reading import set_wake_up
 from rolecall.journal.recorder import call_store
 from rolecall.limits import GRACE, Limits, StopReason
 from rolecall.messages import Message
-from rolecall.model_types import Model, StandIn
+from rolecall.model_types import Model
 from rolecall.questions import Question, Wait, question_to_json
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.deliveries import start_deliveries, wait_for_deliveries
@@ -71,9 +71,7 @@ def root_scope(
         scope.guards, scope.running_hooks = (*outer.guards, *scope.guards), outer.running_hooks
         scope.budgets = (*outer.budgets, *scope.budgets)
         run.outer_ids = (*outer.run.outer_ids, outer.run.id)
-        if isinstance(llm, StandIn):  # `llm=self.llm`, in a role that has no model of its own
-            scope.llm = outer.given_model()
-    run.add_secrets_of(scope.llm)
+    run.add_secrets_of(llm)
     return scope
 
 

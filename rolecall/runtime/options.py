@@ -10,12 +10,13 @@ from typing import Any, TypedDict, cast
 from rolecall.errors import ConfigError
 from rolecall.journal.events import Data
 from rolecall.limits import Limits
-from rolecall.model_types import Model
+from rolecall.model_types import Model, StandIn
 from rolecall.questions import Question
 from rolecall.runtime.budgets.shared import Budget
 from rolecall.runtime.hooks import Hook, checked_hooks
 from rolecall.runtime.lifecycle import OnEvent
 from rolecall.runtime.run import Run
+from rolecall.runtime.scope import enclosing_scope
 
 Journal = str | os.PathLike[str]
 
@@ -59,6 +60,9 @@ def checked_options(options: RunOptions) -> RunOptions:
             )
     elif options.get("interrupt"):
         raise ConfigError("interrupt=True closes a session's paused turn, so it needs session=.")
+    if isinstance(options.get("llm"), StandIn):  # `llm=self.llm`, in a role that has no model of its own
+        outer = enclosing_scope()
+        options = {**options, "llm": outer.given_model() if outer else None}
     return {**options, "hooks": checked_hooks(options.get("hooks"))}
 
 

@@ -343,3 +343,13 @@ async def test_a_child_can_be_given_the_model_that_its_role_has_from_the_run():
         return (await run(Role(name="Child"), "Hello.", llm=role.llm, journal="child.db")).answer
 
     assert (await run(doing(job), "Go.", llm=ScriptedLLM(["Hi."]), journal=JOURNAL)).answer == "Hi."
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+async def test_so_can_a_run_that_joins_and_it_gets_the_model_that_the_role_would_use(has_own):
+    async def job(role):
+        return (await run(Role(name="Child"), "Hello.", llm=role.actions[0].llm)).answer
+
+    role = doing(job, **({"llm": ScriptedLLM(["The role's."])} if has_own else {}))
+    result = await run(role, "Go.", llm=ScriptedLLM(["The run's."]))
+    assert result.answer == ("The role's." if has_own else "The run's.")
