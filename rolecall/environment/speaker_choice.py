@@ -67,7 +67,8 @@ class SpeakerChoice:
         else:
             self._conversation.ask_again(clip(self._reply, 500), prompt, "The reply names no single speaker.")
         roles = self._router.roles.values()
-        llm = current_scope().llm or next((r.llm for r in roles if not isinstance(r.llm, StandIn)), None)
+        models = (current_scope().llm, *(role.llm for role in roles))
+        llm = next((model for model in models if model and not isinstance(model, StandIn)), None)
         budget = min(filter(None, (role.memory_tokens for role in roles)), default=None)
         response = await self._conversation.complete(
             llm, system, budget=budget, stream=ReplyStream.of_reasoning()

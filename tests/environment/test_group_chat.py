@@ -197,3 +197,10 @@ async def test_a_chooser_of_your_own_has_a_conversation_with_the_model_and_survi
 def test_a_chooser_that_cannot_work_is_refused_at_once(speaker, advice):
     with pytest.raises(ConfigError, match=advice):
         GroupChat(members(), speaker=speaker)
+
+
+async def test_inside_a_role_without_a_model_the_first_member_s_model_chooses():
+    async def job(role):
+        return (await run(GroupChat(members(llm=talk(["Bo", "END"]))), "Go.")).reply.sent_from
+
+    assert (await run(doing(job), "Go.")).answer == "Bo"
