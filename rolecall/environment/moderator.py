@@ -55,16 +55,17 @@ class Moderator(Coordinator):
         """Choose who speaks, and give that role its news. None ends the chat."""
         router, progress, scope = self.router, self.router.progress, current_scope()
         scope.role = self.name
+        choice = SpeakerChoice(router, self.name, self.task_id)
         try:
-            name = self._called_on() or await SpeakerChoice(router, self.name, self.task_id).made_by(
-                self._chooser
-            )
+            name = self._called_on() or await choice.made_by(self._chooser)
         except Exception as error:
             scope.note("error", text=describe(error))
             raise
         # Noted, so that a resumed run has the same speaker even if a function now chooses another.
         text = f"{name} speaks next." if name else "Nobody speaks next."
-        if (name := scope.note("note", text=text, speaker=name)["speaker"]) is None:
+        name = scope.note("note", text=text, speaker=name)["speaker"]
+        choice.remember(name)
+        if name is None:
             return None
         await rejoin(scope)  # a message from outside may have come meanwhile
         role = router.named(name, self.name)

@@ -29,16 +29,19 @@ class SpeakerChoice:
         self._reply = ""
 
     async def made_by(self, chooser: SpeakerChooser) -> str | None:
-        """The name of a role, or None. A model that was asked remembers the choice as its reply."""
+        """The name of a role, or None."""
         choice = await chooser.choose(self)
         name = None if choice is None else name_of(choice)
         if name is not None and name not in (names := self._router.roles):
             raise ConfigError(
                 f'The speaker function chose "{name}".{suggest(name, names)} Roles here: {", ".join(names)}.'
             )
+        return name
+
+    def remember(self, name: str | None) -> None:
+        """A model that was asked remembers the choice as its reply."""
         if self._conversation is not None:
             self._conversation.add({"role": "assistant", "content": name or "END"})
-        return name
 
     @property
     def roles(self) -> dict[str, Role]:

@@ -17,6 +17,7 @@ from rolecall import (
     Role,
     RunError,
     SpeakerContext,
+    replay,
     resume,
     run,
     tool,
@@ -204,3 +205,17 @@ async def test_inside_a_role_without_a_model_the_first_member_s_model_chooses():
         return (await run(GroupChat(members(llm=talk(["Bo", "END"]))), "Go.")).reply.sent_from
 
     assert (await run(doing(job), "Go.")).answer == "Bo"
+
+
+async def test_a_chooser_that_would_now_choose_another_is_remembered_with_its_recorded_choice():
+    class Fickle:
+        def __init__(self, favourite):
+            self.favourite = favourite
+
+        async def choose(self, chat):
+            await chat.ask("Who?", system="Advise me.")
+            return None if chat.last_speaker else self.favourite
+
+    result = await run(GroupChat(members(), Fickle("Bo")), "Go.", llm=talk(["Any."] * 2), journal="runs.db")
+    again = await replay(GroupChat(members(), Fickle("Cy")), result.run_id, journal="runs.db")
+    assert again.divergence is None and speakers(again) == ["Bo"]
