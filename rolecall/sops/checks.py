@@ -65,6 +65,7 @@ class Checked:
     roles: dict[str, Role] = field(default_factory=dict)  # given as objects
     makers: dict[str, Callable[[], Role]] = field(default_factory=dict)  # given as data
     tools: list[Tool | ToolSource] = field(default_factory=list)
+    role_tools: dict[str, list[Tool | ToolSource]] = field(default_factory=dict)
 
 
 class Checker:
@@ -75,7 +76,7 @@ class Checker:
         self.place: Place = ()
         self.label = ""
         self.samples: dict[str, Role] = {}
-        self.role_tools: dict[str, list[Tool | ToolSource]] = {host.name: flat_tools(host)} if host else {}
+        self.role_tools = self.out.role_tools = {host.name: flat_tools(host)} if host else {}
 
     def fault(self, text: str, *key: str | int, for_host: bool = False) -> None:
         self.out.faults.append(Fault(self.label + text, (*self.place, *key), for_host=for_host))

@@ -29,6 +29,7 @@ from rolecall.runtime.result import RunResult
 from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.names import is_builtin, name_for
 from rolecall.sops.role_factory import make_role
+from rolecall.sops.step_tools import named_tools
 from rolecall.sops.steps import KEYS_OF_VERSION_2, ROLE_KEYS_OF_VERSION_2, RoleSpec, Step
 
 # The keywords of a role that a file holds as they are.
@@ -184,6 +185,7 @@ _Dumper.add_representer(str, _represent_text)
 
 def to_yaml(sop: SOPDefinition) -> str:
     document = _document(sop)
+    _check_tool_names(sop, document)
     data = {"version": 2 if _needs_version_2(document) else 1, **document}
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
 
@@ -245,6 +247,47 @@ def _tool(item: Any) -> str:
             f'The tool "{made.name}" is saved by name, and loads as the built-in one with default settings.'
         )
     return name or made.name
+
+
+def _check_tool_names(sop: SOPDefinition, document: dict[str, Any]) -> None:
+    """A tool that is saved by name must not come back as another, which may lack its approval."""
+    first: dict[str, Tool] = {}
+    shared = set()
+    for item, offered in _saved_by_name(sop, document):
+        if not _is_same_tool(item, named_tools(offered).get(item.name, item)):
+            raise ConfigError(
+                f'"{sop.name}" cannot be saved in YAML, since another tool named "{item.name}" would be loaded '
+                "in place of one that cannot be imported. Give one of them another name=."
+            )
+        if not _is_same_tool(item, first.setdefault(item.name, item)):
+            shared.add(f'"{item.name}"')
+    if shared:
+        _warn(
+            f"Different tools share a name: {', '.join(sorted(shared))}. "
+            "SOP.load(tools=) gives one tool for each name, so give each its own name=."
+        )
+
+
+def _saved_by_name(
+    sop: SOPDefinition, document: dict[str, Any]
+) -> Iterator[tuple[Tool, list[Tool | ToolSource]]]:
+    """Each tool that the document only names, with the tools among which loading looks for that name."""
+    checked = sop.__checked__
+    for name, role in document.get("roles", {}).items():
+        for item in checked.role_tools[name]:
+            if isinstance(item, Tool) and item.name in role.get("tools", ()) and not name_for(item):
+                yield item, checked.tools
+    for step, saved in zip(sop.steps, document["steps"], strict=True):
+        resolved = checked.steps[step.id]
+        for given, item in ((step.tool, resolved.tool), (step.undo, resolved.undo)):
+            if isinstance(item, Tool) and not isinstance(given, str) and not name_for(item):
+                yield item, [*checked.role_tools.get(resolved.role or "", ()), *checked.tools]
+        if step.sop is not None:
+            yield from _saved_by_name(step.sop, saved["sop"])
+
+
+def _is_same_tool(one: Tool, other: Tool) -> bool:
+    return bool(one.function == other.function and _comparable(one) == _comparable(other))
 
 
 def _named(thing: Any, what: str) -> str:

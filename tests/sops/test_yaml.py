@@ -292,6 +292,46 @@ def test_a_roles_tool_with_options_is_saved_by_name_and_given_to_load(cls):
     assert saved_and_loaded(cls(name="A", tools=[careful]), tools=[careful]).tools == [careful]
 
 
+CAREFUL = tool(refund, approval=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "tools"),
+    [
+        (Step(id="a", tool=CAREFUL), [refund]),
+        (Step(id="a", tool=CAREFUL, role=Role(name="A", tools=[refund])), []),
+        (Step(id="a", prompt="x", undo=CAREFUL), [refund]),
+        (Step(id="a", prompt="x", role=Role(name="A", tools=[CAREFUL])), [refund]),
+        (Step(id="a", sop=SOP(steps=[Step(id="b", tool=CAREFUL)], tools=[refund])), []),
+    ],
+)
+def test_a_tool_is_not_saved_under_a_name_that_would_load_another(step, tools):
+    with pytest.raises(ConfigError, match='another tool named "refund"'):
+        SOP(steps=[step], tools=tools).to_yaml()
+
+
+def test_saving_warns_if_load_could_not_tell_two_tools_apart():
+    inner = SOP(steps=[Step(id="b", tool=tool(refund, idempotent=True))])
+    with pytest.warns(UserWarning, match='share a name: "refund"'):
+        SOP(steps=[Step(id="a", tool=CAREFUL), Step(id="inner", sop=inner)]).to_yaml()
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_role_may_need_approval_for_a_tool_that_another_calls_freely():
+    boss, clerk = Role(name="Boss", tools=[refund]), Role(name="Clerk", tools=[CAREFUL])
+    alike = tool(refund, approval=True)
+    SOP(steps=[Step(id="a", role=boss, tool=refund), Step(id="b", role=clerk, tool=alike)]).save("saved.yaml")
+    result = run_sync(SOP.load("saved.yaml", tools=[CAREFUL]), "Go.", journal="runs.db")
+    assert [question.role for question in result.pending] == ["Clerk"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_sets_of_tools_that_a_file_names_do_not_clash():
+    roles = {"A": {"tools": ["files:."]}, "B": {"tools": ["files:.."]}}
+    steps = [Step(id=name, role=name, tool="list_files") for name in roles]
+    assert yaml.safe_load(SOP(steps=steps, roles=roles).to_yaml())["roles"] == roles
+
+
 @pytest.mark.parametrize("result", [0, False, "", []])
 def test_an_empty_result_is_saved(result):
     SOP(steps=[Step(id="a", prompt="x")], result=result).save("saved.yaml")
