@@ -174,6 +174,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    if "\x85" in text:  # YAML reads this character as a line break, unless it is escaped in double quotes
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
     looks_like_data = re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?|(?i:true|false)", text)
     return dumper.represent_scalar(
         "tag:yaml.org,2002:str", text, "|" if "\n" in text else "'" if looks_like_data else None

@@ -332,6 +332,13 @@ def test_sets_of_tools_that_a_file_names_do_not_clash():
     assert yaml.safe_load(SOP(steps=steps, roles=roles).to_yaml())["roles"] == roles
 
 
+@pytest.mark.parametrize("around", ["a{}b", "a{}b\nc", "a {} b\n"])
+@pytest.mark.parametrize("line_break", ["\x85", "\u2028", "\u2029", "\r"])
+def test_an_unusual_line_break_is_there_after_saving_and_loading(line_break, around):
+    SOP(steps=[Step(id="a", prompt=around.format(line_break))]).save("saved.yaml")
+    assert SOP.load("saved.yaml").steps[0].prompt == around.format(line_break)
+
+
 @pytest.mark.parametrize("result", [0, False, "", []])
 def test_an_empty_result_is_saved(result):
     SOP(steps=[Step(id="a", prompt="x")], result=result).save("saved.yaml")
