@@ -9,6 +9,6 @@ steps:
     role: editor
     prompt: "Review this: ${draft}"
     output: {verdict: [approve, revise], notes: str}
-    repeat: {back_to: draft, until: "review.verdict == 'approve'", max: 3}
+    repeat: {back_to: draft, until: "review.verdict == 'approve'", max: 3, on_max: fail}
   - {id: sign_off, approve: "Publish? ${draft}", needs: [review]}
 result: ${draft}

@@ -58,7 +58,8 @@ async def test_a_review_loop_shows_the_writer_what_sent_it_back_and_then_asks_a_
 
 async def test_a_loop_that_runs_out_says_so():
     llm = ScriptedLLM({"writer": ["v1", "v2", "v3"], "editor": [REVISE] * 3})
-    result = await run(SOP.load(ARTICLE), "tides", llm=llm, on_question=lambda question: Approve())
+    Path("lenient.yaml").write_text(ARTICLE.read_text().replace(", on_max: fail", ""))
+    result = await run(SOP.load("lenient.yaml"), "tides", llm=llm, on_question=lambda question: Approve())
     assert (result.answer, result.stop, result.stops) == ("v3", "max_rounds", {"editor": "max_rounds"})
     assert any(step.kind == "thought" and "ran out" in step.text for step in result.trace)
 

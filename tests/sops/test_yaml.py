@@ -359,6 +359,12 @@ def test_saving_warns_of_what_it_leaves_out(keywords, warning):
         SOP(steps=[Step(id="a", prompt="x")], **keywords).to_yaml()
 
 
+@pytest.mark.parametrize("path", sorted(ARTICLE.parent.glob("*.yaml")), ids=lambda path: path.stem)
+def test_check_has_no_warning_for_an_example(path, capsys):
+    assert main(["check", str(path)]) == 0
+    assert capsys.readouterr().out == f"{path}: no faults found.\n"
+
+
 def test_check_exits_with_one_on_faults(capsys):
     assert main(["check", str(ARTICLE)]) == 0
     assert main(["check", write("steps:\n  - {id: a, prompt: '${b}'}")]) == 1
