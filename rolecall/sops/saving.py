@@ -281,9 +281,9 @@ def _saved_by_name(
                 yield item, checked.tools
     for step, saved in zip(sop.steps, document["steps"], strict=True):
         resolved = checked.steps[step.id]
-        for given, item in ((step.tool, resolved.tool), (step.undo, resolved.undo)):
-            if isinstance(item, Tool) and not isinstance(given, str) and not name_for(item):
-                yield item, [*checked.role_tools.get(resolved.role or "", ()), *checked.tools]
+        for given, found in ((step.tool, resolved.tool), (step.undo, resolved.undo)):
+            if isinstance(found, Tool) and not isinstance(given, str) and not name_for(found):
+                yield found, [*checked.role_tools.get(resolved.role or "", ()), *checked.tools]
         if step.sop is not None:
             yield from _saved_by_name(step.sop, saved["sop"])
 
