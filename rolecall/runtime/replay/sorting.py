@@ -144,15 +144,15 @@ def abandoned_calls(events: list[Event]) -> dict[str, float]:
     began: dict[str, float] = {}
     cancelled: dict[str, dict[str, float]] = {}  # by each place around the call
     abandoned: dict[str, float] = {}
-    for event in events:
+    for event, lines in _with_lines_going_on(events):
         if event.kind in ("run_resumed", "run_finished"):
             cancelled.clear()
         elif "unfinished" in event.data:
             seconds = event.data.get("waited", event.time - began.get(event.key, event.time))
             for place in ("", *places_around(event.key)):
                 cancelled.setdefault(place, {})[event.key] = seconds
-        elif _goes_on(event):
-            for key, seconds in cancelled.pop(_line_of(event), {}).items() if cancelled else ():
+        for line in lines:
+            for key, seconds in cancelled.pop(line, {}).items():
                 abandoned.setdefault(key, 0.0 if event.kind == "timed_out" else max(seconds, 0.001))
         if event.kind in RESULT_KINDS:
             began[event.key] = event.time
@@ -166,16 +166,32 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
     """What `finally` blocks did because the run stopped. Their work goes on now, so they will run again."""
     waiting: list[Event] = []  # those after which the code around them has not gone on
     finished = set(_finished_places(events))
-    for event in events:
+    for event, lines in _with_lines_going_on(events):
         if "cleanup" in event.data:
             if finished.isdisjoint(places_around(event.key)):
                 waiting.append(event)
         elif any(event.key == other.key for other in waiting):
             pass  # the end of a call or of hooks that the block started
-        elif waiting and _goes_on(event):
-            waiting = [other for other in waiting if _line_of(event) not in places_around(other.key)]
+        elif waiting:
+            waiting = [other for other in waiting if lines.isdisjoint(places_around(other.key))]
     places = {event.key for event in waiting}
     return [e for e in events if not places.isdisjoint((e.key, *places_around(e.key)))] if places else []
+
+
+def _with_lines_going_on(events: list[Event]) -> Iterator[tuple[Event, set[str]]]:
+    """Each event, with the places whose code has gone on to it.
+
+    The first call or message in a nested run or a graph also counts for the code that began it. Their opening
+    events cannot, since those do not say whether a `finally` block made them.
+    """
+    callers: dict[str, str] = {}  # by the place of a nested run or a graph that has done no work yet
+    for event in events:
+        lines = {_line_of(event)} if _goes_on(event) else set()
+        if event.kind in ("joined", "graph") and (place := parent_of(event.key)):
+            callers.setdefault(place, _caller_of(place) if event.kind == "joined" else place)
+        elif callers and lines and (event.kind in RESULT_KINDS or event.kind == "message"):
+            lines.update(callers.pop(place) for place in places_around(event.key) if place in callers)
+        yield event, lines
 
 
 def _goes_on(event: Event) -> bool:
@@ -185,13 +201,18 @@ def _goes_on(event: Event) -> bool:
 
 
 def _line_of(event: Event) -> str:
-    """The place whose code went on to this event. A task of the user's own counts for the code that started it."""
+    """The place whose code went on to this event."""
     if event.kind.endswith("_finished"):
         return event.key
     if event.kind.endswith("_started") or OUTSIDE in event.key:
         return event.key  # which encloses no earlier call
-    place = parent_of(event.key)
-    is_new_task = event.key.endswith("/0") and place.rpartition("/")[2].startswith("~")
+    return _caller_of(event.key)
+
+
+def _caller_of(key: str) -> str:
+    """The place whose code began the work at a key. A task's first work counts for the code that started the task."""
+    place = parent_of(key)
+    is_new_task = key.endswith("/0") and place.rpartition("/")[2].startswith("~")
     return parent_of(place) if is_new_task else place
 
 

@@ -173,6 +173,21 @@ async def test_a_clean_up_may_call_on_other_roles_and_pass_hooks(cleanup, stoppe
     assert team.env.roles["Clerk"].endings == 1
 
 
+async def test_the_clean_up_after_its_own_timeout_stands_once_the_role_has_begun_a_nested_run():
+    async def job(role):
+        with anyio.move_on_after(0.05):
+            try:
+                await role.llm.aask("Take your time.")
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await role.rc.run.effect(role.rc.run.deps.append, "unlocked")
+        return (await doing(lambda _: confirm.run(), name="Inner").run("Confirm.")).content
+
+    paused = await run(doing(job), "Go.", journal=JOURNAL, llm=model(is_slow=True), deps=(unlocked := []))
+    result = await approved(doing(job), paused, llm=ScriptedLLM(), deps=unlocked)
+    assert (result.answer, unlocked) == ("Confirmed.", ["unlocked"])
+
+
 @pytest.mark.parametrize("anyio_backend", ["trio"])
 async def test_a_clean_up_after_a_task_group_is_played_again_beside_other_work():
     def build():
