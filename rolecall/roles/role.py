@@ -15,6 +15,7 @@ from rolecall.roles.delegate import delegate_tool
 from rolecall.roles.memory import remember
 from rolecall.roles.modes.named import policy_for
 from rolecall.roles.modes.policy import InternalAction
+from rolecall.roles.optional_names import optional_name
 from rolecall.roles.outgoing import as_own_message, publish_answer, send
 from rolecall.roles.setup import RoleSetup
 from rolecall.roles.target import RoleTarget, put_in_inbox
@@ -167,12 +168,14 @@ class Role(RoleSetup[Out]):
         about = ". ".join(filter(None, (f"Give a task to {self._setting}", self.goal)))
         return delegate_tool(self, self.clone, name or self.name, description or about)
 
+    @optional_name
     def dump_state(self) -> dict[str, Any]:
         """Its fields, its memory and all that its model has seen, as versioned JSON for `load_state`."""
         from rolecall.runtime.sessions.dumps import dump_state  # slow to import
 
         return dump_state(self.__rolecall_target__())
 
+    @optional_name
     def load_state(self, data: Mapping[str, Any] | str | bytes) -> None:
         """Go on from what `dump_state` gave, or from its JSON text. This replaces any past of its own."""
         from rolecall.runtime.sessions.dumps import load_state

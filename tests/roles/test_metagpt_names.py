@@ -10,7 +10,10 @@ from tests.kit import Say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error::UserWarning")]
 
-PUBLIC = [(Role, "states"), (Role, "set_todo"), (Environment, "get_role"), (Environment, "get_roles")]
+PUBLIC = [
+    *((Role, name) for name in ("states", "set_todo", "dump_state", "load_state")),
+    *((Environment, name) for name in ("get_role", "get_roles")),
+]
 ALL = [*PUBLIC, (Role, "_set_state")]
 
 
