@@ -34,6 +34,7 @@ nav:
       - Tutorial: tutorial.md
       - 中文教程: tutorial.zh.md
       - Coming from MetaGPT: metagpt.md
+      - Upgrading from 0.1: upgrading.md
   - Guides:
       - One role:
           - Roles: guides/roles.md
