@@ -14,6 +14,7 @@ from rolecall.journal.events import is_result
 from rolecall.runtime import versions
 from tests.released.programs import PROGRAMS, build, golden, person
 from tests.runtime.replay.cutting import JOURNAL, cut, stored
+from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
 SAMPLES = Path(__file__).with_name("0.1.0")
@@ -62,6 +63,13 @@ async def test_prompts_and_keys_are_those_of_the_release(name):
 @pytest.mark.parametrize("name", PROGRAMS)
 async def test_a_run_that_the_release_stored_replays_and_resumes(sample, name):
     assert (await replay(build(name)[0], name, journal=JOURNAL)).divergence is None
+    await check_resume(name, f"{name}-paused")
+
+
+@pytest.mark.parametrize("name", slow_after(1, sorted(PROGRAMS, key=lambda name: name != "delegate")))
+async def test_a_run_of_the_release_that_pauses_again_repeats_no_call(sample, name):
+    target, llm = build(name)
+    assert (await resume(target, f"{name}-paused", journal=JOURNAL, llm=llm)).pending
     await check_resume(name, f"{name}-paused")
 
 

@@ -112,7 +112,11 @@ class SortedEvents:
             del self._by_key[earlier_kind, start.key]
         self._by_key.pop((RESULT_KINDS[earlier_kind], start.key), None)
         earlier.append(start)
-        if self._follows_delegates and "delegate" in start.data and start.key not in self.finished:
+        # Version 0.1 did not mark a delegate's call. One that it began keeps a log of its own at every resume.
+        is_delegate = "delegate" in start.data and all(
+            "delegate" in call.data for call in earlier if call.digest == start.digest
+        )
+        if self._follows_delegates and is_delegate and start.key not in self.finished:
             self.delegates.add(start.key)
             self.inside.pop(start.key, None)
         elif start.kind not in ("model_call", "wait"):
