@@ -57,7 +57,6 @@ class TimeLimit:
     work: anyio.CancelScope
     afterwards: ExitStack  # what is to be done once the timeout is on record
     recorded_stop: BaseException | None = None  # its cancellation, if a `time_up` event has been written
-    has_stopped_a_call: bool = False
 
 
 class Activity:

@@ -15,7 +15,7 @@ from rolecall.runtime.lines import new_line
 from rolecall.runtime.replay.sorting import position_of
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.status import TimeLimit
-from rolecall.runtime.tasks import Suspended, leaf_error
+from rolecall.runtime.tasks import Suspended
 
 T = TypeVar("T")
 
@@ -47,9 +47,6 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
                 work.deadline = anyio.current_time() + limit
             try:
                 result = await job()
-            except Exception as error:
-                _note_if_raised_when_stopped(scope, error)
-                raise
             finally:
                 if timer:
                     timer.cancel()
@@ -119,15 +116,11 @@ def once_any_timeout_is_recorded(scope: Scope, job: Callable[[], None]) -> None:
 def record_timeouts_now(scope: Scope) -> None:
     """For a `finally` block that needs what the cancelled work has freed, and so cannot wait for its end."""
     for limit in _limits_that_ran_out(scope):
-        _note_time_up(scope, limit)
+        key = f"{limit.key}.up"
+        if not (scope.replay and scope.replay.note(key)):
+            scope.run.log.emit("time_up", "", key, {"seconds": limit.seconds, "stopped": True})
         limit.recorded_stop = scope.cleans_up_after
         limit.afterwards.close()
-
-
-def _note_time_up(scope: Scope, limit: TimeLimit) -> None:
-    key = f"{limit.key}.up"
-    if not (scope.replay and scope.replay.note(key)):
-        scope.run.log.emit("time_up", "", key, {"seconds": limit.seconds, "stopped": True})
 
 
 def cancelled_by(scope: Scope, key: str) -> Data:
@@ -136,22 +129,9 @@ def cancelled_by(scope: Scope, key: str) -> Data:
     The code may catch the cancellation, or raise something else. Then a `timed_out` event comes late, or never.
     """
     limits = [limit for limit in _limits_around(scope, key) if limit.work.cancel_called]
-    for limit in limits:
-        limit.has_stopped_a_call = True
     return (
         {"timers": {limit.key: limit.seconds for limit in limits}} if limits and scope.run.is_stored else {}
     )
-
-
-def _note_if_raised_when_stopped(scope: Scope, error: Exception) -> None:
-    """The same for work that was stopped in a wait of its own, such as a sleep, and then raised."""
-    limit = scope.run.activity.time_limits.get(scope.key)
-    if limit and scope.run.is_stored and limit.work.cancel_called and not limit.has_stopped_a_call:
-        cause: BaseException | None = leaf_error(error)
-        while cause and not isinstance(cause, anyio.get_cancelled_exc_class()):
-            cause = cause.__context__
-        if cause:
-            _note_time_up(scope, limit)
 
 
 async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recorded: Event | None) -> None:

@@ -125,10 +125,9 @@ class SortedEvents:
 
 def _was_caught(cancelled: Event, timer: str, later: Iterable[Event]) -> bool:
     """Whether the code around a cancelled call did more than clean up, before any `timed_out` of that timer."""
-    return any(
-        _goes_on(event) and "cleanup" not in event.data and is_under(cancelled.key, _line_of(event))
-        for event in takewhile(lambda event: event.key != timer, later)
-    )
+    steps = _with_lines_going_on(takewhile(lambda event: event.key != timer, later))
+    lines = (line for event, going_on in steps if "cleanup" not in event.data for line in going_on)
+    return any(is_under(cancelled.key, line) for line in lines)
 
 
 def _finished_places(events: list[Event]) -> Iterator[str]:
@@ -182,7 +181,7 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
     return [e for e in events if not places.isdisjoint((e.key, *places_around(e.key)))] if places else []
 
 
-def _with_lines_going_on(events: list[Event]) -> Iterator[tuple[Event, set[str]]]:
+def _with_lines_going_on(events: Iterable[Event]) -> Iterator[tuple[Event, set[str]]]:
     """Each event, with the places whose code has gone on to it.
 
     The first call or message in a nested run or a graph also counts for the code that began it. Their opening

@@ -1,19 +1,21 @@
 """Code that a time limit stops may raise something else, or go on. A resume does the same. Models are scripted."""
 
+import shutil
+from pathlib import Path
+
 import anyio
 import pytest
 
-from rolecall import SOP, Action, Limits, Role, Step, Team, replay, run, tool
+from rolecall import SOP, Action, Limits, Role, Step, Team, replay, resume, run, tool
 from rolecall.testing import ScriptedLLM, assert_resumable
+from tests.kit import doing
 from tests.runtime.replay.cutting import JOURNAL
 from tests.runtime.replay.pausing import approved, confirm
 from tests.slow import slow_after
 
 pytestmark = pytest.mark.anyio
-CASES = [
-    *((waits_in, "raises") for waits_in in ("a tool", "a sleep", "a model", "two tasks", "a child run")),
-    *((waits_in, "answers") for waits_in in ("a tool", "a model", "two tasks", "a child run")),
-]
+WAITS = ("a tool", "a sleep", "a model", "two tasks", "a child run")
+CASES = [(waits_in, then) for waits_in in WAITS for then in ("raises", "answers")]
 
 
 @tool(idempotent=True)
@@ -68,7 +70,7 @@ def outcome(result):
 
 
 @pytest.mark.parametrize("is_nested", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", slow_after(2, CASES))
+@pytest.mark.parametrize("case", slow_after(1, CASES))
 async def test_a_paused_run_goes_on_after_a_step_that_caught_its_timeout(case, is_nested):
     def build():
         return flow(*case, is_nested=is_nested)
@@ -86,15 +88,37 @@ async def test_such_a_run_can_be_cut_at_any_event(waits_in, then):
 
 
 async def test_a_role_that_catches_its_own_time_limit_is_stopped_there_again():
-    class Closer(Role):
-        async def _act(self):
-            return await confirm.run()
-
     def build():
-        first = Stubborn(waits_in="a tool", then="answers", limits=Limits(max_seconds=0.2))
-        return Team([first, Closer(watch=["Stubborn"])])
+        first = Stubborn(waits_in="a sleep", then="answers", limits=Limits(max_seconds=0.2))
+        return Team([first, doing(lambda role: confirm.run(), watch=["Stubborn"])])
 
     paused = await run(build(), "Go.", journal=JOURNAL)
     assert paused.messages[-1].content == "I gave up."
     assert (await replay(build(), paused.run_id, journal=JOURNAL)).divergence is None
     assert (await approved(build(), paused)).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("waits_in", "then"), CASES)
+async def test_so_is_a_colleague_that_is_asked_with_a_timeout(waits_in, then):
+    async def consult(role):
+        replies = await role.ask("Well?", "Stubborn", timeout=0.2)
+        heard.append({name: reply.content for name, reply in replies.items()})
+        return await confirm.run()
+
+    def build():
+        return Team([doing(consult), Stubborn(waits_in=waits_in, then=then, watch=[])], on_error="continue")
+
+    heard = []
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    assert (await approved(build(), paused)).answer == "Confirmed."
+    assert heard == [{"Stubborn": "I gave up."} if then == "answers" else {}] * 2
+
+
+@pytest.mark.parametrize("waits_in", ["tool", "sleep"])
+async def test_such_a_run_resumes_from_the_stored_sample(waits_in):
+    shutil.copy(Path(__file__).with_name("samples") / "caught_timeouts.db", JOURNAL)  # never written again
+    done = await resume(
+        flow(f"a {waits_in}", "answers"), waits_in, journal=JOURNAL, on_question=lambda _: True
+    )
+    assert done.ok and "I gave up." in [message.content for message in done.messages]
