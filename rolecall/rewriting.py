@@ -17,7 +17,7 @@ from rolecall.values import is_record, json_text, plain_data, record_fields
 _ENCODED = re.compile(r"data:(?:image/\w+|application/pdf);base64,[A-Za-z0-9+/]+=*")
 
 
-def map_text(value: Any, change: Callable[[str], str], *, check_whole: bool = True) -> Any:
+def map_text(value: Any, change: Callable[[str], str], *, check_whole: bool = False) -> Any:
     """A copy of a value with `change` applied to each text in it, or the value itself if none changes.
 
     It reaches into Messages and their text files, models, dataclasses, collections and tables. Numbers and

@@ -116,8 +116,9 @@ def test_a_value_becomes_text_if_only_the_whole_of_it_shows_what_is_to_change():
     def hide(text):
         return text.replace("Ann Lee", "[name]")
 
-    assert map_text(ANN, hide) == '{"first":"Ann","last":"Lee","name":"[name]"}'
-    assert map_text(ANN, hide, check_whole=False) is ANN
+    assert map_text(ANN, hide, check_whole=True) == '{"first":"Ann","last":"Lee","name":"[name]"}'
+    assert map_text(ANN, hide) is ANN
+    assert map_text([None, "a"], str.upper) == [None, "A"]
 
 
 def test_values_errors_and_near_misses_are_put_in_words():
@@ -202,3 +203,9 @@ def test_a_missing_extra_has_an_error_of_its_own(monkeypatch):
 def test_the_version_is_the_one_that_the_command_line_gives(capsys):
     assert main(["--version"]) == 0
     assert __version__ in capsys.readouterr().out.split()
+
+
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_page_that_could_never_reach_the_end_is_refused(limit):
+    with pytest.raises(ConfigError, match="1 or more characters"):
+        page("Some text.", 0, limit)

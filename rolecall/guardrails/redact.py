@@ -126,9 +126,9 @@ class Redact(Hook):
 
     def _past_call(self, call: dict[str, Any]) -> dict[str, Any]:
         args = json.loads(call["function"]["arguments"])
-        if (clean := map_text(args, self._text, check_whole=False)) is args:
+        if (clean := map_text(args, self._text)) is args:
             return call
         return call | {"function": call["function"] | {"arguments": json.dumps(clean, ensure_ascii=False)}}
 
     def _value(self, value: Any) -> Any:
-        return map_text(value, self._text)
+        return map_text(value, self._text, check_whole=True)

@@ -168,12 +168,16 @@ class Runs(ABC):
     @abstractmethod
     def _check_is_ours(self, info: RunInfo) -> None: ...
 
-    async def is_due(self, info: RunInfo) -> bool:
-        """Whether a run has work to do: it is under way, or the answer, signal or time of its pause has come."""
-        return await self._in_store(is_due, info)
+    async def is_due(self, run: str | RunInfo) -> bool:
+        """Whether a run has work to do: it is under way, or the answer, signal or time of its pause has come.
+
+        Give its id, or a `RunInfo` that you have just read.
+        """
+        return await self._in_store(is_due, run if isinstance(run, RunInfo) else await self.info(run))
 
     async def sessions(self) -> dict[str, int]:
         """The number of turns in each of the journal's sessions, the most recently continued first."""
+        self._open_store()
         async with opened(self.journal, create=False) as store:
             return await in_thread(partial(turn_counts, store, None))  # it grows with the journal
 
@@ -339,12 +343,16 @@ class Runs(ABC):
 
     async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
         await anyio.lowlevel.checkpoint()
+        store = self._open_store()
+        return await call_store(store, partial(work, store, *args))
+
+    def _open_store(self) -> Store:
         if self._store is None:
             name = type(self).__name__
             raise ConfigError(
                 f"The {name.lower()} is not open. Use `async with {name}(...) as {name.lower()}:`."
             )
-        return await call_store(self._store, partial(work, self._store, *args))
+        return self._store
 
 
 def _latest_turn(store: Store, session: str) -> RunInfo | None:

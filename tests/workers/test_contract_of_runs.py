@@ -278,7 +278,7 @@ async def test_a_result_has_its_message_and_the_usage_since_a_pause(carrying):
         await runs.answer(run_id, paused.pending[0].id, Approve())
         assert await runs.is_due(before)
         result = await runs.result(run_id)
-        assert not await runs.is_due(await runs.info(run_id))
+        assert not await runs.is_due(run_id)
     assert result.reply == result.messages[-1] and result.reply.content == result.answer
     later = result.usage_since(before.events).model_calls
     assert 0 < later == result.usage.model_calls - paused.usage.model_calls < result.usage.model_calls

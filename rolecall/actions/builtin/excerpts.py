@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rolecall.errors import ToolError
+from rolecall.errors import ConfigError, ToolError
 
 
 def clip(text: str, limit: int) -> str:
@@ -14,6 +14,8 @@ def page(text: str, offset: int, limit: int) -> str:
 
     It is for a tool that has an `offset` parameter. Raises `ToolError` if the offset is outside the text.
     """
+    if limit < 1:
+        raise ConfigError(f"A page's limit is 1 or more characters, not {limit}.")
     if offset < 0 or (offset and offset >= len(text)):
         raise ToolError(f"offset {offset} is outside the text, which has {len(text)} characters.")
     end = offset + limit
