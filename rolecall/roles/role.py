@@ -61,10 +61,20 @@ class Role(RoleSetup[Out]):
 
     Configure one with keywords, or subclass it, declare fields, and override `_observe`, `_think` or `_act`.
     Any keyword that `Role` does not know sets a subclass's field, or becomes a plain attribute.
+
+    `name`, `profile`, `goal`, `constraints` and `desc` make up the system prompt, and `system_prompt` replaces
+    it. `mode` is how the role thinks, "react" by default. `max_react_loop` is how many Actions a turn may run,
+    1 by default. `output` is the type of its answer. `permissions` allows, denies or asks about its tool calls.
+
+    In a team, `watch` names the Actions or roles whose messages wake it, and `watch_all` waits until each has
+    sent one. It remembers what it `listen`s to, but does not wake for it. `handoffs` lists the roles that its
+    model may give the conversation to. With `is_human`, a person answers in place of a model.
+
+    `memory_tokens` bounds the history in its prompt, and `long_term` keeps facts from one run to the next.
     """
 
     async def _observe(self) -> int:
-        """Move the inbox into `rc.news` and memory. Returning 0 means that there is no turn."""
+        """Move the inbox into `rc.news` and memory, and return how much is new. With 0, the role takes no turn."""
         rc = self.rc
         if rc.turn_state and rc.turn_state.unobserved:
             rc.news, rc.turn_state.unobserved = rc.turn_state.unobserved, []
@@ -75,14 +85,17 @@ class Role(RoleSetup[Out]):
         return len(rc.news)
 
     async def _think(self) -> bool | None:
-        """Set `rc.todo`. The turn ends if this returns False or leaves `rc.todo` None."""
+        """Choose the next Action, and put it in `rc.todo`. The turn ends if this returns False or leaves it None."""
         rc = self.rc
         rc.todo = await ((rc.turn_state and rc.turn_state.policy) or policy_for(self)).next()
         rc.action_position.note_choice(index_of_todo(self))
         return rc.todo is not None
 
     async def _act(self) -> Any:
-        """Run `rc.todo`. Any result becomes a Message, the turn's last is published, and None is silence."""
+        """Run `rc.todo`, and return a Message, a text or any other value, or None to stay silent.
+
+        The result becomes a Message. Only the last one of a turn is published.
+        """
         todo = self.rc.todo
         message = as_own_message(self, await run_todo(self, todo))
         if message is not None and not isinstance(todo, InternalAction):
@@ -147,6 +160,7 @@ class Role(RoleSetup[Out]):
         return await rc.router.ask(self.name, question, names, output, timeout, rc.memory)
 
     def get_memories(self, k: int = 0) -> list[Message]:
+        """The last `k` messages in its memory, or all of them if `k` is 0."""
         return self.rc.memory.get(k)
 
     async def run(
@@ -170,14 +184,14 @@ class Role(RoleSetup[Out]):
 
     @optional_name
     def dump_state(self) -> dict[str, Any]:
-        """Its fields, its memory and all that its model has seen, as versioned JSON for `load_state`."""
+        """Return its fields, its memory and all that its model has seen, as versioned JSON data for `load_state`."""
         from rolecall.runtime.sessions.dumps import dump_state  # slow to import
 
         return dump_state(self.__rolecall_target__())
 
     @optional_name
     def load_state(self, data: Mapping[str, Any] | str | bytes) -> None:
-        """Go on from what `dump_state` gave, or from its JSON text. This replaces any past of its own."""
+        """Restore what `dump_state` returned, given as a dict or as JSON text. This replaces the role's own past."""
         from rolecall.runtime.sessions.dumps import load_state
 
         load_state(self.__rolecall_target__(), data)
