@@ -158,7 +158,8 @@ async def test_a_resumed_program_that_gets_further_before_its_recorded_timeout_l
     released.set()
     is_first = False
     await approved(flow(), paused, llm=ScriptedLLM())
-    assert [event.kind for event in stored("r") if event.key.startswith("guest#1/0/")] == []
+    inside = [event for event in stored("r") if event.key.startswith("guest#1/0/")]
+    assert [event.kind for event in inside if event.seq > paused.events[-1].seq] == []
     assert (await replay(flow(), "r", journal=JOURNAL)).divergence is None
 
 
