@@ -9,6 +9,7 @@ import pytest
 
 from rolecall import LLM, SOP, Action, Environment, Executor, Planner, Replanner, Role, Team, Tool
 
+pytestmark = pytest.mark.slow  # it parses the whole package
 ROOT = Path(__file__).parents[1]
 # Documented for subclasses, or public in the standard library in spite of the underscore.
 FOR_SUBCLASSES = {"_observe", "_think", "_act", "_react", "_watch", "_set_react_mode", "_setting", "_aask"}
