@@ -197,6 +197,7 @@ async def test_a_run_on_the_default_model_with_a_blocking_tool_is_freed(monkeypa
     def blocking() -> str:
         return "ok"
 
+    monkeypatch.setattr("rolecall.runtime.threads._LINGER", 60)  # so that the thread's end cannot free it
     deps = Deps()
     freed = threading.Event()
     weakref.finalize(deps, freed.set)
@@ -205,8 +206,10 @@ async def test_a_run_on_the_default_model_with_a_blocking_tool_is_freed(monkeypa
         monkeypatch.setenv("OPENAI_MODEL", "gpt-4o-mini")
         assert (await run(Role(tools=[blocking]), "Go.", deps=deps)).answer == "done"
     del deps
-    await anyio.wait_all_tasks_blocked()
-    gc.collect()
+    with anyio.move_on_after(20):  # the tool's thread lets go of it a moment after it has reported
+        while not freed.is_set():
+            await anyio.sleep(0.01)
+            gc.collect()
     assert freed.is_set()
 
 

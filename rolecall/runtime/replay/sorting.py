@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
 from rolecall.journal.events import (
     OUTSIDE,
@@ -81,8 +81,9 @@ class SortedEvents:
         """Code went on from a call that a time limit had stopped. A `time_up` note has that happen again."""
         last_cancelled = {event.key: at for at, event in enumerate(events) if "unfinished" in event.data}
         for at in sorted(at for key, at in last_cancelled.items() if key in abandoned):
-            for timer, seconds in events[at].data.get("timers", {}).items():
-                if _was_caught(events[at], timer, islice(events, at, None)):
+            timers = events[at].data.get("timers")
+            if timers and _was_caught(events[at], islice(events, at, None)):
+                for timer, seconds in timers.items():
                     time_up = events[at]._replace(kind="time_up", data={"seconds": seconds, "stopped": True})
                     self.notes.setdefault(f"{timer}.up", time_up)
 
@@ -123,11 +124,12 @@ class SortedEvents:
             self.inside.setdefault(start.key, [])
 
 
-def _was_caught(cancelled: Event, timer: str, later: Iterable[Event]) -> bool:
-    """Whether the code around a cancelled call did more than clean up, before any `timed_out` of that timer."""
-    steps = _with_lines_going_on(takewhile(lambda event: event.key != timer, later))
-    lines = (line for event, going_on in steps if "cleanup" not in event.data for line in going_on)
-    return any(is_under(cancelled.key, line) for line in lines)
+def _was_caught(cancelled: Event, later: Iterable[Event]) -> bool:
+    """Whether the code around a cancelled call did more than clean up, before any time limit recorded the stop."""
+    for event, lines in _with_lines_going_on(later):
+        if "cleanup" not in event.data and any(is_under(cancelled.key, line) for line in lines):
+            return event.kind not in ("timed_out", "time_up")
+    return False
 
 
 def _finished_places(events: list[Event]) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """Code that a time limit stops may raise something else, or go on. A resume does the same. Models are scripted."""
 
 import shutil
+import time
 from pathlib import Path
 
 import anyio
 import pytest
 
 from rolecall import SOP, Action, Limits, Role, Step, Team, replay, resume, run, tool
+from rolecall.runtime.replay.sorting import SortedEvents, abandoned_calls
 from rolecall.testing import ScriptedLLM, assert_resumable
 from tests.kit import doing
 from tests.runtime.replay.cutting import JOURNAL
@@ -122,3 +124,23 @@ async def test_such_a_run_resumes_from_the_stored_sample(waits_in):
         flow(f"a {waits_in}", "answers"), waits_in, journal=JOURNAL, on_question=lambda _: True
     )
     assert done.ok and "I gave up." in [message.content for message in done.messages]
+
+
+@pytest.mark.slow
+async def test_two_limits_that_stop_a_call_together_are_not_taken_for_a_caught_one():
+    async def job(role):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(hang.run)
+            await anyio.wait_all_tasks_blocked()
+            time.sleep(0.6)  # holds the loop until both limits have run out
+
+    def build():
+        role = doing(job, limits=Limits(max_seconds=0.5))
+        slow = Step(id="slow", role=role, prompt="Go.", timeout=0.55, on_error="continue")
+        return SOP("flow", [slow, Step(id="ok", approve="Go on?", needs=["slow"])])
+
+    paused = await run(build(), "Go.", journal=JOURNAL)
+    stopped = next(event for event in paused.events if event.kind == "tool_result")
+    found = SortedEvents(paused.events, abandoned_calls(paused.events), follow_delegates=False)
+    assert len(stopped.timers) == 2 and not any(f"{timer}.up" in found.notes for timer in stopped.timers)
+    assert (await approved(build(), paused)).ok
