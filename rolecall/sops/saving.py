@@ -1,4 +1,4 @@
-"""From a plan to an SOP, and from an SOP to YAML."""
+"""Writes an SOP as YAML."""
 
 from __future__ import annotations
 
@@ -12,160 +12,17 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from rolecall.actions.action import Action
-from rolecall.actions.tool import Tool, ToolOptions, ToolSource, flatten
+from rolecall.actions.tool import Tool, ToolSource, flatten
 from rolecall.errors import ConfigError
 from rolecall.graph.executor import CONCURRENCY
-from rolecall.graph.references import REFERENCE, map_texts
-from rolecall.graph.shape import reachable
-from rolecall.llm.base import INHERITED
-from rolecall.roles import Plan, PlanExecute, ReAct, Role
-from rolecall.roles.actor import RoleActor
-from rolecall.roles.fields import flat_tools, handoff_names
-from rolecall.roles.modes.planning.plan import executors_of
-from rolecall.roles.modes.planning.prompts import PROMPTS
-from rolecall.roles.part import RolePart
+from rolecall.roles import PlanExecute, ReAct, Role
 from rolecall.runtime.hooks import holds_hooks
-from rolecall.runtime.result import RunResult
 from rolecall.sops.definition import SOPDefinition
 from rolecall.sops.names import is_builtin, name_for
 from rolecall.sops.role_factory import make_role
+from rolecall.sops.role_setup import comparable, setup_of, spec_beyond
 from rolecall.sops.step_tools import named_tools
 from rolecall.sops.steps import KEYS_OF_VERSION_2, ROLE_KEYS_OF_VERSION_2, RoleSpec, Step
-
-# The keywords of a role that a file holds as they are.
-_PLAIN_KEYS = (
-    "profile",
-    "goal",
-    "constraints",
-    "system_prompt",
-    "limits",
-    "is_human",
-    *ROLE_KEYS_OF_VERSION_2,
-)
-
-
-def from_plan(
-    source: Plan | RunResult, tools: list[Any]
-) -> tuple[list[Step], str | None, dict[str, RoleSpec]]:
-    """The steps, result and roles of an SOP that does what a plan did."""
-    plan = _last_plan(source) if isinstance(source, RunResult) else source
-    if not plan.steps:
-        raise ConfigError("That plan has no steps to make an SOP of.")
-    executors = {role.name: _spec_of_executor(role, tools) for role in executors_of(plan)}
-    for who in dict.fromkeys(step.executor or next(iter(executors), "Executor") for step in plan.steps):
-        executors.setdefault(who, RoleSpec(tools=flatten(tools)))
-    ids = {
-        step.id: f"{step.id}_step" if step.id in ("input", "item", "index") else step.id
-        for step in plan.steps
-    }
-    inputs = {step.id: step.inputs for step in plan.steps}
-
-    def renamed(text: str) -> str:
-        def one(found: re.Match[str]) -> str:
-            head = re.split(r"[.\[]", found[1] or "")[0]
-            return found[0].replace(head, ids[head], 1) if head in ids else found[0]
-
-        return REFERENCE.sub(one, text)
-
-    steps = []
-    for step in plan.steps:
-        who = step.executor or next(iter(executors))
-        common: dict[str, Any] = {
-            "id": ids[step.id],
-            "role": who,
-            "needs": [ids[other] for other in step.needs],
-        }
-        if step.tool:
-            steps.append(Step(**common, tool=step.tool, args=map_texts(step.args, renamed)))
-            continue
-        prompts, earlier = PROMPTS[executors[who].language or "en"], reachable(inputs, step.inputs)
-        known = "\n".join(f"{renamed(s.task)}\n${{{ids[s.id]}}}" for s in plan.steps if s.id in earlier)
-        parts = (
-            prompts.task.format("${input}"),
-            known and f"{prompts.results}\n{known}",
-            prompts.step.format(renamed(step.task)),
-        )
-        steps.append(Step(**common, prompt="\n\n".join(filter(None, parts))))
-    # With no replanner to sum up, a plan that ends in several steps answers with them all.
-    used = {other for needed in inputs.values() for other in needed}
-    ends = [step for step in plan.steps if step.id not in used]
-    result = (
-        "\n".join(f"{renamed(step.task)}: ${{{ids[step.id]}}}" for step in ends) if len(ends) > 1 else None
-    )
-    return steps, result, executors
-
-
-def _last_plan(result: RunResult) -> Plan:
-    for event in reversed(result.events):
-        if event.kind == "plan":
-            return event.plan  # type: ignore[no-any-return]
-    raise ConfigError(f"Run {result.run_id} did not carry a plan through to an answer.")
-
-
-def _spec_of_executor(role: Role, tools: list[Any]) -> RoleSpec:
-    given = flatten(tools)
-    names = {item.name for item in given if isinstance(item, Tool)}
-    own = [item for item in flat_tools(role) if getattr(item, "name", None) not in names]
-    language = getattr(role.mode, "language", "en")
-    spec = _spec(role, Role(name=role.name)).model_copy(
-        update={"tools": [*own, *given], "language": None if language == "en" else language}
-    )
-    objects = {
-        "llm": role.llm is not INHERITED and role.llm,
-        "actions": role.actions,
-        "hooks": [hook for hook in RoleActor(role).hooks if holds_hooks(hook)],
-        "system_prompt": callable(role.system_prompt) and role.system_prompt,
-        "mode": getattr(role.mode, "react", None),
-    }
-    spec._objects = {key: value for key, value in objects.items() if value}
-    return spec
-
-
-def _spec(role: Role, blank: Role) -> RoleSpec:
-    """The plain settings in which a role differs from a `blank` one, and all of its tools."""
-    own, usual = _setup(role), _setup(blank)
-    settings = {key: own[key] for key in _PLAIN_KEYS if own[key] != usual[key]}
-    if callable(role.system_prompt):
-        settings.pop("system_prompt", None)
-    spec = RoleSpec(**settings, tools=flat_tools(role))
-    # Not validated, since a permissions function must carry over too, although it cannot be saved.
-    permissions = role.permissions if own["permissions"] != usual["permissions"] else None
-    return spec.model_copy(update={"permissions": permissions})
-
-
-def _setup(role: Role) -> dict[str, Any]:
-    """Its keywords and own fields, in a form that is equal for two roles that were made alike.
-
-    The mode and the model are left to the caller. What it watches is left out, since an SOP wakes its roles itself.
-    """
-    setup = dict(role.rc.initial_state or RolePart(role).all_state())
-    setup |= {key: _comparable(getattr(role, key)) for key in _PLAIN_KEYS if key != "max_react_loop"}
-    return setup | {
-        "max_react_loop": role.rc.max_react_loop,
-        "permissions": _comparable(role.permissions),
-        "actions": [_comparable(action) for action in role.actions],
-        "tools": [_comparable(item) for item in flat_tools(role)],
-        "output": role.output,
-        "long_term": role.long_term,
-        "hooks": [type(hook) for hook in RoleActor(role).hooks],
-        "handoffs": handoff_names(role),
-    }
-
-
-def _comparable(value: Any) -> Any:
-    """A class may make its tools, Actions and functions anew for each instance."""
-    if isinstance(value, Tool):
-        options = {key: _comparable(getattr(value, key)) for key in ToolOptions.__annotations__}
-        return options | {"function": _comparable(value.function), "cache": value.cache is not None}
-    if isinstance(value, Action):
-        return type(value), {key: _comparable(inner) for key, inner in value if key != "llm"}
-    if isinstance(value, ToolSource):
-        return type(value)
-    if isinstance(value, dict):
-        return {key: _comparable(inner) for key, inner in value.items()}
-    return (
-        getattr(value, "__code__", type(value)) if callable(value) and not isinstance(value, type) else value
-    )
 
 
 class _Dumper(yaml.SafeDumper):
@@ -289,7 +146,7 @@ def _saved_by_name(
 
 
 def _is_same_tool(one: Tool, other: Tool) -> bool:
-    return bool(one.function == other.function and _comparable(one) == _comparable(other))
+    return bool(one.function == other.function and comparable(one) == comparable(other))
 
 
 def _named(thing: Any, what: str) -> str:
@@ -336,14 +193,14 @@ def _saved_spec(name: str, role: Role) -> RoleSpec:
     cls = type(role)
     with _calling_class_of(name):
         blank = cls(name=name)
-    own = _setup(role)
-    spec = _spec(role, blank).model_copy(
+    own = setup_of(role)
+    spec = spec_beyond(role, blank).model_copy(
         update=_mode_keys(name, role.mode) if role.mode != blank.mode else {}
     )
-    if own["tools"] == _setup(blank)["tools"]:
+    if own["tools"] == setup_of(blank)["tools"]:
         spec = spec.model_copy(update={"tools": []})
     with _calling_class_of(name):
-        made = _setup(make_role(cls, name, spec, spec.tools))
+        made = setup_of(make_role(cls, name, spec, spec.tools))
     if lost := sorted(key for key in own.keys() | made.keys() if own.get(key) != made.get(key)):
         raise _unsavable(name, lost)
     model = None if role.llm is blank.llm else _model_name(name, role.llm)

@@ -71,7 +71,7 @@ class SOP(SOPDefinition):
     @classmethod
     def from_plan(cls, plan: Plan | RunResult, *, name: str = "plan", tools: Iterable[Any] = ()) -> SOP:
         """Make an SOP from a plan, or from a run's last plan, to run its steps again with no planner."""
-        from rolecall.sops.saving import from_plan
+        from rolecall.sops.from_plan import from_plan
 
         steps, result, roles = from_plan(plan, list(tools))
         return SOP(name, steps, result, roles=roles)

@@ -177,7 +177,7 @@ class Runs(ABC):
 
     async def sessions(self) -> dict[str, int]:
         """The number of turns in each of the journal's sessions, the most recently continued first."""
-        self._open_store()
+        self._require_open()
         async with opened(self.journal, create=False) as store:
             return await in_thread(partial(turn_counts, store, None))  # it grows with the journal
 
@@ -343,10 +343,10 @@ class Runs(ABC):
 
     async def _in_store(self, work: Callable[..., T], *args: Any) -> T:
         await anyio.lowlevel.checkpoint()
-        store = self._open_store()
+        store = self._require_open()
         return await call_store(store, partial(work, store, *args))
 
-    def _open_store(self) -> Store:
+    def _require_open(self) -> Store:
         if self._store is None:
             name = type(self).__name__
             raise ConfigError(
