@@ -21,6 +21,7 @@ from rolecall.limits import GRACE
 
 T = TypeVar("T")
 _FROZEN = 1.0  # seconds. A write that takes longer may mean that this process was suspended.
+_MOST_CHECKS = 3  # after one write, so that a database that is always slow still lets the run go on
 
 
 async def call_database(job: Callable[[], T], *, remote: bool, deadline: float = math.inf) -> T:
@@ -76,11 +77,18 @@ class Recorder:
                     raise self._failure
                 try:
                     await call_store(self.store, self._write, *self._take())
-                    if time.monotonic() - began > _FROZEN:  # the run may have been taken over since the write
-                        await call_store(self.store, self.writer.append, ())
+                    await self._check_owner_if_frozen(began)
                 except JournalError as error:
                     self._failure = error
                     raise
+
+    async def _check_owner_if_frozen(self, since: float) -> None:
+        """The run may have been taken over after the database answered. That goes for the check's answer too."""
+        for _ in range(_MOST_CHECKS):
+            if time.monotonic() - since <= _FROZEN:
+                return
+            since = time.monotonic()
+            await call_store(self.store, self.writer.append, ())
 
     def _take(self) -> tuple[list[Event], dict[str, Any] | None]:
         batch, self._waiting, summary, self.summary = self._waiting, [], self.summary, None
