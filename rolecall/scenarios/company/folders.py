@@ -5,6 +5,7 @@ from pathlib import Path
 from rolecall import ConfigError
 from rolecall.scenarios.company.branch import OnBranch
 from rolecall.scenarios.company.git import Git, GitError, has_git
+from rolecall.scenarios.company.installing import NODE_MODULES, VENV, installed
 from rolecall.scenarios.company.names import STATE
 from rolecall.scenarios.company.own_folder import InOwnFolder
 from rolecall.scenarios.company.record import read_record
@@ -15,7 +16,18 @@ _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", 
 
 
 def request_in(folder: Path, id: str) -> Request:
-    """This changes nothing. Raises ConfigError for a folder in which work could not be undone."""
+    """This changes nothing. Raises ConfigError for a folder in which work could not be undone.
+
+    The stored lists are read now, so that one that cannot be read stops the run before any model call.
+    """
+    request = _kind_of_request(folder, id)
+    request.check_notes()
+    for kind in (VENV, NODE_MODULES):
+        installed(request, kind)
+    return request
+
+
+def _kind_of_request(folder: Path, id: str) -> Request:
     is_empty = not folder.exists() or (folder.is_dir() and {f.name for f in folder.iterdir()} <= _NOT_CONTENT)
     if read_record(folder) or is_empty:
         if any((folder / ".git" / name).exists() for name in _UNFINISHED):

@@ -12,6 +12,7 @@ from rolecall import RunContext, ToolError, tool
 from rolecall.scenarios.company.dependencies import node_packages, python_packages
 from rolecall.scenarios.company.names import STATE, is_python_test
 from rolecall.scenarios.company.programs import find_program, without_keys
+from rolecall.scenarios.company.stored_lists import list_as_json, read_list
 from rolecall.scenarios.company.workspace import Workspace
 from rolecall.utils import replace_file
 
@@ -71,7 +72,7 @@ async def install_missing(workspace: Workspace) -> str | None:
 
     def missing_packages() -> dict[str, list[str]]:
         every = wanted(workspace).items()
-        return {kind: packages for kind, packages in every if _installed(workspace, kind) != packages}
+        return {kind: packages for kind, packages in every if installed(workspace, kind) != packages}
 
     @tool(approval=_WARNING, idempotent=True)
     def install_dependencies(pip: list[str], npm: list[str]) -> dict[str, str | None]:
@@ -96,9 +97,10 @@ async def install_missing(workspace: Workspace) -> str | None:
     raise NotInstalled(f"Installing {listed} was not allowed, so nothing can be run.")
 
 
-def _installed(workspace: Workspace, kind: str) -> list[str]:
-    stamp = home_of(workspace, kind) / _STAMP
-    return list(json.loads(stamp.read_bytes())) if stamp.exists() else []
+def installed(workspace: Workspace, kind: str) -> list[str]:
+    """Raises ConfigError if the stamp is damaged, or from a newer rolecall."""
+    home = home_of(workspace, kind)
+    return read_list(home / _STAMP, f"Delete {home}, and the company will install the packages again.")
 
 
 def _install(workspace: Workspace, kind: str, approved: list[str], declared: list[str]) -> str | None:
@@ -112,14 +114,14 @@ def _install(workspace: Workspace, kind: str, approved: list[str], declared: lis
             (_pip if kind == VENV else _npm)(workspace, scratch, home, approved)
         except ToolError as error:
             return str(error).replace(str(scratch), ".").replace(str(workspace.path), ".")
-    workspace.replace(home / _STAMP, json.dumps(declared).encode())
+    workspace.replace(home / _STAMP, list_as_json(declared))
     return None
 
 
 def _move_into_place(folder: Path, home: Path) -> None:
     """It has the stamp from the start, so that after a crash it is not taken for the user's."""
     folder.mkdir(exist_ok=True)
-    (folder / _STAMP).write_bytes(b"[]")
+    (folder / _STAMP).write_bytes(list_as_json([]))
     (folder / ".gitignore").write_bytes(b"*\n")
     replace_file(folder, home)
 

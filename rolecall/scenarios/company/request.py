@@ -1,7 +1,6 @@
 """The workspace of one request, which remembers how each file was before the request changed it."""
 
 import difflib
-import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel
 
 from rolecall.scenarios.company.names import STATE
 from rolecall.scenarios.company.prompts import Prompts
+from rolecall.scenarios.company.stored_lists import list_as_json, read_list
 from rolecall.scenarios.company.workspace import Workspace
 
 OTHER_DOCUMENTS = "company-docs"  # the documents' folder, where docs/ is taken
@@ -45,6 +45,11 @@ class Request(Workspace, ABC):
     def notes_folder(self) -> Path:
         """Holds the list of the files that the request has touched, and a copy of each as it was."""
         return self.path / STATE / "requests" / self.id
+
+    def check_notes(self) -> None:
+        """Raises ConfigError if one of the request's lists is damaged, or from a newer rolecall."""
+        for kind in ("touched", "refused"):
+            self._read_list(kind)
 
     def before_change(self, name: str) -> None:
         if name in (touched := self._list("touched")):
@@ -86,8 +91,10 @@ class Request(Workspace, ABC):
 
     def _list(self, kind: str) -> list[str]:
         self.prepare()
-        file = self.notes_folder / f"{kind}.json"
-        return list(json.loads(file.read_bytes())) if file.exists() else []
+        return self._read_list(kind)
+
+    def _read_list(self, kind: str) -> list[str]:
+        return read_list(self.notes_folder / f"{kind}.json", "Restore it, or make the request again.")
 
     def _set_list(self, kind: str, items: list[str]) -> None:
-        self.replace(self.notes_folder / f"{kind}.json", json.dumps(items).encode())
+        self.replace(self.notes_folder / f"{kind}.json", list_as_json(items))

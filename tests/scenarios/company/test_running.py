@@ -139,6 +139,8 @@ async def test_packages_are_installed_after_approval_and_a_pause_costs_nothing()
     )
     assert result.output.ok and (result.usage.model_calls, len(llm.requests)) == (8, 4)
     subprocess.run([python_in(Path("p/.venv").absolute()), "adder.py"], cwd="p", check=True)
+    stamp = json.loads(Path("p/.venv/rolecall-packages.json").read_text())
+    assert stamp == {"version": 1, "items": ["six==1.16.0", "pytest"]}
     put({"requirements.txt": "iniconfig\n"})
     assert "No module named 'six'" in (await use("run_tests"))["output"]
 
