@@ -22,6 +22,15 @@ from rolecall.runtime.state import Records
 R = TypeVar("R", bound=RoleFields)
 
 
+def holds_handoffs(value: object) -> bool:
+    """Whether a value is meant as roles or their names. Any other is a program's own data."""
+    if not isinstance(value, list | tuple):
+        return isinstance(value, RoleFields)
+    classes = (item if isinstance(item, type) else type(item) for item in value)
+    has_role = any(issubclass(each, RoleFields) for each in classes)
+    return has_role or all(isinstance(item, str) for item in value)
+
+
 def checked_handoffs(role: RoleFields, given: Any) -> list[Any]:
     items = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     for item in items:

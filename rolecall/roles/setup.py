@@ -19,7 +19,7 @@ from rolecall.limits import Limits
 from rolecall.llm.asking import output_for
 from rolecall.llm.base import INHERITED, LLM
 from rolecall.roles.fields import RoleFields, flat_tools, watch_lists
-from rolecall.roles.handoffs import checked_handoffs, handoff_group
+from rolecall.roles.handoffs import checked_handoffs, handoff_group, holds_handoffs
 from rolecall.roles.ignored_names import warn_of_uncalled_methods
 from rolecall.roles.modes.named import ModeName, RoleReactMode, mode_of
 from rolecall.roles.modes.turn import Mode
@@ -148,6 +148,8 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
                 self.rc.handoffs = checked_handoffs(self, value)
             else:
                 super().__setattr__(name, value)
+                if name == "handoffs":  # its own data takes the place of any empty list that it was given
+                    self.rc.handoffs = None
             _apply_change(self, name, value)
             note_assignment(self, name, value)
             if name not in RolePart.framework_fields:
@@ -213,11 +215,13 @@ class RoleSetup(RoleFields, StaticGeneric[Out]):
 def _takes_handoffs(role: RoleFields, value: object) -> bool:
     """`handoffs` is not a declared field, so that a subclass can have an attribute of that name."""
     is_declared = "handoffs" in type(role).model_fields or hasattr(type(role), "handoffs")
-    return not is_declared and isinstance(value, list | tuple | RoleFields | str)
+    return not is_declared and holds_handoffs(value)
 
 
 def _assigns_handoffs(role: RoleFields, value: object) -> bool:
     """A role that was given none may be keeping something of its own under that name."""
+    if role.rc.handoffs:
+        return True
     is_its_own = "handoffs" in (role.__pydantic_extra__ or {}) or is_assigned_by(role)
     return _takes_handoffs(role, value) and (role.rc.handoffs is not None or not is_its_own)
 

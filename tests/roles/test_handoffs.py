@@ -246,6 +246,26 @@ async def test_a_subclass_keeps_its_own_meaning_of_the_name():
         assert role.handoffs == ["night shift"] and not llm.requests[0].tools
 
 
+@pytest.mark.parametrize("data", [[{"shift": "night"}], [3, 4], ("night", 3), "night shift", {"night": 3}, 3])
+async def test_data_that_is_no_list_of_roles_or_names_stays_a_plain_attribute(data):
+    with pytest.warns(UserWarning, match="keeps handoffs= as a plain attribute"):
+        given = Role(handoffs=data)
+    assigned, emptied = Role(), Role(handoffs=[])
+    assigned.handoffs = emptied.handoffs = data
+    for role in (given, given.clone(), assigned, emptied):
+        result = await run(role, "Hi.", llm=(llm := ScriptedLLM(["Hello."])))
+        assert result.answer == "Hello." and role.handoffs == data and not llm.requests[0].tools
+
+
+async def test_a_role_that_has_handoffs_refuses_other_data_and_loses_them_with_none():
+    triage = desk()
+    with pytest.raises(ConfigError, match="takes a list of roles or their names, not 3"):
+        triage.handoffs = [3]
+    triage.handoffs = None
+    await run(triage, "Hi.", llm=(llm := ScriptedLLM(["Hello."])))
+    assert [each["function"]["name"] for each in llm.requests[0].tools] == ["look_up"]
+
+
 async def test_wrong_wiring_is_named():
     wrong = 'Triage has a handoff to "Biling". Did you mean "Billing"'
     with pytest.raises(ConfigError, match=wrong):
@@ -255,7 +275,7 @@ async def test_wrong_wiring_is_named():
     with pytest.raises(RunError, match=wrong):
         await team.run("Hi.", llm=ScriptedLLM())
     assert Team([desk(mode="cot")]).check()[0].kind == "unused_handoff"
-    for handoffs, problem in [([Role], r"Add \(\)"), (["Triage"], "to itself")]:
+    for handoffs, problem in [([Role], r"Add \(\)"), (["Triage"], "to itself"), ([Role(), 3], "not 3")]:
         with pytest.raises(ConfigError, match=problem):
             Role(name="Triage", handoffs=handoffs)
 
