@@ -29,7 +29,8 @@ class OnBranch(Request):
         )
 
     def open(self, text: str, say: Prompts) -> None:
-        if not self._branch_note.exists():  # first, so that a crash leaves no second branch
+        # The name is noted first, so that a crash leaves no second branch. It may leave an empty note.
+        if not (self._branch_note.exists() and self.branch):
             self._branch_note.parent.mkdir(parents=True, exist_ok=True)
             self._branch_note.write_bytes(_free_branch(Git(self.original), text).encode())
         self.prepare()

@@ -8,6 +8,8 @@ import pytest
 
 from rolecall import ConfigError, Limits, RunError, fork, resume, run
 from rolecall.scenarios.company import make_team
+from rolecall.scenarios.company.folders import request_in
+from rolecall.scenarios.company.prompts import PROMPTS
 from rolecall.scenarios.company.record import read_record
 from rolecall.testing import ScriptedLLM, call
 from tests.scenarios.company.script import ADD, TESTS, build, git, prompt, put, scripted, write
@@ -101,6 +103,15 @@ async def test_a_broken_run_goes_on_in_its_worktree(repository, survives, at):
         and git("show", "rolecall/double:adder.py").count("def double") == 1
     )
     assert git("branch", "--format=%(refname:short)").split() == ["main", "rolecall/double"]
+
+
+@pytest.mark.slow
+def test_a_crash_while_the_branchs_name_is_noted_does_not_block_the_request(repository):
+    repository()
+    put({".git/rolecall/id.branch": ""})
+    request = request_in(Path("p").resolve(), "id")
+    request.open("Double", PROMPTS["en"])
+    assert request.branch == "rolecall/double" and request.read("adder.py") == ADD.encode()
 
 
 @pytest.mark.slow
