@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from contextvars import ContextVar
 
 import anyio
 
 from rolecall.journal.events import OUTSIDE
 from rolecall.runtime.run import Run
 from rolecall.runtime.tasks import Suspended
+
+_was_cancelled = ContextVar("rolecall_was_cancelled", default=False)
 
 
 def refuse_during_pause(run: Run, key: str) -> None:
@@ -21,6 +25,21 @@ def stop_being_handled(run: Run) -> BaseException | None:
     """The pause or cancellation that the calling code is in a `finally` block for."""
     error = run.status.handled_exception()
     return error if error and isinstance(error, Suspended | anyio.get_cancelled_exc_class()) else None
+
+
+def note_cancellation(run: Run, key: str) -> None:
+    """A cancellation is on its way from a wait at this key to the user's code.
+
+    A time limit's does not count, because a resume stops the code in the same place again.
+    """
+    _was_cancelled.set(not any(limit.work.cancel_called for limit in run.activity.time_limits_around(key)))
+
+
+def has_caught_cancellation() -> bool:
+    """Whether the calling code goes on although it is still cancelled, as it does after a bare `except:`."""
+    if _was_cancelled.get() and anyio.current_effective_deadline() > -math.inf:
+        _was_cancelled.set(False)  # it came from a timeout inside the work, which is over
+    return _was_cancelled.get()
 
 
 def unless_paused(run: Run, place: str, job: Callable[[], None]) -> None:

@@ -21,6 +21,7 @@ from rolecall.journal.events import (
     places_around,
 )
 from rolecall.redaction import BLANK
+from rolecall.runtime.cleanup import note_cancellation
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer
@@ -80,6 +81,7 @@ async def pass_gate(scope: Scope, effect: Effect) -> Data:
             await _let_siblings_finish(scope.run, key)
         raise
     except anyio.get_cancelled_exc_class():
+        note_cancellation(scope.run, key)
         for cancel in activity.on_call_cancelled.get(key, ()):
             cancel()
         raise

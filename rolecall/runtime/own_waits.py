@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 
 from rolecall.journal.events import RESULT_KINDS, EventKind
+from rolecall.runtime.cleanup import note_cancellation
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended, leaf_error
 from rolecall.runtime.timeouts import cancelled_by
@@ -45,23 +46,28 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
         try:
             outcome = yield waited_for
             go_on = partial(steps.send, outcome)
-            if waited_by_itself:  # trio sends an exception in a wrapper, where asyncio throws it
-                _note_if_timed_out(scope, getattr(outcome, "error", None))
+            if raised := getattr(
+                outcome, "error", None
+            ):  # trio sends it in a wrapper, where asyncio throws it
+                _note_if_cancelled(scope, raised)
             if waited_by_itself and scope.replay and not scope.replay.drained:
                 keys = [(kind, scope.peek_key(kind)) for kind in _WITHOUT_A_WAIT]
                 keys += [(kind, scope.peek_key()) for kind in RESULT_KINDS]  # a call is made of what it reads
                 yield from scope.replay.hold_for(scope.key, keys).__await__()
         except BaseException as error:
             go_on = partial(steps.throw, error)
-            if waited_by_itself:
-                _note_if_timed_out(scope, error)
+            _note_if_cancelled(scope, error)
 
 
-def _note_if_timed_out(scope: Scope, error: BaseException | None) -> None:
-    """Record a wait that a time limit has stopped as a dropped call, since the code may catch that and go on."""
-    was_cancelled = error is not None and isinstance(error, anyio.get_cancelled_exc_class())
-    if was_cancelled and scope.run.is_live and (timers := cancelled_by(scope, scope.peek_key())):
-        scope.emit("call_dropped", scope.next_key("own_wait"), {"unfinished": True, "waited": 0.0, **timers})
+def _note_if_cancelled(scope: Scope, error: BaseException) -> None:
+    """The code may catch it and go on. So a wait that a time limit has stopped is recorded, as a dropped call."""
+    if not isinstance(error, anyio.get_cancelled_exc_class()):
+        return
+    note_cancellation(scope.run, scope.peek_key())
+    if scope.run.is_live and (timers := cancelled_by(scope, scope.peek_key())):
+        key = scope.key_of(f"own_wait{len(scope.run.log.events)}")  # a count would start again after a resume
+        scope.run.log.write_held(scope.key)  # without giving listeners an answer that hooks have not passed
+        scope.emit("call_dropped", key, {"unfinished": True, "waited": 0.0, **timers})
 
 
 def _may_race(scope: Scope) -> bool:

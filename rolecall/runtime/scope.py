@@ -24,7 +24,7 @@ from rolecall.redaction import Secrets, secrets_of
 from rolecall.runtime.actor import Actor, Guard
 from rolecall.runtime.budget import Meter
 from rolecall.runtime.budgets.shared import Budget
-from rolecall.runtime.cleanup import stop_being_handled
+from rolecall.runtime.cleanup import has_caught_cancellation, stop_being_handled
 from rolecall.runtime.held_events import HeldEvents
 from rolecall.runtime.held_results import HeldResult
 from rolecall.runtime.keys import keys_in
@@ -178,9 +178,11 @@ class Scope:
 
     def cleanup_facts(self) -> Data:
         """Event data that marks what code does while it is being stopped."""
-        stop = stop_being_handled(self.run) or self.cleans_up_after
-        if stop is None or not self.run.is_stored or OUTSIDE in self.key:
+        if not self.run.is_stored or OUTSIDE in self.key:
             return {}
+        stop = stop_being_handled(self.run) or self.cleans_up_after
+        if stop is None:
+            return {"cleanup": True} if has_caught_cancellation() else {}
         # Once a timeout is on record, a resume stops the work again, so its clean-up is ordinary work.
         is_on_record = any(limit.recorded_stop is stop for limit in self.run.activity.time_limits.values())
         return {} if is_on_record else {"cleanup": True}

@@ -102,7 +102,8 @@ class TurnSpan:
         """Make the turn durable, with a checkpoint if the run could go on from here."""
         run = self._run
         if run.log.recorder:
-            if run.checkpointer and self._is_outermost and not run.activity.open_turns and run.is_live:
+            is_between_turns = self._is_outermost and not run.activity.open_turns
+            if run.checkpointer and is_between_turns and run.is_live and not self._scope.cleanup_facts():
                 run.checkpointer.checkpoint()
             run.flush_soon()
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import anyio
 
-from rolecall.journal.events import is_under
+from rolecall.journal.events import is_under, places_around
 from rolecall.limits import StopReason
 from rolecall.runtime.tasks import Suspended, leaf_error
 
@@ -75,6 +75,11 @@ class Activity:
         self.suspended_places: set[str] = set()  # those whose code started a task that is suspended
         self.suspended_turns: dict[str, Callable[[], None]] = {}  # by key, how to end each after all
         self.put_off: list[tuple[str, Callable[[], None]]] = []  # by place; see `unless_paused`
+
+    def time_limits_around(self, key: str) -> list[TimeLimit]:
+        """Outermost first."""
+        limits = self.time_limits
+        return [limits[place] for place in places_around(key) if place in limits] if limits else []
 
     def do_what_was_put_off(self, place: str) -> None:
         for entry in [entry for entry in self.put_off if is_under(entry[0], place)]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import anyio
 
-from rolecall.journal.events import Data, Event, EventKind, is_result, places_around
+from rolecall.journal.events import Data, Event, EventKind, is_result
 from rolecall.runtime.lines import new_line
 from rolecall.runtime.replay.sorting import position_of
 from rolecall.runtime.scope import Scope, current_scope
@@ -70,15 +70,9 @@ def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[anyio.Cancel
             limits.pop(scope.key, None)
 
 
-def _limits_around(scope: Scope, key: str) -> list[TimeLimit]:
-    """Outermost first."""
-    limits = scope.run.activity.time_limits
-    return [limits[place] for place in places_around(key) if place in limits] if limits else []
-
-
 def _limits_that_ran_out(scope: Scope) -> list[TimeLimit]:
     """Those around a scope that are not on record yet."""
-    around = _limits_around(scope, scope.key)
+    around = scope.run.activity.time_limits_around(scope.key)
     return [limit for limit in around if limit.work.cancel_called and not limit.recorded_stop]
 
 
@@ -87,14 +81,14 @@ def timed_out_before(scope: Scope, kind: EventKind, key: str) -> bool:
     replay = scope.replay
     if replay is None or replay.has(kind, key):
         return False
-    return any(replay.has("timed_out", limit.key) for limit in _limits_around(scope, key))
+    return any(replay.has("timed_out", limit.key) for limit in scope.run.activity.time_limits_around(key))
 
 
 def timed_out_here(scope: Scope) -> bool:
     """On resume, whether the recorded work did nothing more in this scope before a time limit stopped it."""
     if scope.replay is None:
         return False
-    timers = [limit.key for limit in _limits_around(scope, scope.peek_key())]
+    timers = [limit.key for limit in scope.run.activity.time_limits_around(scope.peek_key())]
     if not any(scope.replay.has("timed_out", timer) for timer in timers):
         return False
     coming = next(scope.replay.still_to_come(scope.key), None)
@@ -128,7 +122,7 @@ def cancelled_by(scope: Scope, key: str) -> Data:
 
     The code may catch the cancellation, or raise something else. Then a `timed_out` event comes late, or never.
     """
-    limits = [limit for limit in _limits_around(scope, key) if limit.work.cancel_called]
+    limits = [limit for limit in scope.run.activity.time_limits_around(key) if limit.work.cancel_called]
     return (
         {"timers": {limit.key: limit.seconds for limit in limits}} if limits and scope.run.is_stored else {}
     )

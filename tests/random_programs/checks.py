@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import Any
+from unittest.mock import patch
 
 import anyio
 import trio.testing
@@ -15,6 +16,7 @@ import trio.testing
 from rolecall import Event, RunResult
 from rolecall.journal.events import in_force, is_result
 from rolecall.observe.usage import usage_of
+from rolecall.runtime import event_list
 from rolecall.testing import time_travel
 from rolecall.testing.virtual_time import VirtualLoop
 from tests.random_programs.depot import DEPOT, check_one_connection
@@ -55,8 +57,13 @@ def check_seed(seed: int, journal: str, *, repeatable: bool = False) -> None:
 
 async def check(seed: int, journal: str) -> None:
     async with DEPOT if "kept connection" in Program(seed).features else nullcontext():
-        with time_travel():
+        with time_travel(), short_memory() if Program(seed).spills_events else nullcontext():
             await check_runs(seed, journal)
+
+
+def short_memory() -> AbstractContextManager[Any]:
+    """Has a short run move its events out of memory, as a long one does."""
+    return patch.multiple(event_list, RECENT=10, BLOCK=7)
 
 
 async def check_runs(seed: int, journal: str) -> None:

@@ -29,6 +29,7 @@ from rolecall import (
 )
 from rolecall.runtime.waits import LONGEST_NAP
 from rolecall.testing import ScriptedLLM
+from rolecall.utils import ask_model
 from tests.random_programs.world import NEVER_SENT, PLENTY, World, digest, picture_of
 
 Context = RunContext[World]
@@ -101,6 +102,13 @@ async def film(token: str, context: Context) -> AsyncIterator[str | bytes]:
     """A side effect inside a generator, and then a picture."""
     yield await context.deps.do("film", token)
     yield picture_of(token)
+
+
+@tool
+async def inquire(token: str, context: Context) -> str:
+    """A model call inside a tool, and then a side effect."""
+    reply = await ask_model(ModelRequest([{"role": "user", "content": f"Inquire {token}"}]))
+    return digest(reply.content, await context.deps.do("inquire", token))
 
 
 @tool(idempotent=True)
@@ -218,6 +226,17 @@ class Scripted(Clerk):
     async def think(self, token: str) -> str:
         return str(await self.llm.aask(f"Think {token}"))
 
+    async def ask_model(self, token: str) -> str:
+        return (await ask_model(ModelRequest([{"role": "user", "content": f"Answer {token}"}]))).content
+
+    async def nap(self, token: str) -> None:
+        await self.rc.run.deps.delay(token)
+
+    async def think_briefly(self, token: str) -> str | None:
+        with anyio.move_on_after(0.001):
+            return await self.think(token)
+        return None
+
     async def use_tools(self, token: str) -> list[str]:
         return [await attempt(action, digest(token, n)) for n, action in enumerate(self.tools)]
 
@@ -275,6 +294,24 @@ class Scripted(Clerk):
         return [reply.content for reply in replies.values()]
 
 
+class Stubborn(Scripted):
+    """Catches the cancellation of its turn, whether that comes from a time limit or from the end of the run."""
+
+    when_stopped: str
+
+    async def _act(self) -> str:
+        token = digest(self.name, self.turns, [message.content for message in self.rc.news])
+        try:
+            return await super()._act()
+        except anyio.get_cancelled_exc_class():
+            if self.when_stopped == "raises when stopped":
+                raise ValueError("The clean-up failed.") from None
+            if self.when_stopped == "pays when stopped":
+                with anyio.CancelScope(shield=True):
+                    await attempt(pay, token)
+        return f"{self.name} gave up {token}"
+
+
 class Censor(Hook):
     """Uses all four hooks, and has a side effect of its own after each tool call."""
 
@@ -295,15 +332,3 @@ class Censor(Hook):
 
     async def on_output(self, message: Message, context: Context) -> Message:
         return message.model_copy(update={"content": f"{message.content}!"})
-
-
-def is_last(message: Message) -> bool:
-    return digest(message.content)[0] in "0123"
-
-
-def by_digest(messages: list[Message]) -> str | None:
-    return (
-        [None, "Role0", "Role1", "Role1"][int(digest(messages[-1].content), 16) % 4]
-        if messages[1:]
-        else "Role0"
-    )

@@ -8,6 +8,7 @@ from typing import Any
 from rolecall import SOP, GroupChat, Hook, Limits, PlanExecute, Repeat, Role, Step, Team, tool
 from rolecall.guardrails import BlockByModel, Redact
 from rolecall.roles.today import TellDate
+from tests.random_programs.chats import SPEAKERS, Chair, is_last
 from tests.random_programs.depot import DEPOT, DYING_DEPOT
 from tests.random_programs.guests import PLAYS, Stepper, guest
 from tests.random_programs.parts import (
@@ -15,10 +16,9 @@ from tests.random_programs.parts import (
     Clerk,
     Office,
     Scripted,
+    Stubborn,
     approve,
-    by_digest,
     capped,
-    is_last,
     pay,
     take_back,
 )
@@ -31,6 +31,8 @@ OFFICE_TOOLS = ["book", "announce", "hire"]
 MOVES = ["think", "use_tools", "use_context", "in_parallel", "make_role", "consult", "consult_briefly"]
 MOVES += ["fall_back"]
 LONG_MOVES = ["await_signal", "await_in_vain", "sleep", "newer_code"]
+OWN_MOVES = ["ask_model", "nap", "think_briefly"]
+WHEN_STOPPED = ["answers when stopped", "pays when stopped", "raises when stopped"]
 STEPS = ["turn", "tool step", "approval step", "loop", "step timeout", "retries", "for_each", "nested"]
 STARTS_RUNS = {"subrun", "make_role", "fall_back", "hosted delegate"}
 # With any of these, the outcome rightly depends on which call finishes first.
@@ -47,8 +49,8 @@ RACES |= {
 }
 RACES |= {"new connections", "dying server"}  # and here on which connection it went over
 RACES |= {"follow-ups", "newer_code", "added step"}  # and here on when the message or the new code came
+RACES |= {"think_briefly", *WHEN_STOPPED}  # and here on whether its own code was stopped
 CONNECTIONS = ["kept connection", "new connections", "dying server"]
-SPEAKERS = {"model speaker": "model", "speakers in order": "in_order", "speaker function": by_digest}
 
 
 class Program:
@@ -63,6 +65,7 @@ class Program:
         self._workflow_chance = Random(f"workflows {seed}")
         self._prompt_chance = Random(f"prompts {seed}")
         self._guest_chance = Random(f"guests {seed}")
+        self._own_code_chance = Random(f"own code {seed}")
         self._is_deployed = is_deployed
         self.features: set[str] = set()
         # With reasoning, the scripted model is reached through a provider's real client.
@@ -78,6 +81,7 @@ class Program:
             self.hooks = [Redact(), BlockByModel("Be kind.", on=["input", "tool_result"]), *self.hooks]
         self.has_budget = self._also_has("shared budget", 0.2)
         self.is_turn = self.kind != "sop" and self._also_has("session", 0.3)
+        self.spills_events = self._has("spilled events", 0.3, self._own_code_chance)
         self.receivers: list[Role] = []
         self.limits = Limits(max_rounds=chance.randint(2, 4), max_steps=chance.choice([2, 6]))
         self.takes_messages = self.kind == "team" and self._has("outside messages", 0.4)
@@ -138,8 +142,11 @@ class Program:
         options["until"] = is_last if self._also_has("until", 0.15) else None
         if not self._also_has("group chat", 0.2):
             return Team(self.roles, **options)
-        self.features.add(speaker := self._second_chance.choice(list(SPEAKERS)))
-        return GroupChat(self.roles, SPEAKERS[speaker], **options)  # type: ignore[arg-type]
+        speaker = self._second_chance.choice(list(SPEAKERS))
+        if self._has("speaker object", 0.4, self._own_code_chance):
+            return GroupChat(self.roles, Chair(), **options)
+        self.features.add(speaker)
+        return GroupChat(self.roles, SPEAKERS[speaker], **options)
 
     def _role(self, name: str, later: list[str] | None = None, **fields: Any) -> Role:
         chance, names = self._chance, TOOLS + OFFICE_TOOLS * bool(self.office)
@@ -161,6 +168,7 @@ class Program:
             if self._workflow_chance.random() < 0.35:
                 place = self._workflow_chance.randint(0, len(fields["moves"]))
                 fields["moves"].insert(place, self._choose(LONG_MOVES, self._workflow_chance))
+            self._add_own_code(fields)
             fields["pays_at_the_end"] = self._has("clean-up call", 0.2)
             fields["colleague"] = chance.choice(later or [""])
             if fields["pays_at_the_end"] and fields["colleague"] and "consult" in fields["moves"]:
@@ -176,13 +184,26 @@ class Program:
             fields["handoffs"] = self.receivers[-1:]
         if self._has_pictures(kind):
             fields["kit"].append("film")
-        role = (Scripted if kind == "scripted" else Clerk)(name=name, office=self.office, **fields)
+        if self._has("inquire", 0.1, self._own_code_chance):
+            fields["kit"].append("inquire")
+        make = Stubborn if "when_stopped" in fields else Scripted if kind == "scripted" else Clerk
+        role = make(name=name, office=self.office, **fields)
         if self._has("sequential", 0.3, self._third_chance):
             role.tools = [tool(each, sequential=True) for each in role.tools]
         if kind != "scripted":
             role.tools = [*role.tools, *self._toolsets()]
         self.roles.append(role)
         return role
+
+    def _add_own_code(self, fields: dict[str, Any]) -> None:
+        chance = self._own_code_chance
+        if chance.random() < 0.4:
+            fields["moves"].insert(chance.randint(0, len(fields["moves"])), self._choose(OWN_MOVES, chance))
+        if chance.random() < 0.2:
+            # Only a step can go on after an error.
+            fields["when_stopped"] = self._choose(WHEN_STOPPED[: 3 if self.kind == "sop" else 2], chance)
+            if self.kind != "role" and self._has("role timeout", 0.6, chance):
+                fields["limits"] = Limits(max_seconds=0.0023)
 
     def _guest(self, kit: list[str], **fields: Any) -> Role:
         chance = self._guest_chance
@@ -237,8 +258,10 @@ class Program:
             "role": self._chance.choice(self.roles) if is_shared else self._role(f"Role{index}"),
             "prompt": text,
         }
+        if getattr(step["role"], "when_stopped", "") == "raises when stopped":
+            step["on_error"] = "continue"
         if kind == "nested":
-            inner = Step(id="inner", role=step["role"], prompt="Inner ${input}")
+            inner = Step(id="inner", **step | {"prompt": "Inner ${input}"})
             return {"sop": SOP("inner", [inner, Step(id="ok", approve="${inner}")]), "prompt": text}
         extras: dict[str, dict[str, Any]] = {
             "loop": {"repeat": Repeat(max=2)},

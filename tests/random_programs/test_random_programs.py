@@ -3,6 +3,7 @@
 import pytest
 
 from rolecall.runtime.replay import log
+from tests.random_programs.chats import SPEAKERS
 from tests.random_programs.checks import check_seed
 from tests.random_programs.guests import PLAYS
 from tests.random_programs.programs import (
@@ -10,9 +11,10 @@ from tests.random_programs.programs import (
     LONG_MOVES,
     MOVES,
     OFFICE_TOOLS,
-    SPEAKERS,
+    OWN_MOVES,
     STEPS,
     TOOLS,
+    WHEN_STOPPED,
     Program,
 )
 from tests.random_programs.workflows import FOLLOWERS
@@ -21,11 +23,18 @@ from tests.slow import slow_after
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 FEW = range(1, 4)
+CAUGHT_STOPS = [587, 630, 693, 867, 2977]  # each catches its cancellation at a moment that few seeds reach
 
 
 @pytest.mark.parametrize("seed", slow_after(len(FEW), range(1, 201)))
 def test_a_random_program_loses_and_repeats_nothing(seed):
     check_seed(seed, "runs.db", repeatable=seed in FEW)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", CAUGHT_STOPS)
+def test_a_random_program_that_catches_its_stop_at_a_rare_moment(seed):
+    check_seed(seed, "runs.db", repeatable=True)
 
 
 @pytest.mark.slow
@@ -69,6 +78,11 @@ def test_the_seeds_cover_every_feature():
         "for_run",
         "set_state",
         *PLAYS,
+        "speaker object",
+        "inquire",
+        *OWN_MOVES,
+        *WHEN_STOPPED,
+        "spilled events",
     }
 
 

@@ -62,9 +62,10 @@ def check_undone(steps: list[Step], result: RunResult) -> None:
     """A failed SOP has taken back each step that it finished, the latest first. Any other has taken back none."""
     can_undo = {step.id for step in steps if step.undo}
     ends = [e for e in result.events if e.kind == "step_finished" and e.key.split("#")[0] == e.step]
-    has_failed = result.stop == "error" or any(
-        e.status == "failed" and not e.step.endswith(("_try", "_wait", "_ask")) for e in ends
-    )
+    may_fail = {
+        step.id for step in steps if step.on_error == "continue" or step.id.endswith(("_wait", "_ask"))
+    }
+    has_failed = result.stop == "error" or any(e.status == "failed" and e.step not in may_fail for e in ends)
     # A loop that ran out has failed, but each of its passes has done its work.
     worked = [e for e in ends if e.status == "done" or (e.status == "failed" and e.step.endswith("_loop"))]
     finished = [event.step for event in worked if event.step in can_undo]

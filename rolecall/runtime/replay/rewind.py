@@ -23,17 +23,25 @@ def seqs_to_set_aside(before: RunResult, limits: Limits | None) -> list[int]:
     """`before` is the run as it is stored, and `limits` are those that it is to go on under."""
     events = before.events
     void = [event for event in events if event.kind == "checkpoint" and "final" in event.data]
+    wrap_ups = _wrap_ups(events, limits)
+    if wrap_ups or not has_ended(before):
+        undone = {event.seq for event in wrap_ups}  # among them may be the timeout that a clean-up was for
+        void += premature_cleanup([event for event in events if event.seq not in undone])
     if not has_ended(before):
-        void += premature_cleanup(events)
         void += [event for event in events if "provisional" in event.data]
         if before.stop is StopReason.error:
             void += failures_to_take_back(events, void)
-    if limits and "max_steps" in limits.model_fields_set:
-        for cut in (event for event in events if event.kind == "cut_short"):
-            if cut.reason == "max_steps" and cut.data.get("limit", math.inf) < (limits.max_steps or math.inf):
-                void += _wrap_up(events, cut)
     # An embedding is found by its request, so it is of use wherever the code makes it now.
-    return sorted({event.seq for event in void if not event.kind.startswith("embedding_")})
+    return sorted({event.seq for event in (*void, *wrap_ups) if not event.kind.startswith("embedding_")})
+
+
+def _wrap_ups(events: list[Event], limits: Limits | None) -> list[Event]:
+    """What turns did after they ran out of steps, if `limits` now give them more."""
+    if not (limits and "max_steps" in limits.model_fields_set):
+        return []
+    cuts = (event for event in events if event.kind == "cut_short" and event.reason == "max_steps")
+    lifted = (cut for cut in cuts if cut.data.get("limit", math.inf) < (limits.max_steps or math.inf))
+    return [event for cut in lifted for event in _wrap_up(events, cut)]
 
 
 def _wrap_up(events: list[Event], cut: Event) -> list[Event]:

@@ -132,7 +132,7 @@ def _was_caught(cancelled: Event, later: Iterable[Event]) -> bool:
     return False
 
 
-def _finished_places(events: list[Event]) -> Iterator[str]:
+def _finished_places(events: Iterable[Event]) -> Iterator[str]:
     """The calls, hooks, turns and stages whose code does not run again."""
     for event in events:
         if is_result(event) or event.kind in ("unchecked_result", "permission") or "kept" in event.data:
@@ -168,9 +168,9 @@ def abandoned_calls(events: list[Event]) -> dict[str, float]:
 
 
 def premature_cleanup(events: list[Event]) -> list[Event]:
-    """What `finally` blocks did because the run stopped. Their work goes on now, so they will run again."""
+    """What `finally` and `except` blocks did because the run stopped. The work that was stopped goes on now."""
     waiting: list[Event] = []  # those after which the code around them has not gone on
-    finished = set(_finished_places(events))
+    finished = set(_finished_places(event for event in events if "cleanup" not in event.data))
     for event, lines in _with_lines_going_on(events):
         if "cleanup" in event.data:
             if finished.isdisjoint(places_around(event.key)):
@@ -179,8 +179,12 @@ def premature_cleanup(events: list[Event]) -> list[Event]:
             pass  # the end of a call or of hooks that the block started
         elif waiting:
             waiting = [other for other in waiting if lines.isdisjoint(places_around(other.key))]
-    places = {event.key for event in waiting}
-    return [e for e in events if not places.isdisjoint((e.key, *places_around(e.key)))] if places else []
+    if not waiting:
+        return []
+    # A turn or a step that ended only because it was stopped keeps all that it did before.
+    ends = {event.seq for event in waiting if event.kind.endswith("_finished")}
+    places = {event.key for event in waiting if event.seq not in ends}
+    return [e for e in events if e.seq in ends or not places.isdisjoint((e.key, *places_around(e.key)))]
 
 
 def _with_lines_going_on(events: Iterable[Event]) -> Iterator[tuple[Event, set[str]]]:
@@ -202,7 +206,7 @@ def _with_lines_going_on(events: Iterable[Event]) -> Iterator[tuple[Event, set[s
 def _goes_on(event: Event) -> bool:
     """Whether an event is a new step that some code took."""
     is_step = event.kind in _ORDERED and event.kind != "changed" and not is_result(event)
-    return (is_step or event.kind == "time_up") and "unfinished" not in event.data
+    return (is_step or event.kind in ("time_up", "hook_call")) and "unfinished" not in event.data
 
 
 def _line_of(event: Event) -> str:
