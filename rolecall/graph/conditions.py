@@ -14,9 +14,11 @@ from enum import Enum
 from typing import Any
 
 from rolecall.graph.references import Path, StepError, look_up, path_of
+from rolecall.graph.results import Decision, Failure
 
 Values = Mapping[str, Any]
 _Part = Callable[[Values], Any]
+_Truth = Callable[[Any], bool]
 _LONGEST = 2000
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _WORDS = dict.fromkeys(("true", "yes", "是"), True) | dict.fromkeys(("false", "no", "否"), False)
@@ -60,7 +62,7 @@ class Condition:
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(f"({_QUOTED_OR_REFERENCE.sub(self._stand_in, text)}\n)", mode="eval")
-            self._test = self._compile(tree.body)
+            self._test = self._compile(tree.body, _truth)
         except (SyntaxError, RecursionError, MemoryError):
             raise ValueError(f'Cannot read the condition "{text}". {_HELP}') from None
 
@@ -69,6 +71,10 @@ class Condition:
             return _truth(self._test(values))
         except (TypeError, ValueError, ArithmeticError) as error:
             raise StepError(f'Cannot decide "{self.text}": {error}') from None
+
+    def tests_a_refusal_as_a_whole(self, values: Values) -> bool:
+        tested = (values.get(path[0]) for path in self.references if len(path) == 1)
+        return any(isinstance(value, Decision) and not value.approved for value in tested)
 
     def _stand_in(self, found: re.Match[str]) -> str:
         """`${1.ok}` reaches steps whose ids are not Python names."""
@@ -94,7 +100,8 @@ class Condition:
                 return (*path, str(-key))
         return None
 
-    def _compile(self, node: ast.expr) -> _Part:
+    def _compile(self, node: ast.expr, truth: _Truth) -> _Part:
+        """`truth` reads a value as true or false."""
         if path := self._path(node):
             self.references.append(path)
             return lambda values: _plain(look_up(path, values))
@@ -104,24 +111,26 @@ class Condition:
             case ast.Name(name):
                 return lambda values: _CONSTANTS[name]
             case ast.List(items) | ast.Tuple(items) if items or isinstance(node, ast.List):
-                parts = [self._compile(item) for item in items]
+                parts = [self._compile(item, truth) for item in items]
                 return lambda values: [part(values) for part in parts]
             case ast.BoolOp(op, items):
                 parts, combine = (
-                    [self._compile(item) for item in items],
+                    [self._compile(item, truth) for item in items],
                     all if isinstance(op, ast.And) else any,
                 )
-                return lambda values: combine(_truth(part(values)) for part in parts)
-            case ast.UnaryOp(ast.Not() | ast.USub() as op, inner):
-                part = self._compile(inner)
-                return lambda values: (
-                    not _truth(part(values)) if isinstance(op, ast.Not) else -float(part(values))
-                )
+                return lambda values: combine(truth(part(values)) for part in parts)
+            case ast.UnaryOp(ast.Not(), inner):
+                part = self._compile(inner, _truth_under_not)
+                return lambda values: not _truth_under_not(part(values))
+            case ast.UnaryOp(ast.USub(), inner):
+                part = self._compile(inner, truth)
+                return lambda values: -float(part(values))
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-                first, second, apply = self._compile(left), self._compile(right), _ARITHMETIC[type(op)]
+                first, second = self._compile(left, truth), self._compile(right, truth)
+                apply = _ARITHMETIC[type(op)]
                 return lambda values: apply(float(first(values)), float(second(values)))
             case ast.Call(ast.Name(name), [inner], []) if name in _FUNCTIONS:
-                part = self._compile(inner)
+                part = self._compile(inner, truth)
                 return lambda values: _FUNCTIONS[name](part(values))
             case ast.Compare(left, ops, rights):
                 return self._comparison([left, *rights], ops)
@@ -135,7 +144,7 @@ class Condition:
             raise ValueError(
                 f'The condition "{self.text}" compares constants. For a step with id 1, write ${{1}}.'
             )
-        parts = [self._compile(operand) for operand in operands]
+        parts = [self._compile(operand, _truth) for operand in operands]
 
         def compare(values: Values) -> bool:
             results = [part(values) for part in parts]
@@ -168,8 +177,25 @@ def _word(text: str) -> str:
 
 
 def _truth(value: Any) -> bool:
-    """A role's "no" is false, although it is text."""
-    return _WORDS.get(_word(value), bool(value)) if isinstance(value, str) else bool(value)
+    """A role's "no" is false, although it is text. So are a refusal and a failure, although they are objects."""
+    match value:
+        case str():
+            return _WORDS.get(_word(value), bool(value))
+        case Decision():
+            return value.approved
+        case Failure():
+            return False
+    return bool(value)
+
+
+def _truth_under_not(value: Any) -> bool:
+    """A check that failed has not said no, so `not is_fraud` must not hold for it."""
+    if isinstance(value, Failure) and "approved" not in (value.model_extra or {}):
+        raise ValueError(
+            f"`not` is applied to a step that failed ({value.error}). Test that first, as in "
+            '"not check.failed and not check".'
+        )
+    return _truth(value)
 
 
 def _plain(value: Any) -> Any:

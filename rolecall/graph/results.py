@@ -24,6 +24,14 @@ class Failure(BaseModel):
     timed_out: bool = False
 
 
+class Decision(BaseModel):
+    """A result that a condition reads as true only if it is `approved`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    approved: bool
+
+
 class Unrecoverable(StepError):
     """No retry and no `on_error` gets past it."""
 

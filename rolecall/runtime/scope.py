@@ -257,6 +257,11 @@ class Scope:
         """Whether the next note of this kind is on record already, from version 0.1."""
         return bool(self.replay and self.replay.was_noted_by_first_release(self.peek_key(kind)))
 
+    def step_ran_in_first_release(self, *, otherwise: bool) -> bool:
+        """Whether the step in this scope ran, if version 0.1 has recorded that it did or that it was skipped."""
+        ran = self.replay.step_ran_in_first_release(self.key) if self.replay else None
+        return otherwise if ran is None else ran
+
     def was_made_by_older_release(self, digest: Callable[[], str]) -> bool:
         """Whether the next call is on record as finished, by a release that may have ruled on it otherwise."""
         return bool(self.replay and self.replay.was_made_by_older_release(self.peek_key(), digest))

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from rolecall.actions.action import Action
 from rolecall.actions.tool import Tool, ToolSource
@@ -17,7 +17,7 @@ from rolecall.errors import suggest
 from rolecall.graph.conditions import Condition
 from rolecall.graph.references import STEP_ID, malformed, references
 from rolecall.graph.references import Path as Reference
-from rolecall.graph.results import NO_FAILURE
+from rolecall.graph.results import NO_FAILURE, Decision
 from rolecall.graph.shape import Loop, Node, Shape, cycles, describe_cycle, reachable
 from rolecall.llm.asking import output_for
 from rolecall.roles import Role
@@ -34,12 +34,9 @@ _ITEM = ("item", "index")
 _SUGGESTIONS = 20  # finding a near miss among thousands of ids is slow
 
 
-class Approval(BaseModel):
+class Approval(Decision):
     """The result of an `approve` step."""
 
-    model_config = ConfigDict(defer_build=True)
-
-    approved: bool
     reason: str = ""
     timed_out: bool = Field(default=False, exclude_if=lambda timed_out: not timed_out)
 

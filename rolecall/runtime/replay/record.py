@@ -114,6 +114,13 @@ class Record:
     def was_noted_by_first_release(self, key: str) -> bool:
         return key in self._notes and self._notes[key].seq < self.playback.comparer.first_release_before
 
+    def step_ran_in_first_release(self, key: str) -> bool | None:
+        """None if that release has recorded nothing of the step."""
+        first = self.peek("step_started", key) or self.peek("step_finished", key)
+        if first and first.seq < self.playback.comparer.first_release_before:
+            return first.kind == "step_started"
+        return None
+
     @property
     def began_in_first_release(self) -> bool:
         return self.playback.comparer.first_release_before >= 0
