@@ -305,7 +305,8 @@ async def _continue(
     run.past_usage, run.session = replace(log.usage), events[0].data.get("session")
     limits = limits_for(target, events, options.get("limits"))
     with claimed(target, run):
-        resumed = log.emit("run_resumed", "", "", {"run_id": run.id} | facts | start_data(options, *limits))
+        data = {"run_id": run.id} | facts | start_data(options, *limits)
+        resumed = log.emit("run_resumed", "", "", data, notify=False)  # listeners get it once the run is open
         checkpoint = restore(run, target, llm, recorder.codec, -1)
         start_replay(run, checkpoint)
         begin = checkpoint is next(event for event in events if event.kind == "checkpoint")  # before the task

@@ -195,6 +195,24 @@ async def test_what_on_input_removes_does_not_stay_in_the_journal(carrying):
     assert said_to(llm)[-1][1].startswith("No, ")
 
 
+async def test_nor_does_it_if_the_process_stopped_before_it_could_remove_the_submitted_task(
+    carrying, monkeypatch
+):
+    def stop_short(*args):
+        raise JournalError("The process is gone.")
+
+    targets, hooks = {"clerk": shop.clerk}, [Redact("card")]
+    with monkeypatch.context() as patch:
+        patch.setattr("rolecall.workers.attempt.forget_unscreened", stop_short)
+        async with carrying(targets, hooks=hooks) as runs:
+            paused = await runs.result(await runs.submit("clerk", f"Use {CARD}"), paused=True)
+    async with carrying(targets, hooks=hooks) as runs:
+        await runs.answer(paused.run_id, paused.pending[0].id, True)
+        assert (await runs.result(paused.run_id)).answer == "paid 3"
+    with open_store(runs.journal) as store:
+        assert CARD not in repr([store.info(paused.run_id), store.answers(paused.run_id)])
+
+
 class Cashier(Role):
     async def _act(self):
         return [await self.rc.run.wait_for(name) for name in ("early", "late", "late")]
