@@ -17,7 +17,7 @@ from rolecall.hosting import current_host
 from tests.random_programs.parts import Clerk, approve, attempt, pay, run_buyer
 from tests.random_programs.world import digest
 
-PLAYS = ["hosted role", "hosted calls", "hosted tools", "hosted delegate", "hosted team"]
+PLAYS = ["hosted role", "hosted calls", "hosted tools", "hosted delegate", "hosted team", "hosted fallback"]
 
 
 class Ponder(Action):
@@ -74,6 +74,14 @@ async def hosted_role(token: str, context: Context) -> str:
 
 async def hosted_calls(token: str, context: Context) -> list[str]:
     return await asyncio.gather(*(context.llm().aask(f"Think {token} {n}") for n in range(2)))
+
+
+async def hosted_fallback(token: str, context: Context) -> str:
+    try:
+        return await context.llm().aask(f"Try {token}")
+    except Exception as error:
+        current_host().note_failure(error)
+        return "failed"
 
 
 async def hosted_tools(token: str, context: Context) -> list[str]:
