@@ -132,6 +132,13 @@ class Signature:
         bound._build()
         return bound
 
+    def only(self, name: str) -> Signature:
+        """This signature without its other parameters, to check one argument by itself."""
+        narrowed = copy.copy(self)
+        narrowed._offered = {key: p for key, p in self._offered.items() if key == name}
+        narrowed._build()
+        return narrowed
+
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments with their types and defaults. Raises `ToolError`."""
         refuse_bound(args, self._bound)

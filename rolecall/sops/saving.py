@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, get_origin
 
 import yaml
-from pydantic_core import to_jsonable_python
 
 from rolecall.actions.action import Action
 from rolecall.actions.tool import Tool, ToolSource, flatten
@@ -18,11 +19,14 @@ from rolecall.graph.executor import CONCURRENCY
 from rolecall.roles import PlanExecute, ReAct, Role
 from rolecall.runtime.hooks import holds_hooks
 from rolecall.sops.definition import SOPDefinition
+from rolecall.sops.faults import SOPError
 from rolecall.sops.names import is_builtin, name_for
 from rolecall.sops.role_factory import make_role
 from rolecall.sops.role_setup import comparable, setup_of, spec_beyond
+from rolecall.sops.saved_values import changes_on_loading, plain_data
 from rolecall.sops.step_tools import named_tools
 from rolecall.sops.steps import KEYS_OF_VERSION_2, ROLE_KEYS_OF_VERSION_2, RoleSpec, Step
+from rolecall.sops.yamlfile import read_yaml
 
 
 class _Dumper(yaml.SafeDumper):
@@ -39,14 +43,31 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     )
 
 
+def _represent_float(dumper: _Dumper, number: float) -> yaml.Node:
+    """YAML's own `.inf` would load as a text that is no number. `inf` is one that a float parameter takes."""
+    return dumper.represent_float(number) if math.isfinite(number) else dumper.represent_str(str(number))
+
+
 _Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(float, _represent_float)
 
 
 def to_yaml(sop: SOPDefinition) -> str:
     document = _document(sop)
     _check_tool_names(sop, document)
     data = {"version": 2 if _needs_version_2(document) else 1, **document}
-    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
+    text = yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
+    _warn_of_changes(sop, text)
+    return text
+
+
+def _warn_of_changes(sop: SOPDefinition, text: str) -> None:
+    try:
+        loaded = read_yaml(Path(sop.name), text).data
+    except SOPError as error:
+        return _warn(f'The YAML of "{sop.name}" will not load. {error.faults[0].text}')
+    for change in changes_on_loading(sop, loaded):
+        _warn(change)
 
 
 def _needs_version_2(document: dict[str, Any]) -> bool:
@@ -71,7 +92,7 @@ def _document(sop: SOPDefinition) -> dict[str, Any]:
         "roles": roles,
         "tools": [name for name in map(_tool, _flat(sop.tools)) if _can_be_loaded(name, sop.tools)],
         "steps": [_step(step, sop.__checked__.steps[step.id].role) for step in sop.steps],
-        "result": to_jsonable_python(sop.result),
+        "result": plain_data(sop.result, f'The result of "{sop.name}"'),
         "max_concurrency": sop.max_concurrency if sop.max_concurrency != CONCURRENCY else None,
         "limits": sop.limits and sop.limits.model_dump(exclude_unset=True),
     }
@@ -80,7 +101,7 @@ def _document(sop: SOPDefinition) -> dict[str, Any]:
 
 
 def _warn(text: str) -> None:
-    """For what a file leaves out, where the SOP can still be loaded and run."""
+    """For what a file leaves out or changes, where it is written all the same."""
     warnings.warn(text, stacklevel=2)
 
 
@@ -234,12 +255,19 @@ def _step(step: Step, role: str | None) -> dict[str, Any]:
         "role": lambda _: role,
         "tool": _tool,
         "undo": _tool,
+        "args": lambda args: {
+            name: plain_data(value, f'The argument "{name}" of step "{step.id}"')
+            for name, value in args.items()
+        },
         "sop": _document,
         "repeat": lambda repeat: repeat.model_dump(exclude_defaults=True),
         "action": lambda action: _action(action, what),
         "output": lambda output: _output(output, what),
     }
-    return {key: changes.get(key, to_jsonable_python)(value) for key, value in data.items()}
+    return {
+        key: changes[key](value) if key in changes else plain_data(value, f'The {key} of step "{step.id}"')
+        for key, value in data.items()
+    }
 
 
 def _action(action: Any, what: str) -> str:

@@ -65,6 +65,9 @@ class SOP(SOPDefinition):
 
         Raises `ConfigError` for a role whose set-up a file cannot hold. Warns that `env` is left out, as is all
         of a role's own model but its name. What a role watches is left out too, since an SOP does not use it.
+
+        It also warns of a value in `args`, `for_each` or `result` that would arrive changed after loading, such
+        as a date for a parameter with no annotation. A `SecretStr` is written as asterisks, with a warning.
         """
         Path(path).write_text(self.to_yaml(), encoding="utf-8")
 

@@ -29,6 +29,7 @@ _DATA_KEYS = frozenset(
         "max",
         "retries",
         "timeout",
+        "sleep",
         "limits",
         "version",
         "max_concurrency",
