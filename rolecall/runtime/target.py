@@ -28,6 +28,10 @@ class Target(ABC, Generic[Out]):
     def parts(self) -> dict[str, Part[Any]]:
         """Its roles and environment, by label."""
 
+    def made_afresh(self) -> set[str]:
+        """The labels of the roles that it makes for each run, and that are therefore not among its parts."""
+        return set()
+
     @abstractmethod
     def describe(self) -> Data:
         """Its `kind`, `name` and `roles`, for readers of the journal."""

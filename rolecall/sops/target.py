@@ -49,6 +49,11 @@ class SOPTarget(Target):
                     parts[f"{step.id}/{label}"] = part
         return parts
 
+    def made_afresh(self) -> set[str]:
+        nested = ((step.id, SOPTarget(step.sop)) for step in self._sop.steps if step.sop)
+        inner = (f"{step}/{label}" for step, target in nested for label in target.made_afresh())
+        return {*self._sop.__checked__.makers, *inner}
+
     def _roles(self) -> list[Role]:
         checked = self._sop.__checked__
         return [*checked.roles.values(), *(make() for make in checked.makers.values())]

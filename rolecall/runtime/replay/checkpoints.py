@@ -15,7 +15,7 @@ from rolecall.journal.codec import Codec, Unstorable, is_setup
 from rolecall.journal.events import Event, in_force
 from rolecall.runtime.event_log import EventLog
 from rolecall.runtime.replay.changes import Changes
-from rolecall.runtime.replay.folding import fold
+from rolecall.runtime.replay.folding import Folded, fold
 from rolecall.runtime.replay.parts import Member, Parts, is_newcomer
 from rolecall.runtime.replay.refill import refilled
 from rolecall.runtime.replay.state_codecs import RecordCodec
@@ -177,11 +177,7 @@ class Checkpointer:
             if event.kind == "turn_started" and event.seq < upto.seq and "/" not in event.key:
                 self._activity.turns_begun[event.role] = int(event.key.rpartition("#")[2])
         built, fields = self.parts.built, self.fields
-        if missing := [label for label in folded if label not in built and not is_newcomer(label)]:
-            raise JournalError(
-                f"The run has {', '.join(sorted(missing))}, and this target has {', '.join(built)}. "
-                "Build the target as it was built for that run."
-            )
+        self._require_parts(stored, upto)
         fields.recipes = {label: own[RECIPE] for label, own in folded.items() if RECIPE in own}
         fields.is_quiet = "final" in upto.data
         used = may_be_used or any(record for part in built.values() for record in part.records().values())
@@ -198,6 +194,25 @@ class Checkpointer:
             fields.known[label] = {name: value for name, value in known.items() if value is not ...}
             fields.written.update((label, name) for name in folded.get(label, ()) if known[name] is not ...)
         self._last = upto.seq
+
+    def _require_parts(self, stored: Folded, upto: Event) -> None:
+        """A role that the target makes afresh can stand in for the run's, if that has no state to be put back."""
+        absent = {
+            label for label in stored.fields if label not in self.parts.built and not is_newcomer(label)
+        }
+        if missing := absent - self._target.made_afresh():
+            raise JournalError(
+                f"The run has {', '.join(sorted(missing))}, which this target lacks. "
+                "Build the target as it was built for that run."
+            )
+        with_state = {label for _, label in stored.later}
+        if "final" not in upto.data:  # after a final checkpoint no code runs that could read the state
+            with_state.update(stored.at_checkpoint)
+        if lost := absent & with_state:
+            raise JournalError(
+                f"The run stored the state of {', '.join(sorted(lost))}, which this SOP makes afresh for each "
+                "run. Give it the Role objects as that run had them, as in SOP.load(path, roles=[...])."
+            )
 
     def _forget(self, label: str, stored: dict[str, Any]) -> None:
         """A target that has run before may have changed what the checkpoint leaves at its default."""

@@ -38,7 +38,7 @@ def restore(run: Run, target: Target, llm: Model | None, codec: Codec, which: in
     names = [role["name"] for role in now["roles"]]
     if missing := {role["name"] for role in recorded["roles"]}.difference(names):
         raise JournalError(
-            f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names)}. "
+            f"Run {run.id} has {', '.join(sorted(missing))}, and this target has {', '.join(names) or 'no role'}. "
             "Build the target as it was built for that run."
         )
     past = list(run.log.events)
