@@ -105,6 +105,7 @@ _HOMES = {
         "Diverged",
         "JournalError",
         "ModelError",
+        "NoSuchRun",
         "OutputError",
         "QueueFull",
         "RolecallError",
@@ -115,7 +116,7 @@ _HOMES = {
     ],
     "journal.events": ["Event"],
     "journal.store": ["RunInfo", "AnswerTaken"],
-    "workers.runs": ["NotServed", "NoSuchRun"],
+    "workers.runs": ["NotServed"],
     "graph.results": ["Failure"],
     "limits": ["Limits", "StopReason"],
     "llm.anthropic_chat": ["AnthropicChat"],
@@ -166,6 +167,7 @@ if TYPE_CHECKING:
         JournalError,
         MissingExtra,
         ModelError,
+        NoSuchRun,
         OutputError,
         QueueFull,
         RolecallError,
@@ -215,7 +217,7 @@ if TYPE_CHECKING:
     from rolecall.runtime.streaming import stream
     from rolecall.sops import SOP, Repeat, Step
     from rolecall.workers.runner import Runner
-    from rolecall.workers.runs import NoSuchRun, NotServed
+    from rolecall.workers.runs import NotServed
 else:
 
     def __getattr__(name: str) -> object:

@@ -72,6 +72,10 @@ class JournalError(RolecallError):
     """The journal cannot be read or written, or does not hold what was asked for."""
 
 
+class NoSuchRun(JournalError):
+    """The journal has no run of that id. It was never stored, or has been deleted."""
+
+
 class RunTaken(JournalError):
     """The run cannot be resumed, changed or deleted now, because a live process is working on it."""
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from rolecall.errors import ConfigError, JournalError, RunTaken
+from rolecall.errors import ConfigError, JournalError, NoSuchRun, RunTaken
 from rolecall.journal.database import Busy, Database, Membership, RunRow, held, may_wait
 from rolecall.journal.events import Event
 from rolecall.journal.packing import (
@@ -292,7 +292,7 @@ class Store:
         self._retry_releases()
         run = self.db.find(to_bytes(run_id))
         if run is None:
-            raise JournalError(f"{self.db.label} has no run {_quote(run_id)}. `rolecall runs` lists them.")
+            raise NoSuchRun(f"{self.db.label} has no run {_quote(run_id)}. `rolecall runs` lists them.")
         if unowned and run.alive:
             raise RunTaken(f"Run {_quote(run_id)} is still running. Wait for it, or stop its process.")
         return run

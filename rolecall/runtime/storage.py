@@ -15,6 +15,7 @@ from rolecall.errors import JournalError
 from rolecall.journal.codec import Codec
 from rolecall.journal.connect import open_store
 from rolecall.journal.events import Event
+from rolecall.journal.reading import is_submitted
 from rolecall.journal.recorder import Recorder, call_database, call_store
 from rolecall.journal.store import Store, Writer
 from rolecall.model_types import Model
@@ -101,9 +102,16 @@ async def newly_stored(
 
 async def read_stored(store: Store, run_id: str) -> list[Event]:
     events = await call_store(store, store.read, run_id)
-    if not events:
-        raise JournalError(f"Run {run_id} has not started: it was submitted to workers.")
-    return events
+    if events:
+        return events
+    info = await call_store(store, store.info, run_id)
+    if info and is_submitted(info):
+        raise JournalError(f"Run {run_id} has not started: it was submitted to workers or a Runner.")
+    # Only a session's turn is in the journal before its first event, to hold its place.
+    raise JournalError(
+        f"Run {run_id} has not started: its message is stored only after the session's earlier turns and the "
+        "on_input hooks. If its process has stopped, send the message again."
+    )
 
 
 async def load_events(store: Store, run_id: str, codec: Codec) -> list[Event]:

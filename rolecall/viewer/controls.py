@@ -13,7 +13,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from rolecall.clock import clock
-from rolecall.errors import ConfigError, JournalError, describe
+from rolecall.errors import ConfigError, JournalError, NoSuchRun, describe
 from rolecall.journal.reading import is_due
 from rolecall.journal.store import RunInfo, Store
 from rolecall.limits import Limits
@@ -116,7 +116,7 @@ class Controls:
     def _info(self, run_id: str) -> RunInfo:
         info = self._store.info(run_id)
         if info is None:
-            raise JournalError(f'The journal has no run "{run_id}".')
+            raise NoSuchRun(f'The journal has no run "{run_id}".')
         return info
 
     async def _tell(self, run_id: str, text: str, *, can_retry: bool = False) -> None:

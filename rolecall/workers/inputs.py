@@ -23,7 +23,11 @@ def put_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> Non
     if not answers:
         return
     scrub, before = Codec().scrub, stored_result(run_id, read_events(store, run_id))
-    for key, answer in checked_answers(before, answers, store.answers(run_id)).items():
+    stored = store.answers(run_id)
+    checked = checked_answers(before, answers, stored)
+    if checked.keys() - stored.keys():  # one that is sent again changes nothing, so it is never too late
+        refuse_if_closed(run_id, stored)
+    for key, answer in checked.items():
         try:
             text = json.dumps(answer_to_json(answer), ensure_ascii=False)
         except (TypeError, ValueError) as error:

@@ -15,7 +15,7 @@ import anyio
 import anyio.lowlevel
 
 from rolecall.backoff import backoff_delay
-from rolecall.errors import ConfigError, JournalError, RunError, RunTaken, SessionPaused
+from rolecall.errors import ConfigError, JournalError, NoSuchRun, RunError, RunTaken, SessionPaused
 from rolecall.journal.codec import Codec
 from rolecall.journal.events import Event, finished_event
 from rolecall.journal.mail import new_signal
@@ -29,6 +29,7 @@ from rolecall.questions import Answer
 from rolecall.runtime.options import Journal, checked_options, checked_session
 from rolecall.runtime.result import RunResult, stored_result
 from rolecall.runtime.run import new_run_id
+from rolecall.runtime.sessions.queue import refuse_if_closed
 from rolecall.runtime.storage import opened
 from rolecall.runtime.threads import in_thread
 from rolecall.text import brief, short_hash
@@ -41,10 +42,6 @@ _CHECK_EVERY = 5.0  # seconds after which it is checked that somebody knows of a
 
 class NotServed(ConfigError):
     """No worker or Runner has a target of that name."""
-
-
-class NoSuchRun(JournalError):
-    """The journal has no run of that id. It was never submitted, or has been deleted."""
 
 
 @dataclass(frozen=True)
@@ -267,8 +264,13 @@ class Runs(ABC):
 
         Raises `AnswerTaken` if it has a different answer already, and `TooLate` if its deadline has passed.
         """
+        if not isinstance(question_id, str):
+            raise ConfigError(
+                f"answer takes a question's id, such as result.pending[0].id, not a {type(question_id).__name__}."
+            )
         info = await self.info(run_id)
         if info.status == "cancelled":
+            refuse_if_closed(run_id, await self._in_store(Store.answers, run_id))
             raise ConfigError(f"Run {run_id} was cancelled. To go on, use resume(answers=...).")
         await self._in_store(inputs.put_answers, run_id, {question_id: answer})
         await self._wake(info)

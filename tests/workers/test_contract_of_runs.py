@@ -278,6 +278,21 @@ async def test_an_unknown_run_and_a_second_answer_have_errors_of_their_own(carry
         assert (await runs.result(run_id)).ok
 
 
+async def test_an_answer_needs_the_id_of_a_question_whose_turn_is_still_open(carrying):
+    async with carrying({"clerk": shop.clerk}) as runs:
+        run_id = await runs.submit("clerk", "Pay", session="s")
+        [question] = (await runs.result(run_id, paused=True)).pending
+        with pytest.raises(ConfigError, match=r"pending\[0\]\.id, not a Question"):
+            await runs.answer(run_id, question, Approve())
+        await runs.result(await runs.submit("clerk", "Pay", session="s", interrupt=True), paused=True)
+        with pytest.raises(ConfigError, match=r"was closed .* Send a new message"):
+            await runs.answer(run_id, question.id, Approve())
+        with pytest.raises(ConfigError, match="was closed"):
+            await runs.resume(run_id, answers={question.id: Approve()})
+        with open_store(runs.journal) as store:
+            assert store.answer(run_id, question.id) is None
+
+
 async def test_an_answer_after_its_deadline_is_too_late(carrying):
     flow = SOP("flow", [Step(id="ok", approve="Go on?", timeout=0.05, on_error="continue")])
     async with carrying({"flow": flow}) as runs:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rolecall import ConfigError, JournalError, Limits, Role
+from rolecall import ConfigError, JournalError, Limits, Role, replay
 from rolecall.cli import main
 from rolecall.cli.hosting import by_name
 from rolecall.journal.connect import open_store
@@ -90,6 +90,11 @@ def test_an_order_from_a_newer_release_is_refused(store):
 def test_commands_say_that_a_queued_run_has_not_started(store, capsys, command):
     assert main([command, "r", "--journal", "runs.db"]) == 1
     assert "has not started, and its status is queued" in capsys.readouterr().err
+
+
+async def test_a_queued_run_cannot_be_replayed_yet(store):
+    with pytest.raises(JournalError, match="submitted to workers or a Runner"):
+        await replay(Role(), "r", journal="runs.db")
 
 
 def test_a_queued_run_is_listed_and_the_viewer_explains_it(store, capsys):

@@ -15,6 +15,7 @@ from rolecall import (
     Message,
     ModelError,
     ModelResponse,
+    NoSuchRun,
     Role,
     RunError,
     RunTaken,
@@ -298,6 +299,13 @@ async def test_the_wrong_target_or_id_is_named(target, run_id, problem):
     with pytest.raises(JournalError, match=problem):
         await resume(target, run_id, journal=JOURNAL)
     assert status("r") == "finished"
+
+
+@pytest.mark.parametrize(("go_on", "options"), [(resume, {}), (replay, {}), (fork, {"at": 1})])
+async def test_an_unknown_id_has_an_error_of_its_own(go_on, options):
+    await run(Role(), "Go.", llm=ScriptedLLM(["ok"]), journal=JOURNAL)
+    with pytest.raises(NoSuchRun, match="no run"):
+        await go_on(Role(), "x", journal=JOURNAL, **options)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from rolecall import (
     ConfigError,
     Environment,
     Hook,
+    JournalError,
     Limits,
     Message,
     ModelError,
@@ -426,3 +427,13 @@ async def test_a_conversation_moves_from_native_calls_to_the_text_protocol():
     sent = llm.requests[-1].messages
     assert {"role": "user", "content": "Observation: 3"} in sent
     assert not any("tool_calls" in message or message["role"] == "tool" for message in sent)
+
+
+async def test_a_turn_that_crashed_before_its_message_was_stored_says_to_send_it_again():
+    with open_store("runs.db") as store:
+        store.create("r", {"session": "s"}, []).release("crashed")
+    for go_on in (resume, replay):
+        with pytest.raises(JournalError, match=r"on_input hooks.* send the message again"):
+            await go_on(Role(), "r", journal="runs.db")
+    again = await run(Role(), "Hi.", llm=ScriptedLLM(["Hello."]), journal="runs.db", session="s", run_id="r")
+    assert again.answer == "Hello."
