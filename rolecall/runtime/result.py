@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Generic, Literal
 
 from rolecall.clock import as_datetime
-from rolecall.errors import Diverged
+from rolecall.errors import ConfigError, Diverged
 from rolecall.journal.events import Event, in_force, parent_of
 from rolecall.limits import StopReason
 from rolecall.messages import Message, output_of
@@ -18,6 +18,7 @@ from rolecall.questions import Question, Wait
 from rolecall.redaction import Secrets
 from rolecall.runtime.event_list import EventList, outline_of
 from rolecall.runtime.target import Out
+from rolecall.text import brief
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,11 @@ class RunResult(Generic[Out]):
 
     def usage_since(self, seq: int) -> Usage:
         """What the run has used from the event with this `seq` on, such as since a pause."""
-        return usage_of(all_events(self)[seq:])
+        if not isinstance(seq, int) or seq < 0:
+            raise ConfigError(
+                f"usage_since takes an event's seq, which is 0 or more, not {brief(repr(seq))}."
+            )
+        return usage_of([event for event in self._all_events if event.seq >= seq])
 
     @cached_property
     def trace(self) -> list[TraceStep]:
