@@ -12,7 +12,7 @@ from rolecall.decoding import decode_text
 from rolecall.errors import ConfigError, suggest
 from rolecall.errors import describe as describe_error
 from rolecall.llm.base import LLM
-from rolecall.llm.calling import call_model
+from rolecall.llm.calling import call_model, check_messages
 from rolecall.llm.replies import read_json, split_thinking
 from rolecall.messages import Message, files_of, output_of
 from rolecall.model_types import ModelRequest, ModelResponse
@@ -86,6 +86,7 @@ async def ask_model(request: ModelRequest, *, llm: LLM | None = None) -> ModelRe
         raise ConfigError(
             'ask_model takes a request such as ModelRequest([{"role": "user", "content": "Hello."}]).'
         )
+    check_messages(request)
     if not isinstance(llm, LLM | None):
         raise ConfigError(f'llm= takes a model, such as OpenAIChat("name"), not {llm!r}.')
     return await in_a_run(lambda: call_model(llm, request))

@@ -17,6 +17,7 @@ from rolecall import (
     ModelRequest,
     OpenAIChat,
     Role,
+    RolecallError,
     ToolError,
     __version__,
     model_named,
@@ -149,6 +150,34 @@ async def test_a_request_that_is_too_long_is_not_shortened_and_a_text_is_no_requ
         await ask_model("Hello.")
     with pytest.raises(ConfigError, match="llm="):
         await ask_model(request, llm="qwen")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("messages", "problem"),
+    [
+        ([Message("Hi.")], r"messages\[0\] is a Message"),
+        ("Hi.", "not a str"),
+        ([{"role": "user", "content": "Hi."}, {"content": "Hi."}], r'messages\[1\] has no "role"'),
+        ([{"role": "user", "content": Message("Hi.")}], r"content of messages\[0\] is a Message"),
+    ],
+)
+async def test_a_request_with_the_wrong_kind_of_message_is_explained(messages, problem):
+    class Rewrites(Hook):
+        async def on_model(self, request, context, proceed):
+            return await proceed(ModelRequest(messages))
+
+    with pytest.raises(ConfigError, match=problem):
+        await ask_model(ModelRequest(messages), llm=ScriptedLLM())
+    with pytest.raises(RolecallError, match=problem):
+        await run(Role(), "Go.", llm=ScriptedLLM(), hooks=[Rewrites()])
+
+
+@pytest.mark.parametrize("root", ["missing", "file.txt"])
+def test_a_confined_folder_that_is_no_folder_does_not_pass_for_an_empty_one(root):
+    Path("file.txt").touch()
+    with pytest.raises(ToolError, match=f'"{root}" cannot be read'):
+        ConfinedFolder(root).walk()
 
 
 def test_a_confined_folder_gives_its_own_files_and_no_others():

@@ -36,6 +36,22 @@ class ToolsInPrompt(Protocol):
     def leave_out(self, names: Collection[str], prompt: str) -> str: ...
 
 
+def check_messages(request: ModelRequest) -> None:
+    """For a request that the user's code has made."""
+    advice = 'A ModelRequest takes a list of dicts such as {"role": "user", "content": "Hello."}'
+    if not isinstance(request.messages, list | tuple):
+        raise ConfigError(f"{advice}, not a {type(request.messages).__name__}.")
+    for index, message in enumerate(request.messages):
+        if not isinstance(message, dict):
+            raise ConfigError(f"{advice}, and messages[{index}] is a {type(message).__name__}.")
+        if not isinstance(message.get("role"), str):
+            raise ConfigError(f'{advice}, and messages[{index}] has no "role".')
+        if not isinstance(content := message.get("content"), str | list | None):
+            raise ConfigError(
+                f"{advice}, and the content of messages[{index}] is a {type(content).__name__}."
+            )
+
+
 async def call_model(
     llm: Model | None,
     request: ModelRequest,
@@ -74,6 +90,7 @@ async def _send_through(
         nonlocal withheld
         if not isinstance(edited, ModelRequest) or not isinstance(llm, Model | None):
             raise ConfigError("In on_model, proceed takes a ModelRequest, and a model as llm=.")
+        check_messages(edited)
         withheld = offered - _tool_names(edited)
         if in_prompt:
             messages = [

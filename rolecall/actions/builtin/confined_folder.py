@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,5 +39,12 @@ class ConfinedFolder:
         return text
 
     def walk(self) -> Iterator[Path]:
-        """The relative paths of its files. It skips those that it refuses by name or link, and `.git` and the like."""
+        """The relative paths of its files. It skips those that it refuses by name or link, and `.git` and the like.
+
+        Raises `ToolError` if the folder itself is missing or cannot be read.
+        """
+        try:
+            os.scandir(self._root).close()
+        except OSError as error:
+            raise ToolError(f'The folder "{self._root.name}" cannot be read: {error.strerror}.') from None
         return (file.relative_to(self._root) for file in paths.walk(self._root, self._root))
