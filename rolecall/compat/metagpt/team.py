@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rolecall import ConfigError
 from rolecall.compat.metagpt import const
 from rolecall.compat.metagpt.bridge.missing import NotOffered
 from rolecall.compat.metagpt.bridge.models import warn_of_unknown
@@ -21,6 +22,9 @@ from rolecall.compat.metagpt.utils.cost_manager import CostManager
 from rolecall.compat.metagpt.utils.exceptions import serialize_decorator
 
 __all__ = ["Environment", "Message", "NoMoneyException", "Role", "Team"]
+
+# The key is not "version", which a subclass may have as a field. A file without it is read as version 1.
+_FORMAT_KEY, _FORMAT_VERSION = "rolecall_format", 1
 
 
 class Team(BaseModel):
@@ -87,12 +91,19 @@ class Team(BaseModel):
     def serialize(self, stg_path: Path | None = None) -> None:
         """Write `team.json`, with no model and no key."""
         folder = stg_path or const.SERDESER_PATH / "team"
-        write_json_file(
-            Path(folder, "team.json"), self.model_dump() | {"context": self.env.context.serialize()}
-        )
+        stored = {_FORMAT_KEY: _FORMAT_VERSION, **self.model_dump(), "context": self.env.context.serialize()}
+        write_json_file(Path(folder, "team.json"), stored)
 
     @classmethod
     def deserialize(cls, stg_path: Path, context: Context | None = None) -> Self:
-        stored, context = read_json_file(Path(stg_path, "team.json")), context or Context()
+        file = Path(stg_path, "team.json")
+        stored, context = read_json_file(file), context or Context()
+        if not isinstance(stored, dict):
+            raise ConfigError(f"{file} does not hold a team.")
+        if (version := stored.pop(_FORMAT_KEY, 1)) != _FORMAT_VERSION:
+            raise ConfigError(
+                f"{file} has format version {version!r}, and this rolecall reads {_FORMAT_VERSION}. "
+                "Upgrade rolecall."
+            )
         context.deserialize(stored.pop("context", None))
         return cls(context=context, **stored)
