@@ -107,6 +107,21 @@ async def test_text_reasoning_and_calls_arrive_and_a_broken_try_is_taken_back(se
     assert (heard.text, heard.thoughts) == pieces
 
 
+@pytest.mark.parametrize("model", [RESPONSES, ANTHROPIC])
+async def test_a_layout_stored_in_format_1_is_sent_back(server, model):
+    """The sample is never written again. test_wire.py has the echo of Chat Completions."""
+    stored = (Path(__file__).with_name("samples") / "echoes_v1.json").read_text()
+    echo = json.loads(stored.replace("SERVER/v1", server.url))[model]
+    reply = assistant_message("Paying.", [ToolCall("pay", {"amount": 3}, "c1")], echo)
+    await server.script(["ok"]).llm(model).complete(ModelRequest([*HI.messages, reply]))
+    body = server.requests[0].body
+    thought, text, called = body["input"][1:4] if model == RESPONSES else body["messages"][1]["content"]
+    assert thought == echo["layout"][0]["fields"]
+    assert "Paying." in json.dumps(text) and called["name"] == "pay"
+    ids = ["msg_5cfdcb6beddc16a4", "fc_c1"] if model == RESPONSES else [None, "c1"]
+    assert [text.get("id"), called["id"]] == ids
+
+
 @each_provider
 async def test_reasoning_goes_back_after_a_pause_and_in_a_sessions_next_turn(server, model):
     def options():
