@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 import anyio
+import anyio.lowlevel
 
 from rolecall.journal.events import OUTSIDE
 from rolecall.runtime.run import Run
@@ -40,6 +41,12 @@ def has_caught_cancellation() -> bool:
     if _was_cancelled.get() and anyio.current_effective_deadline() > -math.inf:
         _was_cancelled.set(False)  # it came from a timeout inside the work, which is over
     return _was_cancelled.get()
+
+
+async def repeat_caught_cancellation() -> None:
+    """Stop code that has caught its cancellation once more, unless it is shielded now."""
+    if _was_cancelled.get():
+        await anyio.lowlevel.checkpoint_if_cancelled()
 
 
 def unless_paused(run: Run, place: str, job: Callable[[], None]) -> None:

@@ -21,7 +21,7 @@ from rolecall.journal.events import (
     places_around,
 )
 from rolecall.redaction import BLANK
-from rolecall.runtime.cleanup import note_cancellation
+from rolecall.runtime.cleanup import note_cancellation, repeat_caught_cancellation
 from rolecall.runtime.copying import copy_data
 from rolecall.runtime.deliveries import start_deliveries
 from rolecall.runtime.held_events import SkipToAnswer
@@ -193,6 +193,8 @@ async def _start(scope: Scope, effect: Effect) -> None:
     request = {**effect.request, "digest": effect.digest} if effect.digest else {**effect.request}
     if run.pace:
         await run.pace(key)
+    if checkpointer:  # a resume would set this call aside, and make another in its place
+        await repeat_caught_cancellation()
     run.status.check()
     # A tool under way finishes its own calls, and so do the hooks without which the run has no task yet.
     if run.status.handing_over and run.status.is_open and not scope.in_unrepeatable_call:

@@ -12,7 +12,6 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 import anyio
-import anyio.lowlevel
 
 from rolecall.errors import JournalError, RolecallError, RunError, describe
 from rolecall.journal.codec import Codec, Unstorable
@@ -24,7 +23,7 @@ from rolecall.messages import Message
 from rolecall.model_types import Model
 from rolecall.questions import Question, Wait, question_to_json
 from rolecall.runtime.budget import Meter
-from rolecall.runtime.cleanup import has_caught_cancellation
+from rolecall.runtime.cleanup import repeat_caught_cancellation
 from rolecall.runtime.deliveries import start_deliveries, wait_for_deliveries
 from rolecall.runtime.event_list import EventList, outline_of
 from rolecall.runtime.hooks import with_hooks
@@ -195,8 +194,7 @@ async def run_to_end(
     interruption: BaseException | None = None
     try:
         stop = stop or await attempt(scope, work)
-        if has_caught_cancellation():  # the work has not really finished
-            await anyio.lowlevel.checkpoint_if_cancelled()
+        await repeat_caught_cancellation()  # work that has caught one has not really finished
     except BaseException as error:
         interruption, stop = error, StopReason.cancelled
     with anyio.CancelScope(shield=True):

@@ -5,7 +5,21 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from rolecall import SOP, Action, Limits, ModelError, Role, RunError, Step, Team, replay, resume, run
+from rolecall import (
+    SOP,
+    Action,
+    Limits,
+    ModelError,
+    Role,
+    RunContext,
+    RunError,
+    Step,
+    Team,
+    replay,
+    resume,
+    run,
+    tool,
+)
 from rolecall.testing import ScriptedLLM
 from tests.runtime.replay.cutting import JOURNAL
 from tests.slow import slow_after
@@ -20,19 +34,29 @@ TARGETS = {
     "a role": lambda role: role,
     "a team": lambda role: Team([role]),
 }
-REACTIONS = ("answers", "raises", "asks again")
+REACTIONS = ("pays anyway", "answers", "raises", "asks again")
+
+
+@tool
+async def pay(memo: str, context: RunContext) -> None:
+    """Make a payment."""
+    context.deps.append(memo)
 
 
 class Careless(Role):
     reaction: str
 
     async def _act(self):
-        await self.rc.run.effect(self.rc.run.deps.append, "paid")
+        await pay.run("deposit")
         try:
-            return await self.llm.aask("Write it.")
+            memo = await self.llm.aask("Write it.")
+            await pay.run(memo)
+            return memo
         except anyio.get_cancelled_exc_class():
             if self.reaction == "raises":
                 raise ValueError("The clean-up failed.") from None
+        if self.reaction == "pays anyway":
+            await pay.run("no memo")
         return await self.llm.aask("Try again.") if self.reaction == "asks again" else "I gave up."
 
 
@@ -44,7 +68,7 @@ async def check_resume(build, payments, **options):
     llm = ScriptedLLM(lambda request: "Written.")
     done = await resume(build(), "run", journal=JOURNAL, llm=llm, deps=payments, **options)
     said = [message.content for message in done.messages]
-    assert done.ok and "Written." in said and "I gave up." not in said and payments == ["paid"]
+    assert done.ok and "Written." in said and "I gave up." not in said and payments == ["deposit", "Written."]
     assert (await replay(build(), "run", journal=JOURNAL, deps=payments)).divergence is None
 
 
