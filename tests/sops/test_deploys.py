@@ -12,6 +12,7 @@ from rolecall import (
     ConfigError,
     Diverged,
     JournalError,
+    Limits,
     Role,
     Runner,
     Step,
@@ -25,7 +26,8 @@ from rolecall import (
 from rolecall.cli import main
 from rolecall.importing import forgetting_imports
 from rolecall.journal.connect import open_store
-from rolecall.testing import ScriptedLLM
+from rolecall.testing import ScriptedLLM, call
+from tests.kit import add
 from tests.runtime.replay.cutting import cut
 from tests.slow import slow_after
 
@@ -301,3 +303,22 @@ async def test_a_step_is_not_added_to_a_run_that_was_already_writing_off_its_blo
     audit = Step(id="audit", approve="Audited?", added="add-audit")
     result = await resume(build(audit), cut(whole.run_id, first.seq), journal="runs.db")
     assert result.stop == whole.stop and not result.pending
+
+
+@pytest.mark.anyio
+async def test_a_step_that_was_added_during_a_wrap_up_stays_when_more_steps_are_allowed():
+    def reply(request):
+        has_counted = sum(message["role"] == "tool" for message in request.messages) > 1
+        return "Done." if has_counted or not request.tools else call("add", a=1, b=2)
+
+    def build(*added):
+        last = Step(id="last", tool=add, args={"a": 0, "b": 0}, needs=["count", *(step.id for step in added)])
+        return SOP(steps=[*added, Step(id="count", role=Role(tools=[add]), prompt="Count."), last])
+
+    audit = Step(id="audit", tool=add, args={"a": 5, "b": 5}, added="add-audit")
+    options = {"journal": "runs.db", "llm": ScriptedLLM(reply)}
+    first = await run(build(), "", limits=Limits(max_steps=1), **options)
+    crashed = cut(first.run_id, "cut_short")
+    assert (await resume(build(audit), crashed, **options)).stop == "max_steps"
+    done = await resume(build(audit), crashed, limits=Limits(max_steps=5), **options)
+    assert done.ok and [e.args["a"] for e in done.events if e.kind == "tool_call"].count(5) == 1

@@ -60,6 +60,7 @@ def _wrap_up(events: list[Event], cut: Event) -> list[Event]:
         for e in events
         if e.seq >= cut.seq
         and not e.kind.startswith("run_")
+        and e.kind != "version"  # a step beside it may have started because of that
         and OUTSIDE not in e.key  # nobody would send that again
         and beside.isdisjoint((e.key, *places_around(e.key)))
     ]
