@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ag_ui import core
 
-from rolecall import Approve, ConfigError, Question, Refuse, Reply
+from rolecall import Approve, ConfigError, Question, Refuse
 from rolecall.server.conversation import Said
 from rolecall.server.schemas import Answer
 from rolecall.utils import json_line
@@ -28,7 +28,7 @@ class Resumption(NamedTuple):
     run_id: str
     question_id: str
     start: int
-    answer: Answer
+    answer: Answer | str
 
 
 def interrupt_for(run_id: str, question: Question, start: int) -> core.Interrupt:
@@ -50,10 +50,10 @@ def resumption_of(entry: core.ResumeEntry) -> Resumption:
     return Resumption(found[1], found[2], int(found[3]), answer)
 
 
-def _answer_in(payload: Any) -> Answer:
+def _answer_in(payload: Any) -> Answer | str:
     match payload:
         case str(text):
-            return Reply(text)
+            return text  # not a Reply, which would stand in for a tool's result even if it says no
         case bool(approved):
             return Approve() if approved else Refuse()
         case {"approved": True} if isinstance(payload.get("args"), dict | None):

@@ -129,12 +129,13 @@ class Service:
                 raise
             return None
 
-    async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
+    async def answer(self, run_id: str, question_id: str, answer: Answer | str) -> None:
         if (await self.info(run_id)).status == "cancelled":
             raise ApiError(
                 409, "cancelled", "The run was cancelled, or closed by its conversation's next turn."
             )
-        if isinstance(answer, Reply) and not answer.text.strip():
+        text = answer.text if isinstance(answer, Reply) else answer
+        if isinstance(text, str) and not text.strip():
             raise ConfigError("The reply is empty. Write something first, since an answer cannot be changed.")
         await self.runs.answer(run_id, question_id, answer)
 

@@ -19,7 +19,7 @@ from rolecall.runtime.resume import checked_answers
 from rolecall.runtime.sessions.queue import refuse_if_closed
 
 
-def put_answers(store: Store, run_id: str, answers: Mapping[str, Answer]) -> None:
+def put_answers(store: Store, run_id: str, answers: Mapping[str, Answer | bool | str]) -> None:
     if not answers:
         return
     scrub, before = Codec().scrub, stored_result(run_id, read_events(store, run_id))

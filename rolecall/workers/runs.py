@@ -259,7 +259,7 @@ class Runs(ABC):
     async def _remind(self, info: RunInfo) -> None:  # noqa: B027
         """A run has work to do, and nobody has taken it up for a while."""
 
-    async def answer(self, run_id: str, question_id: str, answer: Answer) -> None:
+    async def answer(self, run_id: str, question_id: str, answer: Answer | bool | str) -> None:
         """Answer a question that the run has asked, whether or not it has paused yet.
 
         Raises `AnswerTaken` if it has a different answer already, and `TooLate` if its deadline has passed.
