@@ -56,6 +56,7 @@ class Condition:
         self.text = text
         self.references: list[Path] = []
         self.compared: list[tuple[Path, Any]] = []  # results that are tested against a constant
+        self.tested_as_true: list[Path] = []  # results that are read as true or false
         self._named: dict[str, Path] = {}
         if len(text) > _LONGEST:
             raise ValueError(f"A condition has at most {_LONGEST} characters.")
@@ -63,6 +64,7 @@ class Condition:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(f"({_QUOTED_OR_REFERENCE.sub(self._stand_in, text)}\n)", mode="eval")
             self._test = self._compile(tree.body, _truth)
+            self._find_tested_as_true(tree.body)
         except (SyntaxError, RecursionError, MemoryError):
             raise ValueError(f'Cannot read the condition "{text}". {_HELP}') from None
 
@@ -72,9 +74,18 @@ class Condition:
         except (TypeError, ValueError, ArithmeticError) as error:
             raise StepError(f'Cannot decide "{self.text}": {error}') from None
 
-    def tests_a_refusal_as_a_whole(self, values: Values) -> bool:
-        tested = (values.get(path[0]) for path in self.references if len(path) == 1)
-        return any(isinstance(value, Decision) and not value.approved for value in tested)
+    def tests_a_whole_decision(self, values: Values) -> bool:
+        return any(isinstance(values.get(path[0]), Decision) for path in self.references if len(path) == 1)
+
+    def _find_tested_as_true(self, node: ast.expr) -> None:
+        match node:
+            case ast.BoolOp(_, items):
+                for item in items:
+                    self._find_tested_as_true(item)
+            case ast.UnaryOp(ast.Not(), inner):
+                self._find_tested_as_true(inner)
+            case _ if path := self._path(node):
+                self.tested_as_true.append(path)
 
     def _stand_in(self, found: re.Match[str]) -> str:
         """`${1.ok}` reaches steps whose ids are not Python names."""
@@ -154,6 +165,8 @@ class Condition:
 
 
 def _compare(op: ast.cmpop, left: Any, right: Any) -> bool:
+    if left is not None and right is not None:  # a comparison with null asks whether the step was skipped
+        left, right = _comparable(left, op), _comparable(right, op)
     if isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
         if left is None or right is None:  # a skipped step is neither more nor less
             return False
@@ -189,13 +202,29 @@ def _truth(value: Any) -> bool:
 
 
 def _truth_under_not(value: Any) -> bool:
-    """A check that failed has not said no, so `not is_fraud` must not hold for it."""
-    if isinstance(value, Failure) and "approved" not in (value.model_extra or {}):
-        raise ValueError(
-            f"`not` is applied to a step that failed ({value.error}). Test that first, as in "
-            '"not check.failed and not check".'
-        )
+    _refuse_to_negate_a_failure(value)
     return _truth(value)
+
+
+def _comparable(value: Any, op: ast.cmpop) -> Any:
+    """An approval compares as true or false."""
+    if isinstance(op, ast.NotEq | ast.IsNot | ast.NotIn):
+        _refuse_to_negate_a_failure(value)
+    return _truth(value) if _is_decision(value) else value
+
+
+def _refuse_to_negate_a_failure(value: Any) -> None:
+    """A check that failed has not said no, so neither `not is_fraud` nor `scan != "fraud"` may hold for it."""
+    if isinstance(value, Failure) and not _is_decision(value):
+        raise ValueError(
+            f"It negates the result of a step that failed ({value.error}). Test for that first, as in "
+            '"not check.failed and ...".'
+        )
+
+
+def _is_decision(value: Any) -> bool:
+    """An approval step that is allowed to fail has its refusal in a `Failure`."""
+    return isinstance(value, Decision) or (isinstance(value, Failure) and "approved" in dict(value))
 
 
 def _plain(value: Any) -> Any:

@@ -226,7 +226,7 @@ class GraphRun:
         """None for a step that is skipped: by its `when`, or because every result that it works on was."""
         if node.when:
             runs = node.when.holds(self.values)
-            if node.when.tests_a_refusal_as_a_whole(self.values):  # which version 0.1 read as true
+            if node.when.tests_a_whole_decision(self.values):  # version 0.1 read even a refusal as true
                 runs = scope.step_ran_in_first_release(otherwise=runs)
         else:
             runs = not node.uses or any(self.status[other] != "skipped" for other in node.uses)
