@@ -17,7 +17,7 @@ from rolecall.journal.events import RESULT_KINDS, EventKind
 from rolecall.runtime.cleanup import note_cancellation
 from rolecall.runtime.scope import Scope
 from rolecall.runtime.tasks import Suspended, leaf_error
-from rolecall.runtime.timeouts import cancelled_by
+from rolecall.runtime.timeouts import cancelled_by, wait_for_recorded_stop
 
 if TYPE_CHECKING:
     from rolecall.runtime.replay.stored_fields import Field
@@ -51,6 +51,7 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
             ):  # trio sends it in a wrapper, where asyncio throws it
                 _note_if_cancelled(scope, raised)
             if waited_by_itself and scope.replay and not scope.replay.drained:
+                yield from wait_for_recorded_stop(scope).__await__()
                 keys = [(kind, scope.peek_key(kind)) for kind in _WITHOUT_A_WAIT]
                 keys += [(kind, scope.peek_key()) for kind in RESULT_KINDS]  # a call is made of what it reads
                 yield from scope.replay.hold_for(scope.key, keys).__await__()

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import anyio
 
-from rolecall.journal.events import is_under, places_around
+from rolecall.journal.events import Event, is_under, places_around
 from rolecall.limits import StopReason
 from rolecall.runtime.tasks import Suspended, leaf_error
 
@@ -57,6 +57,8 @@ class TimeLimit:
     work: anyio.CancelScope
     afterwards: ExitStack  # what is to be done once the timeout is on record
     recorded_stop: BaseException | None = None  # its cancellation, if a `time_up` event has been written
+    # On resume: the first event after the recorded stop, and what is set once the work is stopped again.
+    due: tuple[Event, anyio.Event] | None = None
 
 
 class Activity:

@@ -9,9 +9,10 @@ from itertools import takewhile
 from typing import TypeVar
 
 import anyio
+import anyio.lowlevel
 
 from rolecall.journal.events import Data, Event, EventKind, is_result
-from rolecall.runtime.lines import new_line
+from rolecall.runtime.lines import new_line, parked
 from rolecall.runtime.replay.sorting import position_of
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.status import TimeLimit
@@ -39,10 +40,10 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
     if limit is None:
         return await job()
     timer = None
-    with _time_limit(scope, key, limit) as work:
-        with work:
+    with _time_limit(scope, key, limit) as time_limit:
+        with time_limit.work as work:
             if replay and (stop or not replay.drained):
-                timer = scope.run.resources.start_helper(partial(_time_again, scope, work, limit, stop))
+                timer = scope.run.resources.start_helper(partial(_time_again, scope, time_limit, stop))
             else:
                 work.deadline = anyio.current_time() + limit
             try:
@@ -60,12 +61,12 @@ async def within(seconds: float | None, job: Callable[[], Awaitable[T]]) -> T:
 
 
 @contextmanager
-def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[anyio.CancelScope]:
-    limits, work = scope.run.activity.time_limits, anyio.CancelScope()
+def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[TimeLimit]:
+    limits = scope.run.activity.time_limits
     with ExitStack() as afterwards:
-        limits[scope.key] = TimeLimit(key, seconds, work, afterwards)
+        limits[scope.key] = TimeLimit(key, seconds, anyio.CancelScope(), afterwards)
         try:
-            yield work
+            yield limits[scope.key]
         finally:
             limits.pop(scope.key, None)
 
@@ -93,6 +94,18 @@ def timed_out_here(scope: Scope) -> bool:
         return False
     coming = next(scope.replay.still_to_come(scope.key), None)
     return coming is None or coming.key in timers
+
+
+async def wait_for_recorded_stop(scope: Scope) -> None:
+    """On resume, the wait that a time limit stopped may end in time. The code must not get past it then."""
+    assert scope.replay
+    for limit in scope.run.activity.time_limits_around(scope.peek_key()):
+        if limit.due and not limit.work.cancel_called:
+            first, stopped = limit.due
+            if next(scope.replay.still_to_come(scope.key), None) is first:
+                with parked(), anyio.CancelScope(shield=True):  # trio ends a sleep by cancelling it
+                    await stopped.wait()
+                await anyio.lowlevel.checkpoint_if_cancelled()
 
 
 def has_run_out_of_time(scope: Scope) -> bool:
@@ -128,15 +141,21 @@ def cancelled_by(scope: Scope, key: str) -> Data:
     )
 
 
-async def _time_again(scope: Scope, work: anyio.CancelScope, limit: float, recorded: Event | None) -> None:
-    replay = scope.replay
+async def _time_again(scope: Scope, limit: TimeLimit, recorded: Event | None) -> None:
+    replay, work = scope.replay, limit.work
     assert replay
     with new_line(), suppress(Suspended):
         if recorded is None:
             await replay.wait_until_drained()
-            work.deadline = anyio.current_time() + limit
+            work.deadline = anyio.current_time() + limit.seconds
             return
-        await replay.wait_until_just_before(_first_after_the_stop(replay.still_to_come(scope.key), recorded))
+        first, stopped = _first_after_the_stop(replay.still_to_come(scope.key), recorded), anyio.Event()
+        if "cleanup" in first.data:
+            limit.due = first, stopped
+        try:
+            await replay.wait_until_just_before(first)
+        finally:
+            stopped.set()
         if "stopped" not in recorded.data:
             # Version 0.1 wrote the event first. A result that was due at that moment still reached the job.
             replay.take("timed_out", recorded.key)

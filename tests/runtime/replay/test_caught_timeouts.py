@@ -144,3 +144,28 @@ async def test_two_limits_that_stop_a_call_together_are_not_taken_for_a_caught_o
     found = SortedEvents(paused.events, abandoned_calls(paused.events), follow_delegates=False)
     assert len(stopped.timers) == 2 and not any(f"{timer}.up" in found.notes for timer in stopped.timers)
     assert (await approved(build(), paused)).ok
+
+
+async def test_a_wait_of_its_own_that_ends_in_time_on_resume_is_still_stopped():
+    def build(seconds):
+        async def fetch(role):
+            try:
+                await anyio.sleep(seconds)
+            except anyio.get_cancelled_exc_class():
+                with anyio.CancelScope(shield=True):
+                    await role.llm.aask("Apologise.")
+                raise
+            return await role.llm.aask("Report.")
+
+        async def dawdle(role):
+            await anyio.sleep(0.02)  # so that on resume the stop comes after the other's wait has ended
+            await role.llm.aask("Hello.")
+            return await confirm.run()
+
+        return Team([doing(fetch, limits=Limits(max_seconds=0.2)), doing(dawdle, "Other")])
+
+    llm = ScriptedLLM(lambda request: "Fine.")
+    paused = await run(build(60), "Go.", llm=llm, journal=JOURNAL)
+    asked = len(llm.requests)
+    assert not (await approved(build(0.001), paused, llm=llm)).pending
+    assert "Report." not in repr(llm.requests[asked:])
