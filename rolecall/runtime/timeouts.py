@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import takewhile
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -17,6 +17,9 @@ from rolecall.runtime.replay.sorting import position_of
 from rolecall.runtime.scope import Scope, current_scope
 from rolecall.runtime.status import TimeLimit
 from rolecall.runtime.tasks import Suspended
+
+if TYPE_CHECKING:
+    from rolecall.runtime.replay.log import ReplayLog
 
 T = TypeVar("T")
 
@@ -82,18 +85,25 @@ def timed_out_before(scope: Scope, kind: EventKind, key: str) -> bool:
     replay = scope.replay
     if replay is None or replay.has(kind, key):
         return False
-    return any(replay.has("timed_out", limit.key) for limit in scope.run.activity.time_limits_around(key))
+    return bool(_recorded_stops(scope, replay, key))
 
 
 def timed_out_here(scope: Scope) -> bool:
     """On resume, whether the recorded work did nothing more in this scope before a time limit stopped it."""
-    if scope.replay is None:
-        return False
-    timers = [limit.key for limit in scope.run.activity.time_limits_around(scope.peek_key())]
-    if not any(scope.replay.has("timed_out", timer) for timer in timers):
+    if scope.replay is None or not (timers := _recorded_stops(scope, scope.replay, scope.peek_key())):
         return False
     coming = next(scope.replay.still_to_come(scope.key), None)
     return coming is None or coming.key in timers
+
+
+def _recorded_stops(scope: Scope, replay: ReplayLog, key: str) -> list[str]:
+    """The keys of the time limits that stopped the work at a key. After a stop that was caught, work may go on."""
+    return [
+        limit.key
+        for limit in scope.run.activity.time_limits_around(key)
+        if replay.has("timed_out", limit.key)
+        or (replay.note(f"{limit.key}.up") and not limit.work.cancel_called)
+    ]
 
 
 async def wait_for_recorded_stop(scope: Scope) -> None:
