@@ -36,12 +36,17 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
     steps, waits, task = work.__await__(), scope.run.activity.waits, scope.run.loop.current_task()
     depth, waited_by_itself = waits[task], False
     go_on: Callable[[], Any] = partial(steps.send, None)
+    has_seen_cancellation = False
     while True:
         try:
             waited_for = _stretch(scope, go_on, may_race=waited_by_itself and _may_race(scope))
         except StopIteration as stop:
             result: T = stop.value
             return result
+        except BaseException as error:
+            if not has_seen_cancellation:  # trio's task groups raise one that no wait has passed in
+                _note_if_cancelled(scope, leaf_error(error))
+            raise
         waited_by_itself = waits[task] == depth
         try:
             outcome = yield waited_for
@@ -57,18 +62,19 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
                 yield from scope.replay.hold_for(scope.key, keys).__await__()
         except BaseException as error:
             go_on = partial(steps.throw, error)
-            _note_if_cancelled(scope, error)
+            has_seen_cancellation = _note_if_cancelled(scope, error)
 
 
-def _note_if_cancelled(scope: Scope, error: BaseException) -> None:
+def _note_if_cancelled(scope: Scope, error: BaseException) -> bool:
     """The code may catch it and go on. So a wait that a time limit has stopped is recorded, as a dropped call."""
     if not isinstance(error, anyio.get_cancelled_exc_class()):
-        return
+        return False
     note_cancellation(scope.run, scope.peek_key())
     if scope.run.is_live and (timers := cancelled_by(scope, scope.peek_key())):
         key = scope.key_of(f"own_wait{len(scope.run.log.events)}")  # a count would start again after a resume
         scope.run.log.write_held(scope.key)  # without giving listeners an answer that hooks have not passed
         scope.emit("call_dropped", key, {"unfinished": True, "waited": 0.0, **timers})
+    return True
 
 
 def _may_race(scope: Scope) -> bool:

@@ -136,7 +136,10 @@ async def test_a_task_that_starts_before_its_sibling_s_failure_is_heard_of_does_
     [chat, lambda task: current_host().call(lambda: run(Role(), task))],
     ids=["turns", "run"],
 )
-async def test_a_resumed_program_that_gets_further_before_its_recorded_timeout_leaves_no_trace(goes_on):
+@pytest.mark.parametrize("is_caught", [False, pytest.param(True, marks=pytest.mark.slow)])
+async def test_a_resumed_program_that_gets_further_before_its_recorded_timeout_leaves_no_trace(
+    goes_on, is_caught
+):
     class Slow(Role):
         async def _act(self):
             await anyio.sleep(0 if is_first else 0.1)  # holds up the recorded timeout
@@ -147,8 +150,14 @@ async def test_a_resumed_program_that_gets_further_before_its_recorded_timeout_l
             released.wait(60)
         return await goes_on(task)
 
+    async def catch_the_stop(role):
+        with suppress(anyio.get_cancelled_exc_class()):
+            await run(Program(main), "Go.")
+        return "I gave up."
+
     def flow():
-        program = Step(id="guest", role=Program(main), prompt="Go.", timeout=0.1, on_error="continue")
+        guest = doing(catch_the_stop, react_mode="by_order") if is_caught else Program(main)
+        program = Step(id="guest", role=guest, prompt="Go.", timeout=0.1, on_error="continue")
         return SOP(
             steps=[program, Step(id="slow", role=Slow(), prompt="Go."), Step(id="ok", approve="${slow}")]
         )
