@@ -97,12 +97,12 @@ def timed_out_here(scope: Scope) -> bool:
 
 
 def _recorded_stops(scope: Scope, replay: ReplayLog, key: str) -> list[str]:
-    """The keys of the time limits that stopped the work at a key. After a stop that was caught, work may go on."""
+    """The keys of the time limits that stopped the work at a key. The code that caught a stop may start more."""
     return [
         limit.key
         for limit in scope.run.activity.time_limits_around(key)
         if replay.has("timed_out", limit.key)
-        or (replay.note(f"{limit.key}.up") and not limit.work.cancel_called)
+        or (replay.note(f"{limit.key}.up") and not scope.cleans_up_after)
     ]
 
 
