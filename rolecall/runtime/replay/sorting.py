@@ -82,9 +82,10 @@ class SortedEvents:
         last_cancelled = {event.key: at for at, event in enumerate(events) if "unfinished" in event.data}
         for at in sorted(at for key, at in last_cancelled.items() if key in abandoned):
             timers = events[at].data.get("timers")
-            if timers and _was_caught(events[at], islice(events, at, None)):
+            if timers and (went_on := _going_on_from(events[at], islice(events, at, None))):
+                # It stands where a `timed_out` event would: after all that the work did as it was being stopped.
                 for timer, seconds in timers.items():
-                    time_up = events[at]._replace(kind="time_up", data={"seconds": seconds, "stopped": True})
+                    time_up = went_on._replace(kind="time_up", data={"seconds": seconds, "stopped": True})
                     self.notes.setdefault(f"{timer}.up", time_up)
 
     def call_around(self, key: str) -> str | None:
@@ -124,12 +125,15 @@ class SortedEvents:
             self.inside.setdefault(start.key, [])
 
 
-def _was_caught(cancelled: Event, later: Iterable[Event]) -> bool:
-    """Whether the code around a cancelled call did more than clean up, before any time limit recorded the stop."""
+def _going_on_from(cancelled: Event, later: Iterable[Event]) -> Event | None:
+    """The first event with which the code around a cancelled call did more than clean up.
+
+    None if there is none, or if a time limit recorded the stop first.
+    """
     for event, lines in _with_lines_going_on(later):
         if "cleanup" not in event.data and any(is_under(cancelled.key, line) for line in lines):
-            return event.kind not in ("timed_out", "time_up")
-    return False
+            return None if event.kind in ("timed_out", "time_up") else event
+    return None
 
 
 def _finished_places(events: Iterable[Event]) -> Iterator[str]:
