@@ -212,15 +212,11 @@ class GraphRun:
         dependents = self.shape.dependents[node.id]
         if failure.goes_on:
             return dependents
-        tests = {step: self._fields_tested(step, node.id) for step in dependents if failure.value}
+        tests = {step: self.nodes[step].fields_tested(node.id) for step in dependents if failure.value}
         is_timeout = failure.reason is StopReason.timeout
         if not any((field == ("timed_out",)) == is_timeout for fields in tests.values() for field in fields):
             return []
         return [step for step, fields in tests.items() if fields]
-
-    def _fields_tested(self, step: str, other: str) -> list[tuple[str, ...]]:
-        when = self.nodes[step].when
-        return [path[1:] for path in when.references if path[0] == other] if when else []
 
     async def _result(self, node: Node, scope: Scope) -> StepResult | None:
         """None for a step that is skipped: by its `when`, or because every result that it works on was."""

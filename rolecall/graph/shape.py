@@ -37,6 +37,10 @@ class Node:
     # The fields of a `Failure` that a condition can test, even if the step has not failed.
     failure_fields: tuple[str, ...] = ()
 
+    def fields_tested(self, step: str) -> list[tuple[str, ...]]:
+        """The fields of another step's result that its `when` refers to. The whole result is `()`."""
+        return [path[1:] for path in self.when.references if path[0] == step] if self.when else []
+
 
 def reachable(edges: Needs, starts: Iterable[str]) -> set[str]:
     """The starts, and all that their edges lead to."""

@@ -33,7 +33,7 @@ def note_cancellation(run: Run, key: str) -> None:
 
     A time limit's does not count, because a resume stops the code in the same place again.
     """
-    _was_cancelled.set(not any(limit.work.cancel_called for limit in run.activity.time_limits_around(key)))
+    _was_cancelled.set(not run.activity.expired_time_limits(key))
 
 
 def has_caught_cancellation() -> bool:

@@ -51,9 +51,8 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
         try:
             outcome = yield waited_for
             go_on = partial(steps.send, outcome)
-            if raised := getattr(
-                outcome, "error", None
-            ):  # trio sends it in a wrapper, where asyncio throws it
+            # trio sends an exception in a wrapper, where asyncio throws it.
+            if raised := getattr(outcome, "error", None):
                 _note_if_cancelled(scope, raised)
             if waited_by_itself and scope.replay and not scope.replay.drained:
                 yield from wait_for_recorded_stop(scope).__await__()
@@ -66,7 +65,10 @@ def _step_through(scope: Scope, work: Awaitable[T]) -> Generator[Any, Any, T]:
 
 
 def _note_if_cancelled(scope: Scope, error: BaseException) -> bool:
-    """The code may catch it and go on. So a wait that a time limit has stopped is recorded, as a dropped call."""
+    """Note an error if it is a cancellation, and return whether it is one.
+
+    The code may catch it and go on, so a wait that a time limit has stopped is recorded, as a dropped call.
+    """
     if not isinstance(error, anyio.get_cancelled_exc_class()):
         return False
     note_cancellation(scope.run, scope.peek_key())

@@ -58,7 +58,7 @@ class TimeLimit:
     afterwards: ExitStack  # what is to be done once the timeout is on record
     recorded_stop: BaseException | None = None  # its cancellation, if a `time_up` event has been written
     # On resume: the first event after the recorded stop, and what is set once the work is stopped again.
-    due: tuple[Event, anyio.Event] | None = None
+    coming_stop: tuple[Event, anyio.Event] | None = None
 
 
 class Activity:
@@ -82,6 +82,10 @@ class Activity:
         """Outermost first."""
         limits = self.time_limits
         return [limits[place] for place in places_around(key) if place in limits] if limits else []
+
+    def expired_time_limits(self, key: str) -> list[TimeLimit]:
+        """Those around a key that have cancelled their work, outermost first."""
+        return [limit for limit in self.time_limits_around(key) if limit.work.cancel_called]
 
     def do_what_was_put_off(self, place: str) -> None:
         for entry in [entry for entry in self.put_off if is_under(entry[0], place)]:

@@ -76,8 +76,8 @@ def _time_limit(scope: Scope, key: str, seconds: float) -> Iterator[TimeLimit]:
 
 def _limits_that_ran_out(scope: Scope) -> list[TimeLimit]:
     """Those around a scope that are not on record yet."""
-    around = scope.run.activity.time_limits_around(scope.key)
-    return [limit for limit in around if limit.work.cancel_called and not limit.recorded_stop]
+    expired = scope.run.activity.expired_time_limits(scope.key)
+    return [limit for limit in expired if not limit.recorded_stop]
 
 
 def timed_out_before(scope: Scope, kind: EventKind, key: str) -> bool:
@@ -97,7 +97,10 @@ def timed_out_here(scope: Scope) -> bool:
 
 
 def _recorded_stops(scope: Scope, replay: ReplayLog, key: str) -> list[str]:
-    """The keys of the time limits that stopped the work at a key. The code that caught a stop may start more."""
+    """The keys of the time limits that are on record as having stopped the work at a key.
+
+    A stop that the code caught does not apply to the work that its `except` block then started.
+    """
     return [
         limit.key
         for limit in scope.run.activity.time_limits_around(key)
@@ -110,8 +113,8 @@ async def wait_for_recorded_stop(scope: Scope) -> None:
     """On resume, the wait that a time limit stopped may end in time. The code must not get past it then."""
     assert scope.replay
     for limit in scope.run.activity.time_limits_around(scope.peek_key()):
-        if limit.due and not limit.work.cancel_called:
-            first, stopped = limit.due
+        if limit.coming_stop and not limit.work.cancel_called:
+            first, stopped = limit.coming_stop
             if next(scope.replay.still_to_come(scope.key), None) is first:
                 with parked(), anyio.CancelScope(shield=True):  # trio ends a sleep by cancelling it
                     await stopped.wait()
@@ -145,7 +148,7 @@ def cancelled_by(scope: Scope, key: str) -> Data:
 
     The code may catch the cancellation, or raise something else. Then a `timed_out` event comes late, or never.
     """
-    limits = [limit for limit in scope.run.activity.time_limits_around(key) if limit.work.cancel_called]
+    limits = scope.run.activity.expired_time_limits(key)
     return (
         {"timers": {limit.key: limit.seconds for limit in limits}} if limits and scope.run.is_stored else {}
     )
@@ -161,7 +164,7 @@ async def _time_again(scope: Scope, limit: TimeLimit, recorded: Event | None) ->
             return
         first, stopped = _first_after_the_stop(replay.still_to_come(scope.key), recorded), anyio.Event()
         if "cleanup" in first.data:
-            limit.due = first, stopped
+            limit.coming_stop = first, stopped
         try:
             await replay.wait_until_just_before(first)
         finally:

@@ -49,7 +49,7 @@ def _refusal_warnings(checked: Checked, shape: Shape, node: Node) -> Iterator[st
     """Once a `when` deals with a refusal the run goes on, and so do the steps behind those that are skipped."""
     item = checked.steps[node.id]
     if item.step.approve is not None and not node.continues and _is_refusal_handled(checked, node.id):
-        going_on = {each.id for each in checked.nodes if _tested_fields(each, node.id)}
+        going_on = {each.id for each in checked.nodes if each.fields_tested(node.id)}
         exposed = _exposed(checked, shape, node, blocked=set(shape.dependents[node.id]) - going_on)
     elif _finishes_after_a_refusal(item):
         exposed = _exposed(checked, shape, node)
@@ -62,12 +62,8 @@ def _refusal_warnings(checked: Checked, shape: Shape, node: Node) -> Iterator[st
         )
 
 
-def _tested_fields(node: Node, step: str) -> list[tuple[str, ...]]:
-    return [path[1:] for path in node.when.references if path[0] == step] if node.when else []
-
-
 def _is_refusal_handled(checked: Checked, step: str) -> bool:
-    return any(field != _TIMED_OUT for node in checked.nodes for field in _tested_fields(node, step))
+    return any(field != _TIMED_OUT for node in checked.nodes for field in node.fields_tested(step))
 
 
 def _finishes_after_a_refusal(item: Resolved) -> bool:
